@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
+SOURCES := pyproject.toml constraints.txt
+
+.PHONY: demo install test test-fast lint proto clean
+
+demo: install
+	@$(BIN)/opsee foreman demo
+
+install: .venv/installed
+
+test: .venv/dev .tools/vendor-clis .tools/wheels/fetched
+	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
+
+test-fast: .venv/dev
+	$(BIN)/pytest -n 2 tests/unit tests/integration $(PYTEST_ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Regenerates the API's stubs. A test fails if they are stale.
+PROTO_OUT ?= .
+proto: .venv/dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I. foreman/api/foreman.proto \
+		--python_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) \
+		--mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet,only_sync:$(PROTO_OUT)
+
+clean:
+	rm -rf .venv .tools
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(SOURCES) | $(BIN)/pip
+	$(PIP) install --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/dev: $(SOURCES) | $(BIN)/pip
+	$(PIP) install --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/installed
+
+# The pinned vendor CLIs. Without npm, the tests that need them skip and say why.
+.tools/vendor-clis: tests/vendor-clis.txt
+	@mkdir -p .tools
+	@if command -v npm >/dev/null; then \
+		npm install --prefix .tools --no-save --no-audit --no-fund $$(grep -v '^#' $<) && touch $@; \
+	else echo "npm is not installed, so the vendor CLIs are not either."; fi
+
+# Fetched here so that the packaging tests can install with no network.
+.tools/wheels/fetched: $(SOURCES) | .venv/dev
+	$(PIP) download --constraint constraints.txt --dest $(@D) . hatchling
+	@touch $@

@@ -1,0 +1,1 @@
+"""The Foreman as a library: everything but the queue and the command line."""

@@ -1,0 +1,68 @@
+"""Where things are under `OPSEE_HOME`."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from foreman.errors import ForemanError
+from foreman.settings import Settings, load_settings
+
+# A socket's path is limited to about 100 bytes, and ours also appear unquoted in URLs.
+_FIT_FOR_SOCKETS = re.compile(r"[A-Za-z0-9_./-]{1,80}")
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path | None = None) -> "Home":
+        path = path or Path(os.environ.get("OPSEE_HOME") or "~/.opsee").expanduser()
+        home = cls(path.resolve())
+        try:
+            home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            home.path.chmod(0o700)
+            for directory in (home.run, home.logs, home.hosts):
+                directory.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise ForemanError(
+                f"Cannot use {home.path} as the home: {error.strerror}. "
+                "Set OPSEE_HOME to a directory that you own."
+            ) from None
+        return home
+
+    def settings(self) -> Settings:
+        return load_settings(self.path / "config.toml", os.environ)
+
+    @property
+    def run(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def hosts(self) -> Path:
+        return self.path / "hosts"
+
+    @property
+    def sockets(self) -> Path:
+        """A private directory with a short, plain path: `run`, or a stand-in under /tmp."""
+        if _FIT_FOR_SOCKETS.fullmatch(str(self.run)):
+            return self.run
+        digest = hashlib.sha256(bytes(self.path)).hexdigest()[:16]
+        # Not TMPDIR: every process must find the same place, whatever its environment.
+        stand_in = Path(f"/tmp/opsee-{os.getuid()}-{digest}")
+        stand_in.mkdir(mode=0o700, exist_ok=True)
+        found = stand_in.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise ForemanError(f"{stand_in} is not private to you. Remove it and try again.")
+        return stand_in
+
+    @property
+    def api_address(self) -> str:
+        return f"unix://{self.sockets}/api.sock"

@@ -1,0 +1,1 @@
+"""The vocabulary and its rules, as pure code."""

@@ -1,0 +1,108 @@
+"""Dispatches: one piece of work on one host, and what that host is told when it claims one."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from foreman.model.accounts import Account
+from foreman.model.recipe import Recipe
+from foreman.model.tasks import Contract
+from foreman.model.turns import Limits, Session
+
+
+class DispatchState(StrEnum):
+    SCHEDULED = "scheduled"  # waits out a backoff
+    QUEUED = "queued"  # waits for a Slot and a host
+    RESERVED = "reserved"  # has them, and waits to be claimed
+    RUNNING = "running"
+    ENDED = "ended"
+
+
+class Step(StrEnum):
+    IMPLEMENT = "implement"
+    GATE = "gate"
+
+
+class Stage(StrEnum):
+    """The first unfinished stage. Only a turn needs a Slot."""
+
+    TURN = "turn"
+    HANDOFF = "handoff"
+    GATES = "gates"
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    base_sha: str
+    # The last commit known to be on the remote, and every commit the Foreman set out to push.
+    head_sha: str | None = None
+    ours: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class GateResult:
+    gate: str
+    command: str
+    cwd: str
+    sha: str
+    exit_code: int
+    duration_ms: int
+    stdout_tail: str
+    stderr_tail: str
+    timed_out: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def describe(self) -> str:
+        ended = "timed out" if self.timed_out else f"exited {self.exit_code}"
+        return f'Gate "{self.gate}" (`{self.command}`) {ended}'
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    recipe: Recipe
+    recipe_sha: str
+    host_id: UUID | None = None
+    account_id: int | None = None
+    session: Session | None = None
+    gate_round: int = 1
+    failed_gate: GateResult | None = None
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to record facts about a Dispatch. Every write checks the token."""
+
+    dispatch_id: int
+    token: int
+    run_id: int
+    task_id: int
+
+
+@dataclass(frozen=True)
+class Assignment:
+    claim: Claim
+    step: Step
+    stage: Stage
+    setbacks: int
+    key: str
+    title: str
+    contract: Contract
+    initiative_title: str
+    idea: str
+    repository_id: int
+    repository_url: str
+    repository_reached: bool
+    attempts_made: int
+    retries_spent: int
+    workspace_host_id: UUID | None
+    branch: Branch | None
+    attempt: Attempt | None
+    account: Account | None
+    limits: Limits
+    key_variables: frozenset[str]

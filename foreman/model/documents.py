@@ -1,0 +1,151 @@
+"""YAML and JSON as one kind of tree, in which every value knows its line.
+
+Every scalar stays the text that was typed, so `key: no`, `key: 010` and `test: true` mean what
+they look like. Names are matched in any letter case.
+"""
+
+import json
+import json.decoder
+import json.scanner
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from foreman.errors import BadInput
+from foreman.model.text import storable
+
+_MAX_DEPTH = 32
+_MAX_VALUES = 1_000_000
+_MAX_ALIASED_CHARS = 20 * 1024 * 1024
+_YAML_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    line: int
+    value: "str | list[Node] | dict[str, Node] | None"
+
+
+def field_name(written: str) -> str:
+    return re.sub(r"[\s-]+", "_", written.strip().lower())
+
+
+def _mapping(pairs: list[tuple[str, Node]]) -> dict[str, Node]:
+    mapping: dict[str, Node] = {}
+    seen: set[str] = set()
+    for name, node in pairs:
+        if field_name(name) in seen:
+            raise BadInput(f'line {node.line}: "{name}" is given twice. Keep one.')
+        seen.add(field_name(name))
+        mapping[name] = node
+    return mapping
+
+
+def parse_json(text: str) -> Node:
+    line_ends = [match.start() for match in re.finditer("\n", text)]
+    Scan = Callable[[str, int], tuple[Any, int]]
+
+    def located(scan: Scan) -> Scan:
+        def scan_node(source: str, start: int) -> tuple[Node, int]:
+            value, end = scan(source, start)
+            if isinstance(value, bool):
+                value = str(value).lower()
+            elif isinstance(value, str):
+                value = storable(value)
+            return Node(bisect_left(line_ends, start) + 1, value), end
+
+        return scan_node
+
+    # The standard decoder's own parts, wrapped so that each value reports where it began.
+    decoder: Any = json.JSONDecoder(
+        object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str
+    )
+    read_object, read_array = decoder.parse_object, decoder.parse_array
+    decoder.parse_object = lambda at, strict, scan, *rest: read_object(
+        at, strict, located(scan), *rest
+    )
+    decoder.parse_array = lambda at, scan, *rest: read_array(at, located(scan), *rest)
+    decoder.scan_once = located(json.scanner.py_make_scanner(decoder))  # type: ignore[attr-defined]
+    try:
+        root: Node = decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"line {error.lineno}: not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise BadInput("the JSON is nested too deeply.") from None
+    return root
+
+
+def parse_yaml(text: str) -> Node:
+    try:
+        documents = _YamlReader(text).documents()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 1
+        raise BadInput(f"line {line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        raise BadInput(f"not valid YAML: {str(error).splitlines()[0]}.") from None
+    if len(documents) > 1:
+        raise BadInput(f"line {documents[1].line}: a second YAML document starts here. Keep one.")
+    return documents[0] if documents else Node(1, None)
+
+
+class _YamlReader:
+    """Builds the tree from libyaml's events, so that depth and aliases can be bounded."""
+
+    def __init__(self, text: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._anchors: dict[str, tuple[Node, int]] = {}
+        self._values = 0
+        self._chars = 0
+        self._char_limit = 2 * len(text) + _MAX_ALIASED_CHARS
+
+    def documents(self) -> list[Node]:
+        roots = (self._node(e, 0) for e in self._events if isinstance(e, yaml.NodeEvent))
+        return [root for root in roots if root.value is not None]
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + 1
+        self._values += 1
+        if depth > _MAX_DEPTH or self._values > _MAX_VALUES or self._chars > self._char_limit:
+            raise BadInput(f"line {line}: the YAML is too deep or too large once expanded.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise BadInput(f'line {line}: "*{event.anchor}" names no anchor. Quote the text.')
+            node, size = self._anchors[event.anchor]
+            self._chars += size
+            return node
+        before = self._chars
+        if isinstance(event, yaml.ScalarEvent):
+            self._chars += len(event.value) + 1
+            is_null = not event.style and event.value in _YAML_NULLS
+            node = Node(line, None if is_null else storable(event.value))
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Node(line, self._children(depth))
+        else:
+            node = Node(line, self._pairs(self._children(depth)))
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._chars - before
+        return node
+
+    def _children(self, depth: int) -> list[Node]:
+        children = []
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            children.append(self._node(event, depth + 1))
+        return children
+
+    @staticmethod
+    def _pairs(children: list[Node]) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        pairs = []
+        for name, node in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(name.value, str):
+                raise BadInput(f"line {name.line}: a field's name must be text.")
+            if name.value == "<<" and isinstance(node.value, dict):
+                merged |= node.value
+            else:
+                pairs.append((name.value, Node(name.line, node.value)))
+        return merged | _mapping(pairs)

@@ -1,0 +1,93 @@
+"""How a Dispatch ends: what becomes of its Task, its attempt and the work that follows."""
+
+from dataclasses import dataclass
+
+from foreman.model.dispatches import GateResult, Stage, Step
+from foreman.model.tasks import TaskState
+from foreman.model.text import clip, plural
+from foreman.model.turns import ACCOUNT_FAILURES, PASSING_FAILURES, Failure
+
+MAX_BACKOFF_SECONDS = 300
+MAX_SETBACK_SECONDS = 30
+# A remote that has never answered is more likely mistyped than down.
+SETBACKS_FOR_UNKNOWN_REMOTE = 2
+
+
+@dataclass(frozen=True)
+class Successor:
+    """The Dispatch that carries on. A step or stage of None means the same one again."""
+
+    step: Step | None = None
+    stage: Stage | None = None
+    delay_seconds: float = 0
+    same_attempt: bool = True
+    setback: bool = False
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: str
+    reason: str | None = None
+    successor: Successor | None = None
+    spends_retry: bool = False
+
+    def task_state(self, *, attempt_open: bool) -> TaskState:
+        if self.successor is None:
+            return TaskState.IN_REVIEW if self.outcome == "completed" else TaskState.BLOCKED
+        return TaskState.RUNNING if attempt_open and self.successor.same_attempt else TaskState.TODO
+
+
+def completed() -> Ending:
+    return Ending("completed")
+
+
+def blocked(outcome: str, reason: str) -> Ending:
+    return Ending(outcome, reason)
+
+
+def interrupted(reason: str) -> Ending:
+    return Ending("interrupted", reason, Successor())
+
+
+def work_elsewhere() -> Ending:
+    reason = "the host that holds the finished turn's work is gone, so the turn runs again"
+    return Ending("interrupted", reason, Successor(stage=Stage.TURN))
+
+
+def remote_unreachable(reason: str, *, ever_reached: bool, setbacks: int) -> Ending:
+    if not ever_reached and setbacks >= SETBACKS_FOR_UNKNOWN_REMOTE:
+        return blocked("unreachable", f"{reason} Check the URL and the host's git credentials.")
+    delay = min(2 ** min(setbacks, 10), MAX_SETBACK_SECONDS)
+    return Ending("unreachable", reason, Successor(delay_seconds=delay, setback=True))
+
+
+def after_failed_turn(
+    failure: Failure, step: Step, *, retries_spent: int, retry_cap: int, backoff_seconds: float
+) -> Ending:
+    reason = f"the turn failed ({failure.kind}): {clip(failure.message, 1000)}"
+    # A Gate's fix belongs to the attempt that was handed off; anything else starts the next.
+    same_attempt = step == Step.GATE
+    if failure.kind in ACCOUNT_FAILURES:
+        return Ending(failure.kind, reason, Successor(same_attempt=same_attempt))
+    if failure.kind not in PASSING_FAILURES:
+        return blocked(failure.kind, reason)
+    if retries_spent >= retry_cap:
+        return blocked(failure.kind, f"{reason} That reaches the retry cap of {retry_cap}.")
+    delay = min(backoff_seconds * 2**retries_spent, MAX_BACKOFF_SECONDS)
+    successor = Successor(delay_seconds=delay, same_attempt=same_attempt)
+    return Ending(failure.kind, reason, successor, spends_retry=True)
+
+
+def after_report(outcome: str, summary: str, blockers: list[str]) -> Ending | None:
+    """None when the work goes on to its Hand-off."""
+    if outcome == "done":
+        return None
+    said = clip(" ".join([summary, *blockers]), 2000)
+    return blocked(outcome, f"the Worker reported {outcome}: {said}")
+
+
+def after_failed_gate(result: GateResult, *, gate_round: int, gate_retries: int) -> Ending:
+    if gate_round > gate_retries:
+        tried = plural(gate_retries, "fix turn")
+        return blocked("gate_failed", f"{result.describe()} after {tried}, which is the cap.")
+    return Ending("gate_failed", result.describe(), Successor(Step.GATE, Stage.TURN))

@@ -1,0 +1,1 @@
+"""Plans: from the file a person wrote to the Tasks it describes."""

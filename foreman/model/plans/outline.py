@@ -1,0 +1,134 @@
+"""The headings of a Markdown text, and what stands under each.
+
+A full CommonMark parse of a plan at the size limit takes many seconds, and a plan needs only
+this much of it: headings, but not inside code fences, comments or front matter.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from foreman.errors import BadInput
+from foreman.model.documents import field_name
+
+_SECTIONS = {
+    "goal": "goal",
+    "goals": "goal",
+    "acceptance": "acceptance",
+    "acceptance_criteria": "acceptance",
+    "verification": "verification",
+    "boundaries": "boundaries",
+}
+# Deeper than any real heading, so that a label such as `**Goal:**` never outranks one.
+_LABEL_LEVEL = 7
+
+_ATX = re.compile(r" {0,3}(#{1,6})(?:\s+|$)|(#{2,6})(?=[^\W\d])")
+_UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?=[^`]*$)|~{3,})")
+_LABEL = re.compile(r"(?:\*\*|__)?([A-Za-z][A-Za-z ]{3,20})(?::\*\*|:__|\*\*:?|__:?|:)(?:\s+|$)")
+_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(?:[\w -].*\n|\n){0,200}?---[ \t]*\n", re.MULTILINE)
+
+
+@dataclass(slots=True)
+class Line:
+    number: int
+    text: str
+    literal: bool = False  # inside a code fence
+
+
+@dataclass(slots=True)
+class Block:
+    """A heading and the lines below it, up to the next heading of any level."""
+
+    line: int
+    level: int
+    title: str
+    source: str
+    section: str | None = None
+    body: list[Line] = field(default_factory=list)
+
+
+def section_named(title: str) -> str | None:
+    return _SECTIONS.get(field_name(title.strip("*_: ")))
+
+
+def outline(text: str) -> Iterator[Block]:
+    """Text above the first heading is dropped."""
+    block = Block(0, 0, "", "")
+    for line in _lines(text):
+        opened = None if line.literal else _heading(line, block)
+        if opened is None:
+            block.body.append(line)
+            continue
+        if block.level:
+            yield block
+        block = opened
+    if block.level:
+        yield block
+
+
+def _heading(line: Line, current: Block) -> Block | None:
+    text = line.text
+    if match := _ATX.match(text):
+        title = text[match.end() :].strip()
+        if title.rstrip("#")[-1:] in ("", " "):
+            title = title.rstrip("#")
+        return _block(line.number, len(match[1] or match[2]), title, text)
+    if _UNDERLINE.fullmatch(text) and _ends_in_lone_line(current, text):
+        above = current.body.pop()
+        return _block(above.number, 1 if "=" in text else 2, above.text, f"{above.text}\n{text}")
+    if (match := _LABEL.match(text)) and (section := section_named(match[1])):
+        # Inside a section that has a real heading, "Goal: ..." is only a sentence.
+        inline = text[match.end() :]
+        if current.section and current.level < _LABEL_LEVEL and inline:
+            return None
+        body = [Line(line.number, inline)]
+        return Block(line.number, _LABEL_LEVEL, match[1], match[0], section, body)
+    return None
+
+
+def _ends_in_lone_line(block: Block, underline: str) -> bool:
+    """Whether dashes underline a heading, as opposed to ruling off a paragraph or a list."""
+    if not block.body or block.body[-1].literal:
+        return False
+    title = block.body[-1].text
+    if not re.match(r" {0,3}(?![-*+>|]\s|\d+[.)]\s)\S", title):
+        return False
+    alone = not block.body[-2].text.strip() if len(block.body) > 1 else block.section is None
+    return alone and ("=" in underline or not title.rstrip().endswith("."))
+
+
+def _block(line: int, level: int, title: str, source: str) -> Block:
+    title = title.strip().rstrip(":").rstrip()
+    if title.startswith("**") and title.endswith("**") and title.count("**") == 2:
+        title = title[2:-2].rstrip(": ")
+    return Block(line, level, title, source, section_named(title))
+
+
+def _lines(text: str) -> Iterator[Line]:
+    front_matter = _FRONT_MATTER.match(text)
+    skipped = front_matter[0].count("\n") if front_matter else 0
+    fence, in_comment, opened_at = "", False, 0
+    for number, line in enumerate(text.split("\n")[skipped:], skipped + 1):
+        bare = line.strip()
+        if fence:
+            if bare.startswith(fence) and not bare.strip(fence[0]):
+                fence = ""
+            yield Line(number, line, literal=True)
+        elif in_comment or bare.startswith("<!--"):
+            opened_at = opened_at if in_comment else number
+            _, closed, rest = line.partition("-->")
+            in_comment = not closed
+            if rest.strip():
+                yield Line(number, rest.lstrip())
+        elif match := _FENCE.match(line):
+            fence, opened_at = match[1], number
+            yield Line(number, line, literal=True)
+        else:
+            yield Line(number, line)
+    if fence or in_comment:
+        what, close = ("code fence", fence) if fence else ("comment", "-->")
+        raise BadInput(
+            f"line {opened_at}: this {what} is never closed, so it would hide the rest of the "
+            f"plan. Close it with {close}"
+        )

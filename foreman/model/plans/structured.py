@@ -1,0 +1,84 @@
+"""Plans in YAML or JSON."""
+
+from foreman.errors import BadInput
+from foreman.model.documents import Node, field_name
+from foreman.model.plans.outline import section_named
+from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, check_count
+from foreman.model.tasks import SECTION_TITLES
+from foreman.model.text import suggest
+
+_PLAN_FIELDS = ("title", "idea", "tasks")
+_TASK_FIELDS = ("title", *FIELDS, *SECTION_TITLES, "notes")
+
+
+def read_structured(root: Node) -> Plan:
+    if not isinstance(root.value, dict):
+        raise BadInput(f'line {root.line}: a plan must have a "title" and a list of "tasks".')
+    top = {field_name(name): node for name, node in root.value.items()}
+    for name, node in top.items():
+        if name not in _PLAN_FIELDS:
+            remedy = suggest(name, _PLAN_FIELDS)
+            raise BadInput(f'line {node.line}: the plan has the unknown field "{name}". {remedy}')
+    absent = Node(root.line, None)
+    tasks = top.get("tasks", absent)
+    if not isinstance(tasks.value, list) or not tasks.value:
+        raise BadInput(f'line {tasks.line}: the plan has no Tasks. List them under "tasks".')
+    drafts = []
+    for node in tasks.value:
+        drafts.append(_draft(node))
+        check_count(len(drafts), drafts[-1])
+    return assemble(_prose(top.get("title", absent)), _prose(top.get("idea", absent)), drafts)
+
+
+def _draft(task: Node) -> Draft:
+    if not isinstance(task.value, dict):
+        raise BadInput(f"line {task.line}: a Task must have fields, such as title and goal.")
+    given = {field_name(name): node for name, node in task.value.items()}
+    title = given.pop("title", Node(task.line, None))
+    if not isinstance(title.value, str):
+        key = given["key"].value if "key" in given else None
+        which = f'Task "{key}"' if isinstance(key, str) else "this Task"
+        raise BadInput(f'line {title.line}: {which} needs a "title", as text.')
+    draft = Draft(task.line, title.value)
+    for name, node in given.items():
+        section = "notes" if name == "notes" else section_named(name)
+        if section is None and name not in FIELDS:
+            remedy = suggest(name, _TASK_FIELDS)
+            raise draft.refusal(f'has the unknown field "{name}". {remedy}', node.line)
+        if section in draft.sections:
+            raise draft.refusal(f'gives "{section}" twice. Keep one.', node.line)
+        if not _is_text(node) or (name in ("key", "priority") and isinstance(node.value, list)):
+            raise draft.refusal(f'needs "{name}" as text. Put it in quotes.', node.line)
+        if section:
+            draft.sections[section] = _prose(node)
+        else:
+            draft.fields[name] = node.line, _items(node)
+    return draft
+
+
+def _is_text(node: Node) -> bool:
+    """Text, or a list of it. YAML reads the item `- Returns: 404` as a one-entry mapping."""
+    if not isinstance(node.value, list):
+        return not isinstance(node.value, dict)
+    return all(_item(child) is not None for child in node.value)
+
+
+def _item(node: Node) -> str | None:
+    if isinstance(node.value, dict) and len(node.value) == 1:
+        [(name, child)] = node.value.items()
+        if not isinstance(child.value, list | dict):
+            return f"{name}: {child.value or ''}".strip()
+    return None if isinstance(node.value, list | dict) else node.value or ""
+
+
+def _items(node: Node) -> list[str]:
+    children = node.value if isinstance(node.value, list) else [node]
+    return [text for child in children if (text := _item(child))]
+
+
+def _prose(node: Node) -> str:
+    if not _is_text(node):
+        raise BadInput(f"line {node.line}: this must be text. Put it in quotes.")
+    if isinstance(node.value, list):
+        return "\n".join("- " + item.strip().replace("\n", "\n  ") for item in _items(node))
+    return "".join(_items(node))

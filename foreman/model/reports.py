@@ -1,0 +1,37 @@
+"""What a turn hands back: one model gives both the schema for the vendor and the validator."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+
+class CompletionReport(BaseModel):
+    outcome: Literal["done", "blocked", "failed"] = Field(
+        description="done: the work is finished. blocked: a person must decide or supply "
+        "something. failed: it could not be done."
+    )
+    summary: str = Field(description="What changed and how it was checked, for the reviewer.")
+    decisions: list[str] = Field(
+        default=[], description="Choices made that a reviewer should know of."
+    )
+    learnings: list[str] = Field(
+        default=[], description="Facts about this repository worth passing on."
+    )
+    blockers: list[str] = Field(default=[], description="Questions or obstacles for a person.")
+
+
+def answer_schema(model: type[BaseModel], *, strict: bool = False) -> dict[str, Any]:
+    """The JSON Schema of an answer. OpenAI's `strict` form allows no optional key or default."""
+    schema: dict[str, Any] = model.model_json_schema() | {"additionalProperties": False}
+    if strict:
+        schema["required"] = list(schema["properties"])
+        for definition in schema["properties"].values():
+            definition.pop("default", None)
+    return schema
+
+
+def describe_invalid(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'the report'}: {problem['msg']}"
+        for problem in error.errors()[:3]
+    )

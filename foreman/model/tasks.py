@@ -1,0 +1,74 @@
+"""Tasks: their states, their work contract and their names."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+from foreman.errors import BadInput
+
+PROJECT_KEY = "OPS"
+
+SECTION_TITLES = {
+    "goal": "Goal",
+    "acceptance": "Acceptance Criteria",
+    "verification": "Verification",
+    "boundaries": "Boundaries",
+}
+
+
+class TaskState(StrEnum):
+    TODO = "todo"
+    RUNNING = "running"
+    IN_REVIEW = "in_review"
+    BLOCKED = "blocked"
+    DONE = "done"
+
+
+STATUS_LABELS = {
+    TaskState.TODO: "ready-for-agent",
+    TaskState.RUNNING: "foreman:running",
+    TaskState.IN_REVIEW: "foreman:done",
+    TaskState.BLOCKED: "foreman:blocked",
+    TaskState.DONE: "foreman:done",
+}
+
+
+class Priority(IntEnum):
+    LOW = 1
+    MEDIUM = 2
+    HIGH = 3
+    CRITICAL = 4
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What a Worker is asked to do. `notes` is whatever stands outside the four sections."""
+
+    notes: str = ""
+    goal: str = ""
+    acceptance: str = ""
+    verification: str = ""
+    boundaries: str = ""
+
+    def refusal(self) -> str | None:
+        """Why no turn should be spent on this Task."""
+        missing = [
+            SECTION_TITLES[name] for name in ("goal", "acceptance") if not getattr(self, name)
+        ]
+        if not missing:
+            return None
+        return (
+            f"its work contract is missing {' and '.join(missing)}. "
+            "Complete it and submit the plan again."
+        )
+
+
+def identifier(task_id: int) -> str:
+    return f"{PROJECT_KEY}-{task_id}"
+
+
+def parse_identifier(written: str) -> int:
+    match = re.fullmatch(rf"(?:{PROJECT_KEY}-)?([0-9]{{1,18}})", written.strip(), re.IGNORECASE)
+    if not match:
+        raise BadInput(f'"{written}" is not a Task id. Write {identifier(12)} or 12.')
+    return int(match[1])

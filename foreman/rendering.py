@@ -1,0 +1,19 @@
+"""Prompts and summaries, from `templates/`. Outside text goes through `quote` or `one_line`."""
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from foreman.model.text import clip, one_line, quote
+from foreman.shipped import TEMPLATES
+
+_environment = Environment(
+    loader=FileSystemLoader(TEMPLATES),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_environment.filters.update(clip=clip, one_line=one_line, quote=quote)
+
+
+def render(template: str, **values: object) -> str:
+    return _environment.get_template(f"{template}.md.j2").render(values)

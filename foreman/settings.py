@@ -1,0 +1,85 @@
+"""Settings, from `OPSEE_*` variables and then `$OPSEE_HOME/config.toml`."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from foreman.errors import BadInput
+from foreman.model.text import decode, suggest
+
+_RANGES = {
+    "lease_seconds": (2, 3600),
+    "slots": (1, 1024),
+    "attempt_retries": (0, 100),
+    "gate_retries": (0, 100),
+    "retry_backoff_seconds": (0, 300),
+    "gate_timeout_seconds": (1, 86_400),
+}
+_PREFIXES = {
+    "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://"),
+    "broker_url": ("redis://", "rediss://", "redis+socket://"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    database_url: str = ""
+    broker_url: str = ""
+    bundled_servers: bool = False
+    lease_seconds: float = 20.0
+    slots: int = 8
+    attempt_retries: int = 2
+    gate_retries: int = 3
+    retry_backoff_seconds: float = 30.0
+    gate_timeout_seconds: float = 900.0
+
+
+def load_settings(config_file: Path, environ: Mapping[str, str]) -> Settings:
+    kinds = {field.name: type(field.default) for field in fields(Settings)}
+    given: dict[str, tuple[str, object]] = {}
+    for written, value in _read(config_file).items():
+        name = written.lower().replace("-", "_")
+        if name not in kinds:
+            raise BadInput(f'{config_file}: unknown setting "{written}". {suggest(name, kinds)}')
+        given[name] = f"{config_file}: {written}", value
+    for name in kinds:
+        variable = f"OPSEE_{name.upper()}"
+        if environ.get(variable):
+            given[name] = variable, environ[variable]
+    return Settings(
+        **{
+            name: _convert(name, kinds[name], str(value).strip(), where)
+            for name, (where, value) in given.items()
+        }
+    )
+
+
+def _read(config_file: Path) -> dict[str, object]:
+    if not config_file.exists():
+        return {}
+    try:
+        return tomllib.loads(decode(config_file.read_bytes()))
+    except (tomllib.TOMLDecodeError, BadInput) as error:
+        raise BadInput(f"{config_file}: {error}") from None
+
+
+def _convert(name: str, kind: type, text: str, where: str) -> Any:
+    if kind is str:
+        # The value stays out of the message: a URL may hold a password.
+        if text and not text.startswith(_PREFIXES[name]):
+            raise BadInput(f"{where} must start with {' or '.join(_PREFIXES[name])}")
+        return text
+    if kind is bool:
+        if text.lower() not in ("true", "false", "1", "0"):
+            raise BadInput(f'{where} must be true or false, not "{text}".')
+        return text.lower() in ("true", "1")
+    low, high = _RANGES[name]
+    try:
+        if low <= (number := kind(text)) <= high:
+            return number
+    except ValueError:
+        pass
+    wanted = "a whole number" if kind is int else "a number"
+    raise BadInput(f'{where} must be {wanted} from {low} to {high}, not "{text}".')
