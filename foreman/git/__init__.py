@@ -1,0 +1,1 @@
+"""Mirrors and Workspaces, and the only way the Foreman runs git."""

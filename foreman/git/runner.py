@@ -1,0 +1,165 @@
+"""The guarded runner: the one place where the Foreman starts git.
+
+It runs a fixed set of subcommands. `push` is not among them: the only push is the one spelt out
+here. It reads the operator's configuration as it stood when the host started, and runs no hook.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from foreman.errors import ForemanError
+from foreman.git.config import PinnedFile, operator_config
+from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
+from foreman.guard.children import spawn
+from foreman.guard.lease import Lease
+from foreman.guard.program import now
+from foreman.guard.running import Command, Tail, run_guarded
+from foreman.model.environment import without_git_location
+from foreman.model.repositories import PROTOCOLS
+from foreman.model.text import clip, one_line
+
+_LOCAL = {
+    "cat-file",
+    "checkout-index",
+    "clone",
+    "commit-tree",
+    "config",
+    "fetch",
+    "grep",
+    "init",
+    "ls-files",
+    "ls-tree",
+    "merge-base",
+    "read-tree",
+    "rev-parse",
+    "update-index",
+    "update-ref",
+    "worktree",
+    "write-tree",
+}
+_REMOTE_SECONDS = {"ls-remote": 60, "fetch": 3600, "submodule": 3600}
+_PUSH_SECONDS = 900
+_OVERRIDES = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "fetch.recurseSubmodules=no",
+    # Workspaces borrow the mirror's objects, so nothing may prune them.
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
+_OUR_BRANCH = re.compile(r"[a-z0-9]+(?:[-/][a-z0-9]+)+")
+_SHA = re.compile(r"[0-9a-f]{40}")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
+
+
+class Git:
+    def __init__(self, directory: Path, environ: Mapping[str, str]) -> None:
+        self._directory = directory
+        self._env = without_git_location(environ) | {
+            "LC_ALL": "C",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_ALLOW_PROTOCOL": ":".join(PROTOCOLS),
+            "GIT_NO_LAZY_FETCH": "1",
+            "GIT_NO_REPLACE_OBJECTS": "1",
+            "GIT_CEILING_DIRECTORIES": str(directory.parent),
+        }
+        self._pinned: list[PinnedFile] = []
+        try:
+            listing = self.local("config", "--list", "--show-scope", "-z")
+        except FileNotFoundError:
+            raise ForemanError("git is not on PATH. A Worker host needs it.") from None
+        self.operator_config = operator_config(listing, environ.get("EMAIL"))
+        snapshot = PinnedFile(directory / "gitconfig", self.operator_config)
+        self._pinned.append(snapshot)
+        self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(snapshot.path)}
+
+    def local(
+        self,
+        *args: str,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        stdin: str = "",
+        allow: Sequence[int] = (0,),
+    ) -> str:
+        """Runs git on this machine's own repositories. Returns stdout less its last newline."""
+        if args[0] not in _LOCAL:
+            raise Forbidden(f"The Foreman does not run `git {args[0]}`.")
+        command = self._command(args, env, cwd)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with spawn(command.argv, cwd=command.cwd, env=command.env, **pipes) as process:
+            stdout, stderr = process.communicate(os.fsencode(stdin))
+        if process.returncode not in allow:
+            raise GitFailed(_complaint(args[0], stderr.decode(errors="replace")))
+        return os.fsdecode(stdout).removesuffix("\n")
+
+    def remote(
+        self, lease: Lease, *args: str, env: Mapping[str, str], cwd: Path | None = None
+    ) -> list[str]:
+        """Reads from a remote, under a guard: this can take long, and ssh has children."""
+        if args[0] not in _REMOTE_SECONDS:
+            raise Forbidden(f"The Foreman does not run `git {args[0]}` against a remote.")
+        return _run_remote(self._command(args, env, cwd), args[0], lease, _REMOTE_SECONDS[args[0]])
+
+    def push(
+        self,
+        lease: Lease,
+        url: str,
+        *,
+        branch: str,
+        default_branch: str,
+        expected: str | None,
+        new: str,
+        env: Mapping[str, str],
+    ) -> None:
+        """Moves one branch from `expected` (None: it must not exist) to `new`, or fails."""
+        if branch.lower() == default_branch.lower():
+            raise Forbidden(f'The Foreman never writes the default branch, "{default_branch}".')
+        shas = [new] if expected is None else [new, expected]
+        if not _OUR_BRANCH.fullmatch(branch) or branch.startswith(("refs/", "heads/")):
+            raise Forbidden(f'"{branch}" is not a branch that the Foreman writes.')
+        if not all(_SHA.fullmatch(sha) and sha.strip("0") for sha in shas):
+            raise Forbidden("The Foreman pushes one commit by its SHA, and never deletes a branch.")
+        ref = f"refs/heads/{branch}"
+        args = (
+            *("push", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"),
+            *(f"--force-with-lease={ref}:{expected or ''}", "--", url, f"{new}:{ref}"),
+        )
+        _run_remote(self._command(args, env, None), "push", lease, _PUSH_SECONDS)
+
+    def _command(
+        self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None
+    ) -> Command:
+        for file in self._pinned:
+            file.restore()
+        overrides = [word for override in _OVERRIDES for word in ("-c", override)]
+        return Command(
+            ["git", *overrides, *args], cwd or self._directory, self._env | {**(env or {})}
+        )
+
+
+def _run_remote(command: Command, name: str, lease: Lease, timeout: float) -> list[str]:
+    started = now()
+    stdout: list[str] = []
+    stderr = Tail()
+    code = run_guarded(
+        command,
+        lease,
+        on_stdout=stdout.append,
+        on_stderr=stderr.add,
+        should_stop=lambda: now() - started > timeout,
+    )
+    if code is None:
+        raise RemoteFailed(f"git {name} did not finish in {timeout:g}s.")
+    if code:
+        raise RemoteFailed(_complaint(name, str(stderr)))
+    return stdout
+
+
+def _complaint(name: str, stderr: str) -> str:
+    said = clip(one_line(_URL_CREDENTIALS.sub("", stderr)), 1000)
+    return f"git {name} failed: {said.rstrip('.')}."

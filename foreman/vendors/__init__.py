@@ -1,0 +1,1 @@
+"""One turn protocol, and the coding agents that speak it."""

@@ -1,0 +1,119 @@
+"""Codex: `codex exec`, read as JSON lines."""
+
+import json
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+from foreman.model.accounts import SourceKind
+from foreman.model.reports import answer_schema
+from foreman.model.turns import Failure, FailureKind, Usage
+from foreman.vendors.protocol import VendorTurn, as_object, as_text, json_object, sum_of
+
+# Codex names a failure only in prose. These see its own error, never an agent's or a tool's text.
+_ERRORS = (
+    (FailureKind.UNFUNDED, r"Quota exceeded|out of credits|spend cap"),
+    (FailureKind.RATE_LIMITED, r"hit your usage limit|status:? 429|Rate limit reached"),
+    (
+        FailureKind.CREDENTIAL_FAILED,
+        r"status:? 401|Missing environment variable|access token could not be refreshed",
+    ),
+    (
+        FailureKind.VENDOR_UNAVAILABLE,
+        r"status:? 5\d\d|high demand|at capacity|Connection failed|stream disconnected|timed out",
+    ),
+)
+_RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, lists and booleans are TOML's too, surrogate escapes aside."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+class CodexTurn(VendorTurn):
+    _ending: dict[str, Any] | None = None
+    _last_message: str | None = None
+
+    def prepare(self) -> tuple[list[str], dict[str, str]]:
+        request, account = self.request, self.request.account
+        schema = self.scratch / "schema.json"
+        schema.write_text(json.dumps(answer_schema(request.answer, strict=True)))
+        config: dict[str, object] = {
+            "analytics.enabled": False,
+            "approval_policy": "never",
+            "sandbox_mode": "workspace-write",
+            # Without these it cannot commit in a worktree, or run a test that opens a port.
+            "sandbox_workspace_write.writable_roots": [str(path) for path in request.git_dirs],
+            "sandbox_workspace_write.network_access": True,
+            "shell_environment_policy.exclude": ["CODEX_API_KEY"],
+        }
+        if gateway := account.env.get("OPENAI_BASE_URL") or request.env.get("OPENAI_BASE_URL"):
+            config["openai_base_url"] = gateway
+        # -C must come before `resume`, which would otherwise go back to the session's old cwd.
+        argv = ["codex", "exec", "-C", str(request.cwd)]
+        if request.resume:
+            argv += ["resume", request.resume.id]
+        argv += ["--json", "--skip-git-repo-check", "--output-schema", str(schema)]
+        if account.model:
+            argv += ["-m", account.model]
+        for name, value in config.items():
+            argv += ["-c", f"{name}={_toml(value)}"]
+        if account.source_kind == SourceKind.CONFIG_DIR:
+            return [*argv, "-"], {"CODEX_HOME": account.source}
+        return [*argv, "-"], {"CODEX_API_KEY": request.key or ""}
+
+    def read(self, line: str) -> bool:
+        event = json_object(line)
+        kind = as_text(event.get("type")) or ""
+        item = as_object(event.get("item"))
+        if kind == "thread.started":
+            self.session_id = as_text(event.get("thread_id"))
+        elif kind == "item.completed" and item.get("type") == "agent_message":
+            self._last_message = as_text(item.get("text"))
+        elif kind in ("turn.completed", "turn.failed"):
+            self._ending = event
+            self._count(as_object(event.get("usage")))
+        return kind.startswith(("thread.", "turn.", "item.")) and item.get("type") != "error"
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        total = Usage(
+            input_tokens=sum_of(usage.get("input_tokens")),
+            output_tokens=sum_of(usage.get("output_tokens")),
+            cache_read_tokens=sum_of(usage.get("cached_input_tokens")),
+            cache_write_tokens=sum_of(usage.get("cache_write_input_tokens")),
+            # Codex counts cached tokens within its input.
+            total_tokens=sum_of(usage.get("input_tokens"), usage.get("output_tokens")),
+        )
+        resumed = self.request.resume
+        self.usage = total.since(resumed.used) if resumed else total
+
+    def has_reported(self) -> bool:
+        return self._ending is not None
+
+    def conclude(self, exit_code: int, stderr_tail: str) -> Failure | str:
+        if self._ending is None:
+            lost = "no rollout found" in stderr_tail
+            message = f"codex exited {exit_code} without finishing its turn. {stderr_tail}"
+            kind = FailureKind.SESSION_LOST if lost else FailureKind.VENDOR_ERROR
+            return Failure(kind, message.strip())
+        if self._ending["type"] == "turn.failed":
+            said = as_text(as_object(self._ending.get("error")).get("message")) or "turn.failed"
+            matches = (kind for kind, pattern in _ERRORS if re.search(pattern, said))
+            reset_at = reset_in(said, datetime.now().astimezone())
+            return Failure(next(matches, FailureKind.VENDOR_ERROR), said, reset_at, True)
+        return self._last_message or Failure(
+            FailureKind.INVALID_REPORT, "the turn ended without a report"
+        )
+
+
+def reset_in(message: str, now: datetime) -> datetime | None:
+    """Codex prints the host's local time, to the minute, and leaves out today's date."""
+    if not (match := _RESET.search(message)):
+        return None
+    day = f"{match[1]} {match[2]}" if match[1] else f"{now:%b %d %Y}"
+    try:
+        minute = datetime.strptime(f"{day} {match[3]} {now:%z}", "%b %d %Y %I:%M %p %z")
+    except ValueError:
+        return None
+    return minute + timedelta(minutes=1)

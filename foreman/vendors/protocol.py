@@ -1,0 +1,85 @@
+"""What every vendor is asked, and what it must be able to tell."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from foreman.model.accounts import Account
+from foreman.model.reports import CompletionReport
+from foreman.model.turns import Failure, Limits, Session, Usage
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    prompt: str
+    cwd: Path
+    account: Account
+    # Already without secrets. The vendor adds this Account's own, and only that.
+    env: Mapping[str, str]
+    key: str | None = field(default=None, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    limits: Limits = field(default_factory=Limits)
+    resume: Session | None = None
+    # Directories outside `cwd` that a commit writes to.
+    git_dirs: tuple[Path, ...] = ()
+    # The turn's `FOREMAN_*` variables.
+    about: Mapping[str, str] = field(default_factory=dict)
+    answer: type[BaseModel] = CompletionReport
+
+
+class VendorTurn(ABC):
+    """One turn: how to start the agent, and a reader of what it prints."""
+
+    session_id: str | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+
+    def __init__(self, request: TurnRequest, scratch: Path) -> None:
+        self.request = request
+        self.scratch = scratch
+
+    @abstractmethod
+    def prepare(self) -> tuple[list[str], dict[str, str]]:
+        """The command line and the variables it adds. The prompt goes on stdin."""
+
+    @abstractmethod
+    def read(self, line: str) -> bool:
+        """Takes a line of stdout. True if it shows progress: a retry notice does not."""
+
+    def read_stderr(self, line: str) -> bool:
+        return False
+
+    @abstractmethod
+    def has_reported(self) -> bool:
+        """Whether the agent has had its last word, even though it may still be running."""
+
+    @abstractmethod
+    def conclude(self, exit_code: int, stderr_tail: str) -> Failure | str:
+        """The failure, or the answer as JSON text that is yet to be validated."""
+
+
+def json_object(line: str) -> dict[str, Any]:
+    """The line's object. Anything else a CLI prints reads as an empty one."""
+    try:
+        return as_object(json.loads(line))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def sum_of(*values: object) -> Any:
+    """The sum of those that are amounts, or None if none is."""
+    amounts = [v for v in values if isinstance(v, int | float) and 0 <= v < 2**53]
+    return sum(amounts) if amounts else None

@@ -1,0 +1,127 @@
+"""Runs one turn of any vendor: under a guard, within its limits, with its answer validated."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import ValidationError
+
+from foreman.guard.lease import Lease
+from foreman.guard.program import now
+from foreman.guard.running import Command, LaunchFailed, Tail, run_guarded
+from foreman.model.reports import describe_invalid
+from foreman.model.text import clip, redact, storable
+from foreman.model.turns import DEFAULT_STALL_MS, DEFAULT_TURN_MS, Failure, FailureKind, TurnResult
+from foreman.vendors.claude import ClaudeTurn
+from foreman.vendors.codex import CodexTurn
+from foreman.vendors.command import CommandTurn
+from foreman.vendors.protocol import TurnRequest, VendorTurn
+
+TURNS: dict[str, type[VendorTurn]] = {
+    "claude": ClaudeTurn,
+    "codex": CodexTurn,
+    "command": CommandTurn,
+}
+# How long an agent that has reported may take to exit.
+LINGER_SECONDS = 10.0
+_MAX_ANSWER_CHARS = 20_000
+_MAX_ANSWER_ITEMS = 50
+
+
+class Observer(Protocol):
+    def line(self, text: str) -> None:
+        """A line of the transcript, with no secret in it."""
+
+    def session(self, session_id: str) -> None:
+        """The session, as soon as the vendor names it."""
+
+    def poll(self) -> None:
+        """Called several times a second while the turn runs."""
+
+
+def run_turn(request: TurnRequest, lease: Lease, observer: Observer) -> TurnResult:
+    with tempfile.TemporaryDirectory(prefix="opsee-turn-", ignore_cleanup_errors=True) as scratch:
+        turn = TURNS[request.account.vendor](request, Path(scratch))
+        watch = _Watch(turn, observer)
+        answer, failure = None, None
+        match watch.run(lease):
+            case Failure() as failed:
+                failure = replace(failed, message=_clean(failed.message, request))
+            case text:
+                try:
+                    answer = _clean(request.answer.model_validate_json(text).model_dump(), request)
+                except ValidationError as error:
+                    failure = Failure(FailureKind.INVALID_REPORT, describe_invalid(error))
+    model = turn.model or request.account.model
+    return TurnResult(answer, failure, turn.session_id, model, turn.usage, str(watch.output))
+
+
+def _clean(value: Any, request: TurnRequest) -> Any:
+    """Bounded, storable and without secrets. Redacted again here because JSON can escape them."""
+    if isinstance(value, dict):
+        return {name: _clean(item, request) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item, request) for item in value[:_MAX_ANSWER_ITEMS]]
+    if isinstance(value, str):
+        return clip(storable(redact(value, request.secrets)), _MAX_ANSWER_CHARS)
+    return value
+
+
+class _Watch:
+    def __init__(self, turn: VendorTurn, observer: Observer) -> None:
+        self.output = Tail()
+        self._turn = turn
+        self._observer = observer
+        self._stderr = Tail()
+        self._started = self._progressed = now()
+        self._reported_at: float | None = None
+        self._session_id: str | None = None
+        self._cut_short: Failure | None = None
+
+    def run(self, lease: Lease) -> Failure | str:
+        request = self._turn.request
+        argv, added = self._turn.prepare()
+        env = {**request.env, **request.account.env, **added}
+        try:
+            exit_code = run_guarded(
+                Command(argv, request.cwd, env, request.prompt.encode()),
+                lease,
+                on_stdout=lambda line: self._take(line, self._turn.read),
+                on_stderr=lambda line: self._stderr.add(self._take(line, self._turn.read_stderr)),
+                should_stop=self._should_stop,
+            )
+        except LaunchFailed as error:
+            return Failure(FailureKind.LAUNCH_FAILED, str(error))
+        return self._cut_short or self._turn.conclude(exit_code or 0, str(self._stderr))
+
+    def _take(self, line: str, read: Callable[[str], bool]) -> str:
+        progress = read(line)
+        line = storable(redact(line, self._turn.request.secrets))
+        self.output.add(line)
+        self._observer.line(line)
+        if self._turn.session_id and self._turn.session_id != self._session_id:
+            self._session_id = self._turn.session_id
+            self._observer.session(self._session_id)
+        if progress:
+            self._progressed = now()
+        return line
+
+    def _should_stop(self) -> bool:
+        moment = now()
+        self._observer.poll()
+        # Time that the observer spent waiting for the database is not the agent's silence.
+        self._progressed += now() - moment
+        if self._turn.has_reported():
+            self._reported_at = self._reported_at or moment
+            return moment - self._reported_at > LINGER_SECONDS
+        self._reported_at = None
+        limits = self._turn.request.limits
+        stall = (limits.stall_timeout_ms or DEFAULT_STALL_MS) / 1000
+        wall_clock = (limits.turn_timeout_ms or DEFAULT_TURN_MS) / 1000
+        if moment - self._started > wall_clock:
+            self._cut_short = Failure(FailureKind.TIMED_OUT, f"still running after {wall_clock:g}s")
+        elif moment - self._progressed > stall:
+            self._cut_short = Failure(FailureKind.STALLED, f"no progress for {stall:g}s")
+        return self._cut_short is not None
