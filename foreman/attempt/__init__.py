@@ -1,0 +1,1 @@
+"""What a Dispatch does on its host, one stage to a file."""

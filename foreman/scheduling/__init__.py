@@ -1,0 +1,1 @@
+"""The tick: what runs next, under which Account, and when a Run is quiet."""

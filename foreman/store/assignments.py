@@ -1,0 +1,76 @@
+"""Everything that a host needs to know about the Dispatch it has claimed."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, text
+
+from foreman.model.dispatches import Assignment, Attempt, Branch, Claim, GateResult, Stage, Step
+from foreman.model.recipe import Gate, Recipe
+from foreman.model.turns import Session
+from foreman.store import accounts, turns
+from foreman.store.runs import limits_of
+from foreman.store.tables import attempts
+from foreman.store.tasks import contract_of
+
+_ASSIGNMENT = text("""
+    SELECT t.*, d.step, d.stage, d.setbacks, d.attempt_id, d.account_id,
+           i.title AS initiative_title, i.idea, r.max_turns, r.stall_timeout_ms, r.turn_timeout_ms,
+           repo.url, repo.default_branch, b.name AS branch, b.base_sha, b.head_sha,
+           ARRAY(SELECT new_sha FROM pushes WHERE branch_id = b.id) AS ours
+    FROM dispatches d
+    JOIN tasks t ON t.id = d.task_id
+    JOIN runs r ON r.id = d.run_id
+    JOIN initiatives i ON i.id = r.id
+    JOIN repositories repo ON repo.id = t.repository_id
+    LEFT JOIN branches b ON b.id = t.branch_id
+    WHERE d.id = :dispatch
+""")
+
+
+def read(connection: Connection, claim: Claim) -> Assignment:
+    row = connection.execute(_ASSIGNMENT, {"dispatch": claim.dispatch_id}).one()
+    account = accounts.by_id(connection, row.account_id) if row.account_id else None
+    return Assignment(
+        claim=claim,
+        step=Step(row.step),
+        stage=Stage(row.stage),
+        setbacks=row.setbacks,
+        key=row.key,
+        title=row.title,
+        contract=contract_of(row),
+        initiative_title=row.initiative_title,
+        idea=row.idea,
+        repository_id=row.repository_id,
+        repository_url=row.url,
+        repository_reached=row.default_branch is not None,
+        attempts_made=row.attempts,
+        retries_spent=row.retries_spent,
+        workspace_host_id=row.workspace_host_id,
+        branch=_branch(row) if row.branch else None,
+        attempt=_attempt(connection, row.attempt_id) if row.attempt_id else None,
+        account=account,
+        limits=limits_of(row).over(account.limits) if account else limits_of(row),
+        key_variables=accounts.key_variables(connection),
+    )
+
+
+def _branch(row: Row[Any]) -> Branch:
+    return Branch(row.branch, row.base_sha, row.head_sha, frozenset(row.ours))
+
+
+def _attempt(connection: Connection, attempt_id: int) -> Attempt:
+    row = connection.execute(select(attempts).where(attempts.c.id == attempt_id)).one()
+    session = None
+    if row.session_id:
+        session = Session(row.session_id, turns.used_by(connection, attempt_id, row.session_id))
+    return Attempt(
+        number=row.number,
+        recipe=Recipe(row.recipe["install"], tuple(Gate(**gate) for gate in row.recipe["gates"])),
+        recipe_sha=row.recipe_sha,
+        host_id=row.host_id,
+        account_id=row.account_id,
+        session=session,
+        gate_round=row.gate_round,
+        failed_gate=GateResult(**row.failed_gate) if row.failed_gate else None,
+        summary=row.report["summary"] if row.report else "",
+    )

@@ -1,0 +1,61 @@
+"""The connection to Postgres, and the edge where the driver's failures become ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from foreman.errors import BadInput, Unavailable
+from foreman.model.text import one_line
+
+_CONNECT_ARGS = {
+    "connect_timeout": 3,
+    # A process that is frozen inside a transaction must not keep its locks.
+    "options": "-c idle_in_transaction_session_timeout=5s -c jit=off",
+    # A cut link shows as an error within seconds, not after TCP's quarter of an hour.
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 3,
+    "keepalives_interval": 1,
+}
+_PROGRAM_LIMIT_EXCEEDED = "54"
+
+
+class Database:
+    def __init__(self, url: str, *, connections: int = 8, autocommit: bool = False) -> None:
+        try:
+            parsed = make_url(url).set(drivername="postgresql+psycopg")
+        except (ArgumentError, ValueError):
+            raise BadInput("The database URL cannot be read. See OPSEE_DATABASE_URL.") from None
+        self._engine = create_engine(
+            parsed,
+            connect_args=_CONNECT_ARGS,
+            pool_size=connections,
+            max_overflow=0,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            isolation_level="AUTOCOMMIT" if autocommit else "READ COMMITTED",
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except PoolTimeout as error:
+            raise Unavailable("Postgres is too busy to answer.") from error
+        except DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            passing = isinstance(error, OperationalError) or error.connection_invalidated
+            if not passing or state.startswith(_PROGRAM_LIMIT_EXCEEDED):
+                raise
+            raise Unavailable(f"Postgres is unavailable: {one_line(str(error.orig))}") from error
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def allow_slow_client(connection: Connection) -> None:
+    """For a transaction that works through a whole plan between two statements."""
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")

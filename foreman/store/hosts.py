@@ -1,0 +1,118 @@
+"""Hosts: joining, offering Accounts, staying alive and leaving."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import Connection, Row, delete, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from foreman.store.tables import NOW, hosts, offers
+
+
+@dataclass(frozen=True)
+class Incarnation:
+    """One start of one host. A later start fences off the earlier."""
+
+    host_id: UUID
+    number: int
+
+
+def join(
+    connection: Connection,
+    host_id: UUID,
+    name: str,
+    slots: int,
+    lease_seconds: float,
+    *,
+    all_accounts: bool,
+) -> Incarnation:
+    fresh = {
+        "name": name,
+        "slots": slots,
+        "all_accounts": all_accounts,
+        "started_at": NOW,
+        "alive_until": NOW + timedelta(seconds=lease_seconds),
+        "stopped_at": None,
+    }
+    again = fresh | {"incarnation": hosts.c.incarnation + 1}
+    upsert = (
+        insert(hosts).values(id=host_id, **fresh).on_conflict_do_update("hosts_pkey", set_=again)
+    )
+    return Incarnation(
+        host_id, connection.execute(upsert.returning(hosts.c.incarnation)).scalar_one()
+    )
+
+
+def offer(connection: Connection, host_id: UUID, problems: Mapping[int, str | None]) -> None:
+    """Sets the Accounts that the host lists, each with the reason it does not resolve, if any."""
+    connection.execute(
+        delete(offers).where(offers.c.host_id == host_id, offers.c.account_id.not_in(problems))
+    )
+    for account_id, problem in problems.items():
+        row = insert(offers).values(host_id=host_id, account_id=account_id, problem=problem)
+        connection.execute(row.on_conflict_do_update("offers_pkey", set_={"problem": problem}))
+
+
+def all_have_answered(connection: Connection) -> bool:
+    """Whether each live host that lists every Account has said if it can run each."""
+    unanswered = text("""
+        SELECT count(*) FROM hosts h, accounts a
+        WHERE h.all_accounts AND h.stopped_at IS NULL AND h.alive_until > clock_timestamp()
+          AND a.removed_at IS NULL
+          AND NOT EXISTS (SELECT FROM offers WHERE host_id = h.id AND account_id = a.id)
+    """)
+    return not connection.scalar(unanswered)
+
+
+def renew(
+    connection: Connection, me: Incarnation, tokens: Collection[int], lease_seconds: float
+) -> set[int] | None:
+    """The tokens that are still held, or None if a later incarnation has taken over.
+
+    One statement. A lease that has lapsed is never revived, even if no tick has noticed yet.
+    """
+    current, renewed = connection.execute(
+        text("""
+            WITH host AS (
+                UPDATE hosts SET alive_until = clock_timestamp() + :lease
+                WHERE id = :host AND incarnation = :incarnation RETURNING id
+            ), leases AS (
+                UPDATE dispatches SET expires_at = clock_timestamp() + :lease
+                WHERE state = 'running' AND host_id = (SELECT id FROM host)
+                  AND token = ANY(CAST(:tokens AS bigint[])) AND expires_at > clock_timestamp()
+                RETURNING token
+            )
+            SELECT EXISTS (SELECT FROM host), ARRAY(SELECT token FROM leases)
+        """),
+        {
+            "host": me.host_id,
+            "incarnation": me.number,
+            "tokens": list(tokens),
+            "lease": timedelta(seconds=lease_seconds),
+        },
+    ).one()
+    return set(renewed) if current else None
+
+
+def leave(connection: Connection, me: Incarnation) -> None:
+    this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
+    connection.execute(this.values(stopped_at=NOW))
+
+
+def present(connection: Connection) -> Sequence[Row[Any]]:
+    """Every host that has not been stopped on purpose."""
+    return connection.execute(
+        text("""
+            SELECT h.id, h.name, h.slots, h.started_at, h.alive_until > clock_timestamp() AS live,
+                   (SELECT count(*) FROM dispatches
+                    WHERE host_id = h.id AND state IN ('reserved', 'running')) AS used,
+                   ARRAY(SELECT a.name FROM offers o JOIN accounts a ON a.id = o.account_id
+                         WHERE o.host_id = h.id AND a.removed_at IS NULL
+                           AND o.problem IS NULL AND o.quarantine IS NULL
+                         ORDER BY a.id) AS accounts
+            FROM hosts h WHERE h.stopped_at IS NULL ORDER BY h.name, h.id
+        """)
+    ).all()

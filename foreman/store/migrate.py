@@ -1,0 +1,38 @@
+"""Bringing a database to the schema that this release expects."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, text
+
+from foreman.errors import ForemanError
+from foreman.store.database import Database, allow_slow_client
+
+# The newest migration, named here so that a host need not load Alembic to check it.
+REVISION = "0001"
+_MIGRATION_LOCK = 0x6F70_7365_6501
+
+
+def current_revision(connection: Connection) -> str | None:
+    if not connection.scalar(text("SELECT to_regclass('alembic_version')")):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if revision and revision > REVISION:
+        raise ForemanError(
+            f"The database has schema {revision}, and this release knows only up to {REVISION}. "
+            "Upgrade opsee on this machine."
+        )
+    return revision
+
+
+def upgrade(database: Database) -> None:
+    with database.transaction() as connection:
+        allow_slow_client(connection)
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+        if current_revision(connection) == REVISION:
+            return
+        from alembic import command, config
+
+        settings = config.Config(attributes={"connection": connection})
+        location = str(Path(__file__).with_name("migrations"))
+        settings.set_main_option("script_location", location.replace("%", "%%"))
+        command.upgrade(settings, "head")

@@ -1,0 +1,82 @@
+"""The schedule's lock, and the bounded snapshot that a tick decides on."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, select, text
+from sqlalchemy.dialects.postgresql import insert
+
+from foreman.model.dispatches import Stage
+from foreman.model.schedule import RunLoad, Snapshot, Waiting
+from foreman.store import accounts, hosts
+from foreman.store.runs import preference_of
+from foreman.store.tables import NOW, last_tick
+
+_LOCK = {"key": 0x6F70_7365_6502}
+
+# Hops from lane to lane along the index and reads only the head of each, so the cost does not
+# grow with the number of Dispatches that wait.
+_HEADS = text("""
+    WITH RECURSIVE lanes AS (
+        (SELECT run_id, lane FROM dispatches WHERE state = 'queued' ORDER BY run_id, lane LIMIT 1)
+        UNION ALL
+        SELECT later.* FROM lanes, LATERAL (
+            SELECT run_id, lane FROM dispatches
+            WHERE state = 'queued' AND (run_id, lane) > (lanes.run_id, lanes.lane)
+            ORDER BY run_id, lane LIMIT 1
+        ) later
+    )
+    SELECT head.* FROM lanes, LATERAL (
+        SELECT id, run_id, task_id, priority, route, stage = :turn, home_host_id, session_account_id
+        FROM dispatches WHERE state = 'queued' AND run_id = lanes.run_id AND lane = lanes.lane
+        ORDER BY priority DESC, task_id LIMIT :depth
+    ) head
+""")
+
+_RUNS = text("""
+    SELECT r.id, r.state = 'active' AS active, a.name AS account_name, a.vendor AS account_vendor,
+           coalesce(extract(epoch FROM r.last_served_at), 0)::float8 AS last_served,
+           (SELECT count(*) FROM dispatches
+            WHERE run_id = r.id AND state IN ('reserved', 'running')) AS live,
+           EXISTS (SELECT FROM dispatches WHERE run_id = r.id AND state = 'scheduled')
+               AS backing_off
+    FROM runs r LEFT JOIN accounts a ON a.id = r.account_id
+    WHERE r.state = 'active' OR r.id = ANY(CAST(:queued AS bigint[]))
+""")
+
+_UNCLAIMED = text("SELECT account_id FROM dispatches WHERE state = 'reserved' AND host_id IS NULL")
+
+
+def try_lock(connection: Connection) -> bool:
+    return bool(connection.scalar(text("SELECT pg_try_advisory_xact_lock(:key)"), _LOCK))
+
+
+def lock(connection: Connection) -> None:
+    connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), _LOCK)
+
+
+def read_snapshot(connection: Connection) -> Snapshot:
+    standings = accounts.standings(connection)
+    unclaimed = connection.scalars(_UNCLAIMED).all()
+    room = {host.id: host.slots - host.used for host in hosts.present(connection) if host.live}
+    free_slots = sum(len(standing.free_slots) for standing in standings)
+    # At least one, so that every lane is seen even when nothing can start.
+    depth = max(1, min(free_slots, sum(room.values())))
+    heads = connection.execute(_HEADS, {"turn": Stage.TURN, "depth": depth})
+    waiting = [Waiting(*head) for head in heads]
+    runs = {
+        row.id: RunLoad(
+            row.id, row.active, row.live, row.backing_off, row.last_served, preference_of(row)
+        )
+        for row in connection.execute(_RUNS, {"queued": list({w.run_id for w in waiting})})
+    }
+    return Snapshot(standings, room, unclaimed, runs, waiting)
+
+
+def note_tick(connection: Connection) -> None:
+    row = insert(last_tick).values(single=True)
+    connection.execute(row.on_conflict_do_update("last_tick_pkey", set_={"at": NOW}))
+
+
+def last_ticked(connection: Connection) -> datetime | None:
+    ticked: datetime | None = connection.scalar(select(last_tick.c.at))
+    return ticked
