@@ -1,0 +1,1 @@
+"""The control plane's processes: beat, the tick worker and the API."""

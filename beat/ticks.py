@@ -1,0 +1,46 @@
+"""The tick worker. It is a process of its own, so that busy hosts cannot starve the schedule."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from foreman.errors import ForemanError, Unavailable
+from foreman.home import Home
+from foreman.host.servers import Addresses
+from foreman.model.schedule import CONTROL_QUEUE
+from foreman.scheduling.tick import tick
+from foreman.store.database import Database
+from tasks.app import TICK, announce, ask_for_tick, make_app
+from tasks.consumer import start_consumer
+from tasks.startup import await_servers, require_schema
+
+log = structlog.get_logger()
+
+_RERUN_SECONDS = 0.02
+
+
+def run_tick_worker(home: Home, addresses: Addresses, on_ready: Callable[[], None]) -> None:
+    app = make_app(addresses.broker_url)
+    # One thread takes them in turn, and holding the next one ready saves a wake-up.
+    app.conf.worker_disable_prefetch = False
+    database = Database(addresses.database_url, connections=1)
+    await_servers(home, addresses, app, partial(require_schema, database))
+
+    @app.task(name=TICK)
+    def run_tick() -> None:
+        try:
+            reservations = tick(database)
+        except Unavailable as error:
+            log.warning("tick.failed", reason=str(error))
+            return
+        if reservations is None:
+            # The tick that has the lock may have read its snapshot before our cause committed.
+            time.sleep(_RERUN_SECONDS)
+            ask_for_tick(app)
+        else:
+            announce(app, reservations)
+
+    start_consumer(app, "tick@control", 1, lambda: {CONTROL_QUEUE}, on_ready).join()
+    raise ForemanError("The tick worker can no longer read its queue.")

@@ -1,0 +1,1 @@
+"""The `opsee` command."""

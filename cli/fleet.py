@@ -1,0 +1,103 @@
+"""`up`, `down`, `env` and `worker`."""
+
+import click
+
+from cli.options import slots_option
+from cli.output import note, say
+from cli.session import Session, pass_session
+from foreman.host.fleet_record import FleetSpec, Mode
+from foreman.host.local_fleet import machine_name
+
+
+@click.command()
+@click.option(
+    "--detach", is_flag=True, help="Return once the fleet is ready, and leave it running."
+)
+@click.option("--no-worker", is_flag=True, help="Start only the control plane.")
+@slots_option
+@pass_session
+def up(session: Session, detach: bool, no_worker: bool, slots: int | None) -> None:
+    """Start the control plane, and a Worker host that offers every Account."""
+    spec = FleetSpec(Mode.ASKED, [] if no_worker else [machine_name()], slots)
+
+    def announce() -> None:
+        host = f'Worker host "{spec.hosts[0]}"' if spec.hosts else "no Worker host"
+        say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
+
+    if not detach:
+        from foreman.logs import log_to_stderr
+
+        log_to_stderr()
+        session.fleet.up_here(spec, announce)
+    elif earlier := session.fleet.up_detached(spec):
+        say("The fleet is already up.")
+        if earlier.spec != spec:
+            note(
+                "It was started with other options. To change them, run `opsee foreman down` first."
+            )
+    else:
+        announce()
+
+
+@click.command()
+@pass_session
+def down(session: Session) -> None:
+    """Stop all that this home started. Running turns resume at the next start."""
+    say("The fleet is down." if session.fleet.down() else "Nothing was up.")
+
+
+@click.command()
+@pass_session
+def env(session: Session) -> None:
+    """Print the variables that let another process on this machine join as a host."""
+    for name, value in session.ensure_fleet().variables.items():
+        say(f"{name}={value}")
+
+
+@click.command()
+@click.option("--name", help="The host's name [this machine's].")
+@slots_option
+@click.option(
+    "--account",
+    "accounts",
+    metavar="NAME[=SOURCE]",
+    multiple=True,
+    help="An Account to offer. SOURCE replaces its directory, variable or command on this host.",
+)
+@click.option("--all-accounts", is_flag=True, help="Offer every Account that resolves here.")
+@pass_session
+def worker(
+    session: Session,
+    name: str | None,
+    slots: int | None,
+    accounts: tuple[str, ...],
+    all_accounts: bool,
+) -> None:
+    """Run a Worker host in the foreground."""
+    if bool(accounts) == all_accounts:
+        raise click.UsageError("Give either --account NAME, once or more, or --all-accounts.")
+    pairs = (written.partition("=") for written in accounts)
+    listed = None if all_accounts else {key.lower(): source or None for key, _, source in pairs}
+
+    from foreman.host.servers import Addresses
+    from foreman.logs import log_to_stderr
+    from tasks.host import run_host
+
+    settings = session.home.settings()
+    addresses = Addresses(settings.database_url, settings.broker_url)
+    if not (addresses.database_url and addresses.broker_url):
+        local = session.ensure_fleet().variables
+        addresses = Addresses(
+            addresses.database_url or local["OPSEE_DATABASE_URL"],
+            addresses.broker_url or local["OPSEE_BROKER_URL"],
+        )
+    log_to_stderr()
+    name = name or machine_name()
+    run_host(
+        session.home,
+        addresses,
+        name,
+        slots or settings.slots,
+        listed,
+        lambda: note(f'Host "{name}" is taking work.'),
+    )

@@ -1,0 +1,161 @@
+"""`submit`, `run` and `wait`."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from cli.following import await_quiet
+from cli.options import NUMBER, SECONDS, Command, json_option, limit_options
+from cli.output import as_data, note, print_json, say, table
+from cli.plan_file import read_plan_file
+from cli.session import Session, pass_session
+from foreman.api import foreman_pb2 as pb
+from foreman.host.local_fleet import machine_name
+from foreman.model.text import one_line, plural
+
+TIMED_OUT = 124
+_LISTED_TASKS = 50
+
+_timeout_option = click.option(
+    "--timeout", type=SECONDS, help="Stop waiting after this long, and exit 124."
+)
+
+
+def _submit_options(command: Command) -> Command:
+    """Hands the command a ready `request`."""
+
+    @click.argument("source", metavar="PLAN | - | INITIATIVE")
+    @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+    @click.option(
+        "--format",
+        "plan_format",
+        type=click.Choice(["markdown", "md", "yaml", "json"], case_sensitive=False),
+        help="The plan's format [by its extension, else Markdown].",
+    )
+    @click.option("--account", help="Use this Account first, and then its vendor's others.")
+    @click.option(
+        "--new", is_flag=True, help="Make a new Initiative even if the title matches one."
+    )
+    @click.option("--once", is_flag=True, help="Dispatch only the first Ready Task.")
+    @click.option("--task", metavar="TASK", help="Dispatch only this Ready Task.")
+    @click.option("--dry-run", is_flag=True, help="Check the plan and say what would change.")
+    @limit_options
+    @wraps(command)
+    def with_request(
+        source: str, repo: str | None, plan_format: str | None, new: bool, **options: Any
+    ) -> Any:
+        names = ("account", "once", "task", "dry_run", "limits")
+        request = pb.SubmitRequest(**{name: options.pop(name) for name in names})
+        if not re.fullmatch(r"[0-9]{1,15}", source):
+            plan_format = "markdown" if plan_format == "md" else plan_format
+            request.plan.CopyFrom(read_plan_file(source, plan_format, repo, new))
+        elif repo or plan_format or new:
+            raise click.UsageError("--repo, --format and --new go with a plan, not an Initiative.")
+        else:
+            request.initiative = int(source)
+        return command(request=request, **options)
+
+    return with_request
+
+
+@click.command()
+@_submit_options
+@click.option("--wait", is_flag=True, help="Follow the Run until it goes quiet.")
+@_timeout_option
+@json_option
+@pass_session
+def submit(
+    session: Session, request: pb.SubmitRequest, wait: bool, timeout: float | None, as_json: bool
+) -> None:
+    """Create or update an Initiative from a plan, and open its Run."""
+    if timeout is not None and not wait:
+        raise click.UsageError("--timeout goes with --wait.")
+    sys.exit(submit_and_report(session, request, wait=wait, timeout=timeout, as_json=as_json))
+
+
+@click.command()
+@_submit_options
+@click.option("--wait", is_flag=True, hidden=True, expose_value=False)
+@_timeout_option
+@json_option
+@pass_session
+def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_json: bool) -> None:
+    """Submit and wait, bringing the fleet up for the duration if it is down."""
+
+    def has_hosts() -> bool:
+        api = session.connect()
+        return any(host.state == "up" for host in api.call(api.rpc.GetStatus, pb.Nothing()).hosts)
+
+    with session.fleet.borrowed([machine_name()], has_hosts):
+        code = submit_and_report(session, request, wait=True, timeout=timeout, as_json=as_json)
+    sys.exit(code)
+
+
+@click.command()
+@click.argument("initiative", type=NUMBER)
+@_timeout_option
+@json_option
+@pass_session
+def wait(session: Session, initiative: int, timeout: float | None, as_json: bool) -> None:
+    """Wait until only a person can move a Run.
+
+    Exits 0 if all it needs is reviewing and merging, and 1 if it needs more.
+    """
+    found = await_quiet(session, initiative, None, timeout, note)
+    if as_json:
+        print_json(as_data(found))
+    sys.exit(_conclude(found, note if as_json else say))
+
+
+def submit_and_report(
+    session: Session,
+    request: pb.SubmitRequest,
+    *,
+    wait: bool,
+    timeout: float | None = None,
+    as_json: bool = False,
+) -> int:
+    submission = session.api.call(session.api.rpc.Submit, request)
+    if not as_json:
+        _print_submission(submission)
+    for warning in submission.warnings:
+        note(f"Warning: {one_line(warning)}")
+    data, code = as_data(submission), 0
+    if wait and not request.dry_run:
+        show = note if as_json else say
+        show("")
+        found = await_quiet(session, submission.initiative, submission.after_event, timeout, show)
+        show("")
+        data["run"], code = as_data(found), _conclude(found, show)
+    if as_json:
+        print_json(data)
+    return code
+
+
+def _conclude(found: pb.Run, show: Callable[[str], None]) -> int:
+    if not found.quiet:
+        note(f"Timed out. To see why: opsee task list --initiative {found.initiative}")
+        return TIMED_OUT
+    show(found.summary.rstrip())
+    return 1 if found.needs_person else 0
+
+
+def _print_submission(submission: pb.Submission) -> None:
+    counts = Counter(task.change for task in submission.tasks)
+    changes = ", ".join(f"{plural(count, 'Task')} {change}" for change, count in counts.items())
+    which = f"Initiative {submission.initiative}" if submission.initiative else "A new Initiative"
+    dry = "Dry run, nothing stored. " if submission.dry_run else ""
+    say(f'{dry}{which}, "{one_line(submission.title)}": {changes}.')
+    changed = [task for task in submission.tasks if task.change != "unchanged"]
+    if changed:
+        table(
+            ("TASK", "KEY", "CHANGE", "AFTER", "TITLE"),
+            ((t.id, t.key, t.change, ", ".join(t.after), t.title) for t in changed[:_LISTED_TASKS]),
+        )
+    if len(changed) > _LISTED_TASKS:
+        say(f"and {len(changed) - _LISTED_TASKS:,} more")

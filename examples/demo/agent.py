@@ -1,0 +1,70 @@
+"""The demo's agent: a script with one canned change for each Task, one of them wrong at first.
+
+It is also a complete example of the `command` vendor.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+SLUGS = """import re
+
+
+def slugify(title):
+    return re.sub(r"[^a-z0-9]+", "-", title.lower()){}
+"""
+READING = """import math
+
+from textkit.words import count_words
+
+
+def minutes_to_read(text):
+    return math.ceil(count_words(text) / 200)
+"""
+INITIALS = """def initials(name):
+    return "".join(word[0] for word in name.split()).upper()
+"""
+EXCERPTS = """def excerpt(text, words):
+    kept = text.split()[:words]
+    return text if kept == text.split() else " ".join(kept) + "..."
+"""
+TEST = """import unittest
+
+from textkit.{module} import {function}
+
+
+class Test(unittest.TestCase):
+    def test_{function}(self):
+        self.assertEqual({function}({arguments}), {expected!r})
+"""
+# By Task key: the module's source, and its test's function, arguments and expected value.
+CHANGES = {
+    "slugs": (SLUGS.format(""), "slugify", '"Hello, World!"', "hello-world"),
+    "reading": (READING, "minutes_to_read", '"word " * 201', 2),
+    "initials": (INITIALS, "initials", '"domain name system"', "DNS"),
+    "excerpts": (EXCERPTS, "excerpt", '"one two three", 2', "one two..."),
+}
+
+
+def main() -> None:
+    print(f"Read a prompt of {len(sys.stdin.read())} characters.", flush=True)
+    key = os.environ["FOREMAN_TASK_KEY"]
+    source, function, arguments, expected = CHANGES[key]
+    summary = f"Add {function}"
+    if os.environ["FOREMAN_TURN"] == "gate":
+        source, summary = SLUGS.format('.strip("-")'), "Strip dashes from the ends of a slug"
+    time.sleep(1)  # long enough to see the turns overlap
+    Path(f"textkit/{key}.py").write_text(source)
+    test = TEST.format(module=key, function=function, arguments=arguments, expected=expected)
+    Path(f"tests/test_{key}.py").write_text(test)
+    subprocess.run(["git", "add", "--all"], check=True)
+    subprocess.run(["git", "commit", "--message", summary], check=True)
+    report = {"outcome": "done", "summary": summary}
+    Path(os.environ["FOREMAN_REPORT"]).write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

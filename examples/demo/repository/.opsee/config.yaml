@@ -1,0 +1,3 @@
+foreman:
+  gates:
+    test: python3 -m unittest

@@ -1,0 +1,125 @@
+"""Submit: a plan is checked whole, stored whole, and its Run opened."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from foreman.api import foreman_pb2 as pb
+from foreman.api.messages import limits_from
+from foreman.errors import ForemanError
+from foreman.model.accounts import Standing
+from foreman.model.plans.changes import Change
+from foreman.model.plans.formats import read_plan
+from foreman.model.plans.plan import Plan
+from foreman.model.repositories import RepositoryUrl, parse_repository
+from foreman.model.routes import Preference, delay, eligible, obstacle, route_of
+from foreman.model.tasks import identifier, parse_identifier
+from foreman.store import accounts, runs, submissions, tasks
+from foreman.store.database import Database, allow_slow_client
+from foreman.store.submissions import Outcome, RunOptions
+
+_MAX_WARNINGS = 20
+
+
+def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
+    limits = limits_from(request.limits)
+    limits.check()
+    only_task_id = parse_identifier(request.task) if request.HasField("task") else None
+    source = None
+    if request.HasField("plan"):
+        file = request.plan
+        source = parse_repository(file.repository), read_plan(file.content, file.format, file.name)
+    with database.transaction() as connection:
+        allow_slow_client(connection)
+        account = accounts.by_name(connection, request.account) if request.account else None
+        reply, outcomes = (
+            _take_plan(connection, request, *source) if source else _take_again(connection, request)
+        )
+        preference = Preference(account.name, account.vendor) if account else None
+        standings = accounts.standings(connection)
+        if not request.dry_run:
+            options = RunOptions(
+                account.id if account else None, limits, request.once, only_task_id
+            )
+            submissions.open_run(connection, reply.initiative, options)
+            _refuse_to_wait_for_one(connection, reply.initiative, standings)
+    reply.dry_run = request.dry_run
+    reply.warnings.extend(_warnings(outcomes, preference, standings)[:_MAX_WARNINGS])
+    reply.tasks.extend(
+        pb.SubmittedTask(
+            id=identifier(outcome.id) if outcome.id else None,
+            key=outcome.task.key,
+            title=outcome.task.title,
+            change=outcome.change,
+            after=sorted(outcome.task.after),
+        )
+        for outcome in outcomes
+    )
+    return reply
+
+
+def _take_plan(
+    connection: Connection, request: pb.SubmitRequest, repository: RepositoryUrl, plan: Plan
+) -> tuple[pb.Submission, list[Outcome]]:
+    found = None
+    if not request.plan.force_new:
+        found = submissions.find_initiative(connection, repository, plan.title)
+    reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
+    if found:
+        reply.after_event = runs.get(connection, found).last_event_id
+    if repository.had_credentials:
+        reply.warnings.append(
+            "The credentials in the repository's URL are not stored. Each host uses its own "
+            "ssh key or git credential helper."
+        )
+    if request.dry_run:
+        return reply, submissions.compare(connection, found, plan)
+    reply.initiative, outcomes = submissions.store_plan(connection, found, repository, plan)
+    return reply, outcomes
+
+
+def _take_again(
+    connection: Connection, request: pb.SubmitRequest
+) -> tuple[pb.Submission, list[Outcome]]:
+    run = runs.get(connection, request.initiative)
+    stored = sorted(tasks.by_key(connection, run.id).values(), key=lambda task: task.id)
+    reply = pb.Submission(initiative=run.id, title=run.title, after_event=run.last_event_id)
+    return reply, [Outcome(task.planned, Change.UNCHANGED, task.id) for task in stored]
+
+
+def _refuse_to_wait_for_one(
+    connection: Connection, run_id: int, standings: Sequence[Standing]
+) -> None:
+    """Someone is watching a Run of one dispatch, and a pause can last for days."""
+    run = runs.get(connection, run_id)
+    if run.only_task_id is None:
+        return
+    route = route_of(tasks.get(connection, run.only_task_id).labels)
+    usable = [s for s in eligible(route, run.preference, standings) if not s.needs_person]
+    if usable and all(standing.paused_until for standing in usable):
+        raise ForemanError(
+            f'Nothing was dispatched: Account "{usable[0].account.name}" is paused, '
+            f"{usable[0].reason}. Try again then, or name another with --account."
+        )
+
+
+def _warnings(
+    outcomes: Sequence[Outcome], preference: Preference | None, standings: Sequence[Standing]
+) -> list[str]:
+    warnings = []
+    by_route: dict[str, list[str]] = defaultdict(list)
+    for outcome in outcomes:
+        name = f'Task "{outcome.task.key}"'
+        if outcome.change == Change.KEPT:
+            warnings.append(f"{name} has already started, so the plan's changes to it are ignored.")
+        elif refusal := outcome.task.contract.refusal():
+            warnings.append(f"{name} is blocked: {refusal}")
+        else:
+            by_route[route_of(outcome.task.labels)].append(name)
+    for route, names in by_route.items():
+        holdup = obstacle(route, preference, standings) or delay(route, preference, standings)
+        if holdup:
+            others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+            warnings.insert(0, f"{names[0]}{others} cannot start yet: {holdup}")
+    return warnings

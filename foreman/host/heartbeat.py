@@ -1,0 +1,55 @@
+"""Renewing all of a host's leases, in one statement on a connection of its own."""
+
+import threading
+
+import structlog
+
+from foreman.errors import Unavailable
+from foreman.guard.lease import Lease, LeaseTerms
+from foreman.guard.program import now
+from foreman.store import hosts
+from foreman.store.database import Database
+from foreman.store.hosts import Incarnation
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 0.2
+
+
+class Heartbeat(threading.Thread):
+    """Ends only when a later start of the same host has taken over."""
+
+    def __init__(
+        self, database_url: str, me: Incarnation, terms: LeaseTerms, leases: dict[int, Lease]
+    ) -> None:
+        super().__init__(name="heartbeat", daemon=True)
+        # Not the shared pool: after a restart, each of its connections would cost a beat.
+        self._database = Database(database_url, connections=1, autocommit=True)
+        self._me = me
+        self._terms = terms
+        self._leases = leases
+
+    def run(self) -> None:
+        pause, failing = threading.Event(), False
+        while True:
+            try:
+                if not self._renew():
+                    return
+                failing = False
+            except Unavailable as error:
+                if not failing:
+                    log.warning("heartbeat.failing", reason=str(error))
+                failing = True
+            pause.wait(_RETRY_SECONDS if failing else self._terms.renew_every)
+
+    def _renew(self) -> bool:
+        leases = {token: lease for token, lease in self._leases.copy().items() if lease.held}
+        asked_at = now()
+        with self._database.transaction() as connection:
+            renewed = hosts.renew(connection, self._me, leases, self._terms.seconds)
+        for token, lease in leases.items():
+            if renewed and token in renewed:
+                lease.extend(self._terms.deadline(asked_at))
+            else:
+                lease.lose()
+        return renewed is not None

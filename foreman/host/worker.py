@@ -1,0 +1,170 @@
+"""A Worker host: it joins the fleet, offers Accounts, and carries out the Dispatches it claims."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from uuid import UUID, uuid4
+
+import structlog
+from sqlalchemy import Connection
+
+from foreman.attempt.dispatch import carry_out
+from foreman.attempt.job import Job, Site
+from foreman.errors import AlreadyRunning, ForemanError, Unavailable
+from foreman.git.config import replace_file
+from foreman.git.runner import Git
+from foreman.guard.children import adopt_strays, kill_strays
+from foreman.guard.lease import Lease, LeaseTerms
+from foreman.guard.program import now
+from foreman.home import Home
+from foreman.host.heartbeat import Heartbeat
+from foreman.host.locks import FileLock, wait_until
+from foreman.host.offers import Listed, as_listed, survey
+from foreman.model.accounts import SourceKind, check_name, check_source
+from foreman.model.dispatches import Assignment
+from foreman.model.schedule import account_queue, host_queue
+from foreman.store import accounts, assignments, hosts, leases
+from foreman.store.database import Database
+
+log = structlog.get_logger()
+
+_STOP_SECONDS = 15
+_STOPPING = "its host was stopped"
+
+
+class WorkerHost:
+    def __init__(
+        self,
+        home: Home,
+        name: str,
+        listed: Listed,
+        environ: Mapping[str, str],
+        database_url: str,
+        ask_for_tick: Callable[[], None],
+    ) -> None:
+        check_name(name, "a host")
+        directory = home.hosts / name
+        directory.mkdir(exist_ok=True)
+        self._role = FileLock(directory / "lock")
+        if not self._role.own():
+            raise AlreadyRunning(f'Host "{name}" is already running here. Choose another --name.')
+        adopt_strays()
+        self.database = Database(database_url, connections=4)
+        git = Git(directory, environ)
+        self._site = Site(
+            _identity(directory),
+            name,
+            directory,
+            environ,
+            home.settings(),
+            self.database,
+            git,
+            ask_for_tick,
+        )
+        self._database_url = database_url
+        self._terms = LeaseTerms(self._site.settings.lease_seconds)
+        self._listed = listed
+        self._leases: dict[int, Lease] = {}
+        self._stopping = threading.Event()
+        self._offered: dict[int, str | None] | None = None
+        self._own_key_variables: frozenset[str] = frozenset()
+        self.queues = {host_queue(self._site.id)}
+
+    def join(self, slots: int) -> None:
+        with self.database.transaction() as connection:
+            for name in self._listed or ():
+                account = as_listed(accounts.by_name(connection, name), self._listed)
+                check_source(account.source_kind, account.source)
+                if account.source_kind == SourceKind.KEY_ENV:
+                    self._own_key_variables |= {account.source}
+            # One transaction, so that it is never seen alive with the offers of its last start.
+            site = self._site
+            self._me = hosts.join(
+                connection,
+                site.id,
+                site.name,
+                slots,
+                self._terms.seconds,
+                all_accounts=self._listed is None,
+            )
+            self._offer(connection)
+        self._heartbeat = Heartbeat(self._database_url, self._me, self._terms, self._leases)
+        self._heartbeat.start()
+        log.info("host.joined", host=self._site.name, incarnation=self._me.number)
+
+    def keep_up(self) -> None:
+        """Called twice a second: Accounts are added, changed and removed under a host."""
+        if not self._heartbeat.is_alive():
+            raise ForemanError(
+                f'Host "{self._site.name}" can no longer renew its leases: a copy of it has '
+                "started elsewhere, or the database was replaced."
+            )
+        try:
+            with self.database.transaction() as connection:
+                self._offer(connection)
+        except Unavailable:
+            self._offered = None
+
+    def handle(self, dispatch_id: int) -> None:
+        """Takes a wake-up. One that is stale, doubled or forged claims nothing."""
+        if self._stopping.is_set():
+            return
+        asked_at = now()
+        try:
+            with self.database.transaction() as connection:
+                claim = leases.claim(connection, dispatch_id, self._me, self._terms.seconds)
+                if claim is None:
+                    return
+                work = self._as_here(assignments.read(connection, claim))
+        except Unavailable as error:
+            log.warning("claim.failed", dispatch=dispatch_id, reason=str(error))
+            return
+        lease = self._leases[claim.token] = Lease(self._terms.deadline(asked_at))
+        if self._stopping.is_set():
+            lease.interrupt(_STOPPING)
+        job = Job(self._site, work, lease)
+        try:
+            with structlog.contextvars.bound_contextvars(task=job.task, dispatch=dispatch_id):
+                log.info("dispatch.claimed", step=str(work.step), stage=str(work.stage))
+                carry_out(job)
+        finally:
+            del self._leases[claim.token]
+
+    def leave(self) -> None:
+        """Stops the running turns, and hands their Dispatches back to be resumed."""
+        self._stopping.set()
+        with suppress(Unavailable), self.database.transaction() as connection:
+            hosts.leave(connection, self._me)
+        for lease in self._leases.copy().values():
+            lease.interrupt(_STOPPING)
+        wait_until(lambda: not self._leases, _STOP_SECONDS)
+        kill_strays()
+        log.info("host.left", host=self._site.name)
+
+    def _offer(self, connection: Connection) -> None:
+        known = accounts.registered(connection)
+        offered = survey(known, self._listed, self._site.environ)
+        if offered == self._offered:
+            return
+        hosts.offer(connection, self._site.id, offered)
+        self._offered = offered
+        usable = [a for a in known if a.id in offered and offered[a.id] is None]
+        self.queues = {host_queue(self._site.id), *map(account_queue, usable)}
+        for account in known:
+            if problem := offered.get(account.id):
+                log.warning("account.not_offered", account=account.name, reason=problem)
+
+    def _as_here(self, work: Assignment) -> Assignment:
+        account = as_listed(work.account, self._listed) if work.account else None
+        return replace(
+            work, account=account, key_variables=work.key_variables | self._own_key_variables
+        )
+
+
+def _identity(directory: Path) -> UUID:
+    file = directory / "id"
+    if not file.exists():
+        replace_file(file, str(uuid4()).encode())
+    return UUID(file.read_text())

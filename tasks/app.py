@@ -1,0 +1,70 @@
+"""The Celery app, and the two wake-ups that it carries. Either may be lost or doubled."""
+
+import os
+from collections.abc import Iterable
+
+import structlog
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from foreman.errors import Unavailable
+from foreman.model.schedule import CONTROL_QUEUE, Reservation
+
+TICK = "foreman.tick"
+DISPATCH = "foreman.dispatch"
+
+log = structlog.get_logger()
+
+
+def make_app(broker_url: str) -> Celery:
+    # These would outrank our settings, and belong to some project of the operator's.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
+    app = Celery("foreman", broker=broker_url)
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_publish_retry=False,
+        task_default_queue=CONTROL_QUEUE,
+        # A full host must leave a message for one that has room.
+        worker_disable_prefetch=True,
+        worker_enable_remote_control=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            "socket_connect_timeout": 2,
+            "socket_timeout": 5,
+            "max_retries": 0,
+        },
+    )
+    return app
+
+
+def check_broker(app: Celery) -> None:
+    try:
+        with app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except (OperationalError, RedisError) as error:
+        raise Unavailable(f"Redis is unavailable: {error}") from error
+
+
+def ask_for_tick(app: Celery) -> None:
+    _send(app, TICK, CONTROL_QUEUE)
+
+
+def announce(app: Celery, reservations: Iterable[Reservation]) -> None:
+    for reservation in reservations:
+        if not _send(app, DISPATCH, reservation.queue, reservation.dispatch_id):
+            return
+
+
+def _send(app: Celery, task: str, queue: str, *args: int) -> bool:
+    """A failure costs only time: beat ticks again, and an unclaimed reservation is made again."""
+    try:
+        app.send_task(task, args, queue=queue)
+    except (OperationalError, RedisError) as error:
+        log.warning("broker.unavailable", reason=str(error))
+        return False
+    return True

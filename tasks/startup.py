@@ -1,0 +1,45 @@
+"""Waiting for the servers, which start beside the processes that need them."""
+
+from collections.abc import Callable
+
+from celery import Celery
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from foreman.errors import Unavailable
+from foreman.home import Home
+from foreman.host.servers import Addresses
+from foreman.store import migrate
+from foreman.store.database import Database
+from tasks.app import check_broker
+
+# An embedded Postgres may be making its directory or recovering. A configured one should be up.
+_EMBEDDED_SECONDS = 100
+_CONFIGURED_SECONDS = 15
+
+
+def await_servers(
+    home: Home, addresses: Addresses, app: Celery, prepare_database: Callable[[], None]
+) -> None:
+    for variable, url, check in (
+        ("OPSEE_DATABASE_URL", addresses.database_url, prepare_database),
+        ("OPSEE_BROKER_URL", addresses.broker_url, lambda: check_broker(app)),
+    ):
+        patience = _EMBEDDED_SECONDS if str(home.sockets) in url else _CONFIGURED_SECONDS
+        try:
+            Retrying(
+                retry=retry_if_exception_type(Unavailable),
+                stop=stop_after_delay(patience),
+                wait=wait_fixed(0.1),
+                reraise=True,
+            )(check)
+        except Unavailable as error:
+            raise Unavailable(f"{error} Check the server and {variable}.") from error
+
+
+def require_schema(database: Database) -> None:
+    with database.transaction() as connection:
+        if migrate.current_revision(connection) != migrate.REVISION:
+            raise Unavailable(
+                "The database does not have this release's schema. Run `opsee foreman up` on the "
+                "control plane, which migrates it."
+            )
