@@ -1,13 +1,13 @@
 """The `opsee` command: its tree, and how failures become exit codes."""
 
-import os
 import sys
 
 import click
 
 from cli import accounts, demo, fleet, runs, tracker, views
 from cli.output import note
-from foreman.errors import ForemanError
+from foreman.errors import BadInput, ForemanError
+from foreman.model.text import storable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -34,9 +34,9 @@ for command in (
 
 
 def main() -> None:
-    # Read when grpc is first imported. Its fork handlers and notices upset our child processes.
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
+        if any(storable(argument) != argument for argument in sys.argv):
+            raise BadInput("An argument is not UTF-8 text.")
         opsee(prog_name="opsee")
     except ForemanError as error:
         note(f"Error: {error}")

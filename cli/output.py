@@ -39,7 +39,7 @@ def as_data(message: Any) -> dict[str, Any]:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(headings), *([one_line(str(cell or "-")) for cell in row] for row in rows)]
+    cells = [list(headings), *([_cell(cell) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = (
         "  ".join(
@@ -48,6 +48,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         for row in cells
     )
     click.echo("\n".join(line.rstrip() for line in lines))
+
+
+def _cell(value: object) -> str:
+    return "-" if value in (None, "") else one_line(str(value))
 
 
 def _width(text: str) -> int:

@@ -36,7 +36,7 @@ def status(session: Session, as_json: bool) -> None:
         table(
             ("TASK", "ATTEMPT", "STEP", "STAGE", "ACCOUNT", "HOST", "SINCE", "TITLE"),
             (
-                (w.task, w.attempt, w.step, w.stage, w.account, w.host, w.since, w.title)
+                (w.task, w.attempt or None, w.step, w.stage, w.account, w.host, w.since, w.title)
                 for w in fleet.workers
             ),
         )

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from foreman.guard.lease import Lease
 from foreman.guard.running import Captured, Command, run_captured
 from foreman.model.dispatches import Assignment
 from foreman.model.environment import secret_values, untrusted_environment
+from foreman.model.repositories import parse_repository
 from foreman.model.tasks import identifier
 from foreman.settings import Settings
 from foreman.store import events, leases
@@ -41,7 +43,11 @@ class Site:
     def workspace(self, work: Assignment) -> Workspace:
         with self._lock:
             if work.repository_id not in self._mirrors:
-                path = self.directory / "mirrors" / f"{work.repository_id}.git"
+                # Not named by its id: a home can outlive its database.
+                identity = parse_repository(work.repository_url).identity
+                path = (
+                    self.directory / "mirrors" / f"{sha256(identity.encode()).hexdigest()[:16]}.git"
+                )
                 self._mirrors[work.repository_id] = Mirror(self.git, path, work.repository_url)
             mirror = self._mirrors[work.repository_id]
             mirror.url = work.repository_url

@@ -6,6 +6,7 @@ here. It reads the operator's configuration as it stood when the host started, a
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -59,6 +60,10 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
 class Git:
     def __init__(self, directory: Path, environ: Mapping[str, str]) -> None:
+        # Found once: with "." on PATH, a Workspace could otherwise supply a `git` of its own.
+        if not (program := shutil.which("git", path=environ.get("PATH"))):
+            raise ForemanError("git is not on PATH. A Worker host needs it.")
+        self._program = os.path.abspath(program)
         self._directory = directory
         self._env = without_git_location(environ) | {
             "LC_ALL": "C",
@@ -68,15 +73,11 @@ class Git:
             "GIT_NO_REPLACE_OBJECTS": "1",
             "GIT_CEILING_DIRECTORIES": str(directory.parent),
         }
-        self._pinned: list[PinnedFile] = []
-        try:
-            listing = self.local("config", "--list", "--show-scope", "-z")
-        except FileNotFoundError:
-            raise ForemanError("git is not on PATH. A Worker host needs it.") from None
+        self._snapshot: PinnedFile | None = None
+        listing = self.local("config", "--list", "--show-scope", "-z")
         self.operator_config = operator_config(listing, environ.get("EMAIL"))
-        snapshot = PinnedFile(directory / "gitconfig", self.operator_config)
-        self._pinned.append(snapshot)
-        self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(snapshot.path)}
+        self._snapshot = PinnedFile(directory / "gitconfig", self.operator_config)
+        self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(self._snapshot.path)}
 
     def local(
         self,
@@ -134,11 +135,11 @@ class Git:
     def _command(
         self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None
     ) -> Command:
-        for file in self._pinned:
-            file.restore()
+        if self._snapshot:
+            self._snapshot.restore()
         overrides = [word for override in _OVERRIDES for word in ("-c", override)]
         return Command(
-            ["git", *overrides, *args], cwd or self._directory, self._env | {**(env or {})}
+            [self._program, *overrides, *args], cwd or self._directory, self._env | {**(env or {})}
         )
 
 

@@ -22,11 +22,11 @@ _SECTIONS = {
 # Deeper than any real heading, so that a label such as `**Goal:**` never outranks one.
 _LABEL_LEVEL = 7
 
-_ATX = re.compile(r" {0,3}(#{1,6})(?:\s+|$)|(#{2,6})(?=[^\W\d])")
+_ATX = re.compile(r" {0,3}(#{1,6})(?:\s+|$)|(#{1,6})(?=[^\W\d])")
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?=[^`]*$)|~{3,})")
 _LABEL = re.compile(r"(?:\*\*|__)?([A-Za-z][A-Za-z ]{3,20})(?::\*\*|:__|\*\*:?|__:?|:)(?:\s+|$)")
-_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(?:[\w -].*\n|\n){0,200}?---[ \t]*\n", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n[\w-]+:(?:.*\n){1,200}?---[ \t]*\n")
 
 
 @dataclass(slots=True)
@@ -69,7 +69,8 @@ def outline(text: str) -> Iterator[Block]:
 
 def _heading(line: Line, current: Block) -> Block | None:
     text = line.text
-    if match := _ATX.match(text):
+    # Below the title, `#word` is likelier a tag or a directive than a heading missing its space.
+    if (match := _ATX.match(text)) and not (match[2] == "#" and current.level):
         title = text[match.end() :].strip()
         if title.rstrip("#")[-1:] in ("", " "):
             title = title.rstrip("#")
