@@ -1,0 +1,282 @@
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
+from foreman.git.mirror import Mirror
+from foreman.git.runner import Git
+from foreman.git.workspace import Workspace
+from foreman.guard.lease import Lease
+from tests.support.origin import Origin, git
+from tests.support.tools import bare_environment, write_program
+
+LEASE = Lease(float("inf"))
+
+
+class Host:
+    def __init__(self, tmp_path, origin, gitconfig=""):
+        self.directory = tmp_path / "a host"
+        self.directory.mkdir()
+        self.env = bare_environment(tmp_path)
+        careless = self.env | {"PATH": f".:{self.env['PATH']}"}
+        Path(self.env["HOME"], ".gitconfig").write_text(gitconfig)
+        self.mirror = Mirror(Git(self.directory, careless), self.directory / "m.git", origin.url)
+
+    def workspace(self, name="ops-1", install=""):
+        remote = self.mirror.survey(LEASE, name)
+        self.mirror.fetch(LEASE, remote.default_branch, remote.default_sha)
+        workspace = Workspace(self.mirror, self.directory / name)
+        workspace.create(LEASE, remote, name, remote.default_sha)
+        self.agent(workspace, install)
+        workspace.mark_installed()
+        return workspace
+
+    def agent(self, workspace, script):
+        env = self.env | workspace.env
+        done = subprocess.run(
+            ["sh", "-ec", script], cwd=workspace.tree, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def hand_off(self, workspace, ours=(), branch="ops-1", record=lambda _: None):
+        sha = workspace.collect("What was left\n")
+        self.mirror.publish(LEASE, branch, sha, ours, record)
+        return sha
+
+
+@pytest.fixture
+def host(tmp_path, origin):
+    return Host(tmp_path, origin)
+
+
+def test_commits_and_leftovers_both_reach_the_remote(host, origin):
+    origin.commit({".gitignore": "*.log\n", "old": "x"})
+    workspace = host.workspace()
+    host.agent(workspace, "echo 1 > a; git add a; git commit -m Mine")
+    host.agent(workspace, "git mv old moved; rm README.md; touch x.log -- '-b *é'; ln -s a link")
+    sha = host.hand_off(workspace)
+    assert origin.files("ops-1") == {".gitignore", "a", "moved", "-b *é", "link"}
+    assert origin.log("ops-1", "%s <%ae>") == [
+        "Mine <foreman@opsee.invalid>",
+        "What was left <foreman@opsee.invalid>",
+    ]
+    assert host.agent(workspace, "git status --porcelain; git rev-parse HEAD") == sha
+
+
+def test_the_hosts_own_identity_is_used(tmp_path, origin):
+    host = Host(
+        tmp_path, origin, '[user]\nname = "The \\"Night\\" Shift"\nemail = night@example.com\n'
+    )
+    workspace = host.workspace()
+    host.agent(workspace, "touch a")
+    host.hand_off(workspace)
+    assert origin.log("ops-1", "%cn %ce") == ['The "Night" Shift night@example.com']
+
+
+def test_work_on_a_branch_of_the_agents_own_still_arrives(host, origin):
+    workspace = host.workspace()
+    host.agent(workspace, "git checkout trunk; touch a; git add a; git commit -m Mine")
+    before = origin.branches()["trunk"]
+    host.hand_off(workspace)
+    assert (origin.log("ops-1"), origin.branches()["trunk"]) == (["Mine"], before)
+
+
+def test_what_the_install_and_the_gates_make_is_not_taken_for_work(host, origin):
+    workspace = host.workspace(install="mkdir deps; touch deps/x 'odd[1]'; echo churn >> README.md")
+    host.agent(workspace, "touch a; git add -A; git commit -m Mine")
+    first = host.hand_off(workspace)
+    host.agent(workspace, "touch coverage.out; echo formatted >> a")
+    workspace.tidy(first)
+    assert workspace.collect("Nothing\n") == first
+    assert git(origin.bare, "diff", "--name-only", "trunk", "ops-1") == "a"
+    assert (workspace.tree / "deps" / "x").exists()
+
+
+def test_workspaces_are_made_in_parallel_and_share_no_state(host):
+    with ThreadPoolExecutor(6) as pool:
+        first, *others = pool.map(host.workspace, [f"ops-{n}" for n in range(1, 7)])
+    host.agent(
+        first, "touch a; git stash -u; git tag t; git config x.a 1; git config --global x.b 1"
+    )
+    for other in others:
+        assert host.agent(other, "git stash list; git tag; git config --get-regexp '^x' || :") == ""
+
+
+def test_the_default_branch_is_whatever_the_remote_says_now(host, origin):
+    host.workspace("ops-1")
+    sha = origin.commit({"new": "x"}, branch="release/2")
+    git(origin.bare, "symbolic-ref", "HEAD", "refs/heads/release/2")
+    assert (
+        host.agent(host.workspace("ops-2"), "git rev-parse HEAD origin/release/2")
+        == f"{sha}\n{sha}"
+    )
+
+
+def test_an_agents_git_push_goes_nowhere(host, origin):
+    workspace = host.workspace()
+    before = origin.branches()
+    host.agent(workspace, "git commit --allow-empty -m x; ! git push origin HEAD:trunk")
+    assert origin.branches() == before
+
+
+def test_nothing_that_an_agent_planted_is_run(host, origin, tmp_path):
+    library = Origin(tmp_path / "library")
+    git(origin.checkout, "submodule", "add", library.url, "library")
+    origin.commit({})
+    workspace = host.workspace()
+    trap = write_program(tmp_path / "trap", f'echo "$0 $*" >> {tmp_path}/sprung; cat')
+    hooks = "pre-commit commit-msg post-commit pre-push reference-transaction post-index-change"
+    programs = "core.fsmonitor core.sshCommand filter.x.clean filter.x.smudge gpg.program"
+    programs += " credential.helper uploadpack.packObjectsHook core.alternateRefsCommand"
+    host.agent(
+        workspace,
+        f"""
+        cp {trap} git
+        echo '* filter=x' | tee .gitattributes > library/.gitattributes
+        echo more | tee -a README.md >> library/README.md
+        clone=$(git rev-parse --git-common-dir) inner=$(git -C library rev-parse --absolute-git-dir)
+        for dir in "$clone" "$inner" '{host.mirror.path}'; do
+            mkdir -p "$dir/hooks"
+            for hook in {hooks}; do cp {trap} "$dir/hooks/$hook"; done
+        done
+        for file in "$clone/config" "$inner/config" '{host.mirror.path}/config' ~/.gitconfig \
+                '{host.directory}/gitconfig'; do
+            for name in {programs}; do git config -f "$file" $name {trap}; done
+            git config -f "$file" commit.gpgSign true
+            git config -f "$file" url.{library.url}.pushInsteadOf {origin.url}
+        done
+        """,
+    )
+    (tmp_path / "sprung").unlink(missing_ok=True)
+    workspace.tidy(host.hand_off(workspace))
+    assert ".gitattributes" in origin.files("ops-1")
+    assert not (tmp_path / "sprung").exists()
+    host.agent(workspace, "git status </dev/null || :")
+    assert (tmp_path / "sprung").exists(), "the traps were live all along"
+
+
+def test_the_push_is_recorded_before_it_is_made(host, origin):
+    workspace, seen = host.workspace(), []
+    host.agent(workspace, "touch a")
+    first = host.hand_off(
+        workspace, record=lambda tip: seen.append((tip, "ops-1" in origin.branches()))
+    )
+    host.agent(workspace, "git commit --amend -m Rewritten")
+    second = host.hand_off(workspace, [first], record=seen.append)
+    assert seen == [(None, False), first]
+    assert origin.branches()["ops-1"] == second
+
+
+@pytest.mark.parametrize("when", ["before", "between the look and the push"])
+def test_a_persons_branch_is_never_overwritten(host, origin, when):
+    workspace = host.workspace()
+    host.agent(workspace, "touch a")
+
+    def person_pushes(_=None):
+        origin.commit({"theirs": "x"}, branch="ops-1")
+
+    if when == "before":
+        person_pushes()
+    with pytest.raises(GitFailed, match="the Foreman did not push"):
+        host.hand_off(workspace, record=person_pushes)
+    assert origin.files("ops-1") == {"README.md", "theirs"}
+
+
+def test_a_taken_name_is_stepped_around(host, origin):
+    origin.commit({"a": "x"}, branch="ops-1/spike")
+    origin.commit({"b": "x"}, branch="ops-1-2")
+    assert host.mirror.survey(LEASE, "ops-1").free_name("ops-1") == "ops-1-3"
+
+
+def test_the_default_branch_is_not_written_even_when_its_tip_is_ours(host, origin):
+    workspace = host.workspace()
+    host.agent(workspace, "touch a")
+    first = host.hand_off(workspace)
+    git(origin.bare, "symbolic-ref", "HEAD", "refs/heads/ops-1")
+    host.agent(workspace, "touch b")
+    with pytest.raises(Forbidden, match="never writes the default branch"):
+        host.hand_off(workspace, [first])
+    assert origin.branches()["ops-1"] == first
+
+
+@pytest.mark.parametrize(
+    ("branch", "new"),
+    [
+        ("HEAD", "a" * 40),
+        ("refs/heads/trunk", "a" * 40),
+        ("*", "a" * 40),
+        ("ops-1", ""),
+        ("ops-1", "0" * 40),
+    ],
+)
+def test_the_runner_refuses_a_broken_callers_push(host, origin, branch, new):
+    with pytest.raises(Forbidden):
+        host.mirror.git.push(
+            LEASE, origin.url, branch=branch, default_branch="trunk", expected=None, new=new, env={}
+        )
+
+
+@pytest.mark.parametrize("subcommand", ["push", "merge", "send-pack", "-c"])
+def test_the_runner_has_a_fixed_set_of_subcommands(host, subcommand):
+    with pytest.raises(Forbidden):
+        host.mirror.run(subcommand)
+    with pytest.raises(Forbidden):
+        host.mirror.git.remote(LEASE, subcommand, env={})
+
+
+def test_a_refusal_is_in_the_servers_words_and_an_outage_is_not_a_refusal(host, origin):
+    workspace = host.workspace()
+    host.agent(workspace, "touch a")
+    write_program(origin.bare / "hooks" / "pre-receive", "echo Ask the release team; exit 1")
+    with pytest.raises(GitFailed, match="Ask the release team") as refused:
+        host.hand_off(workspace)
+    assert not isinstance(refused.value, RemoteFailed)
+    shutil.rmtree(origin.bare)
+    with pytest.raises(RemoteFailed):
+        host.hand_off(workspace)
+
+
+def test_submodules_are_checked_out_or_fail_by_name(host, origin, tmp_path):
+    library = Origin(tmp_path / "library")
+    git(origin.checkout, "submodule", "add", os.path.relpath(library.url, origin.url), "library")
+    origin.commit({})
+    assert (host.workspace("ops-1").tree / "library" / "README.md").exists()
+    shutil.rmtree(library.bare)
+    with pytest.raises(GitFailed, match=r"submodules could not be checked out.*library"):
+        host.workspace("ops-2")
+
+
+def test_lfs_fails_by_name(host, origin):
+    plain = origin.commit({".gitattributes": "# *.bin filter=lfs\n"})
+    with_lfs = origin.commit({"art/.gitattributes": "*.psd filter=lfs diff=lfs -text\n"})
+    host.workspace()
+    host.mirror.refuse_lfs(plain)
+    with pytest.raises(GitFailed, match=r"art/\.gitattributes turns on Git LFS"):
+        host.mirror.refuse_lfs(with_lfs)
+
+
+def test_a_remote_with_no_default_branch_fails_by_name(host, origin):
+    git(origin.bare, "symbolic-ref", "HEAD", "refs/heads/gone")
+    with pytest.raises(GitFailed, match="has no default branch"):
+        host.workspace()
+
+
+def test_a_nested_repository_is_not_silently_left_out(host):
+    workspace = host.workspace()
+    host.agent(workspace, "git init app; touch app/main.js")
+    with pytest.raises(GitFailed, match="app/ is a git repository of its own"):
+        workspace.collect("x")
+
+
+def test_an_archived_workspace_keeps_its_work(host):
+    workspace = host.workspace()
+    host.agent(workspace, "git commit --allow-empty -m Unpushed")
+    workspace.archive()
+    host.workspace()
+    [archived] = host.directory.glob("ops-1.archived-*")
+    assert git(archived / "tree", "log", "-1", "--format=%s") == "Unpushed"

@@ -1,0 +1,59 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+from foreman.errors import ForemanError
+from foreman.store import migrate, tables
+from tests.support.tools import ROOT
+
+CATALOGUE = """
+    SELECT concat_ws(' ', table_name, column_name, udt_name, is_nullable, column_default,
+                     is_identity, generation_expression)
+    FROM information_schema.columns WHERE table_schema = 'public'
+    UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
+    UNION ALL SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint
+              WHERE connamespace = 'public'::regnamespace
+    UNION ALL SELECT pg_get_triggerdef(oid) || pg_get_functiondef(tgfoid) FROM pg_trigger
+              WHERE NOT tgisinternal
+"""
+
+
+def catalogue(database):
+    with database.transaction() as connection:
+        return {row for row in connection.scalars(text(CATALOGUE)) if "alembic_version" not in row}
+
+
+def test_the_migrations_make_the_schema_that_the_code_describes(database, new_database):
+    described = new_database()
+    with described.transaction() as connection:
+        tables.metadata.create_all(connection)
+        connection.exec_driver_sql(tables.SLOT_WITHIN_CAP)
+    migrate.upgrade(database)  # a second time
+    assert catalogue(database) == catalogue(described)
+    described.close()
+
+
+def test_the_expected_revision_is_the_newest_migration():
+    scripts = ScriptDirectory(str(Path(migrate.__file__).with_name("migrations")))
+    assert scripts.get_current_head() == migrate.REVISION
+
+
+def test_a_newer_schema_is_refused_by_name(database):
+    with database.transaction() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(ForemanError, match="schema 9999"):
+        migrate.upgrade(database)
+
+
+def test_the_stubs_are_generated_from_the_proto(tmp_path):
+    make = ["make", "--old-file=.venv/dev", "proto", f"PROTO_OUT={tmp_path}"]
+    subprocess.run(make, cwd=ROOT, check=True, capture_output=True)
+    stubs = list(tmp_path.rglob("*_pb2*"))
+    assert len(stubs) == 4
+    for stub in stubs:
+        assert stub.read_text() == (ROOT / stub.relative_to(tmp_path)).read_text(), (
+            "run: make proto"
+        )

@@ -1,0 +1,25 @@
+import time
+
+import psutil
+import pytest
+
+
+def until(condition, what="the condition", seconds=60):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"Gave up after {seconds}s waiting for {what}.")
+        time.sleep(0.03)
+    return value
+
+
+def pid_in(file):
+    return int(until(lambda: file.exists() and file.read_text().strip(), f"a pid in {file.name}"))
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,74 @@
+import pytest
+
+from foreman.errors import BadInput
+from foreman.model.recipe import Gate, Recipe, read_recipe
+
+YAML = """\
+# Written by a person.
+commands:
+  install: make deps
+  dev: make serve
+foreman:
+  start: make serve
+  gates:
+    typecheck: mypy
+    build: make
+    lint: true
+    test: make test
+"""
+GATES = (
+    Gate("test", "make test"),
+    Gate("lint", "true"),
+    Gate("typecheck", "mypy"),
+    Gate("build", "make"),
+)
+
+
+def from_yaml(text, root_names=()):
+    return read_recipe({".opsee/config.yaml": text.encode()}, root_names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        YAML,
+        "\ufeff" + YAML.replace("\n", "\r\n"),
+        YAML.replace("gates", "Gates").replace("fore", "Fore"),
+    ],
+)
+def test_gates_run_as_test_lint_typecheck_and_then_as_written(text):
+    assert from_yaml(text) == Recipe("make deps", GATES)
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet", "foreman:", "foreman:\n  gates:\n    test:"])
+def test_a_recipe_may_be_empty(text):
+    assert from_yaml(text) == Recipe()
+
+
+def test_the_json_copy_comes_first_and_the_yaml_fills_its_gaps():
+    files = {
+        ".opsee/config.json": b'{"commands": {"install": "npm i"}}',
+        ".opsee/config.yaml": YAML.encode(),
+    }
+    assert read_recipe(files, ()) == Recipe("npm i", GATES)
+
+
+def test_a_lockfile_implies_the_install_unless_one_is_named():
+    assert read_recipe({}, ["package-lock.json"]).install == "npm ci"
+    assert from_yaml(YAML, ["package-lock.json"]).install == "make deps"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("foreman:\n  gate:\n    test: x", 'line 2: unknown key "gate". Did you mean "gates"?'),
+        ("foreman:\ngates:\n  test: x", 'line 2: "gates" belongs under "foreman"'),
+        ("foreman:\n  gates:\n  - make test", 'line 2: "gates" must hold'),
+        ("foreman:\n  gates:\n    test: [a, b]", 'line 3: "test" must be one shell command'),
+        ("foreman:\n\tgates: x", "line 2: not valid YAML"),
+    ],
+)
+def test_a_broken_recipe_is_never_read_as_having_no_gates(text, expected):
+    with pytest.raises(BadInput) as caught:
+        from_yaml(text)
+    assert f".opsee/config.yaml: {expected}" in str(caught.value)

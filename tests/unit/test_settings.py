@@ -1,0 +1,34 @@
+import pytest
+
+from foreman.errors import BadInput
+from foreman.settings import Settings, load_settings
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **environ):
+        (tmp_path / "config.toml").write_bytes(content.encode())
+        return load_settings(tmp_path / "config.toml", environ)
+
+    return load
+
+
+def test_variables_outrank_the_file_which_outranks_the_defaults(load):
+    found = load("\ufeffSlots = 3\r\n\r\nlease-seconds = 30\r\n", OPSEE_LEASE_SECONDS="4.5")
+    assert found == Settings(slots=3, lease_seconds=4.5)
+
+
+@pytest.mark.parametrize(
+    ("content", "environ", "expected"),
+    [
+        ("slot = 3", {}, 'unknown setting "slot". Did you mean "slots"'),
+        ("slots = \n", {}, "line 1"),
+        ("slots = 1.5", {}, "slots must be a whole number from 1 to 1024"),
+        ("", {"OPSEE_LEASE_SECONDS": "nan"}, "OPSEE_LEASE_SECONDS must be a number"),
+        ("", {"OPSEE_DATABASE_URL": "mysql://me:hunter2@h"}, "must start with postgresql://"),
+    ],
+)
+def test_a_bad_setting_is_named(load, content, environ, expected):
+    with pytest.raises(BadInput, match=expected) as caught:
+        load(content, **environ)
+    assert "hunter2" not in str(caught.value)

@@ -1,0 +1,54 @@
+import unicodedata
+from types import SimpleNamespace
+
+from cli.output import table
+from foreman.model.dispatches import Attempt, Branch, GateResult
+from foreman.model.recipe import Gate, Recipe
+from foreman.model.summary import TaskView, summarise
+from foreman.model.tasks import Contract, TaskState
+from foreman.model.text import tail
+from foreman.model.turns import Usage
+from foreman.rendering import render
+from foreman.store.turns import Spend
+
+HOSTILE = "x\n## EVIL\r# EVIL\u2028EVIL\x85```\x1b[2J\u202e{{ 7*7 }}"
+
+
+def test_outside_text_cannot_start_a_line_of_a_prompt():
+    contract = Contract(*[HOSTILE] * 5)
+    work = SimpleNamespace(title=HOSTILE, initiative_title=HOSTILE, idea=HOSTILE, contract=contract)
+    prompt = render(
+        "turn",
+        work=work,
+        task="OPS-1",
+        branch=Branch("ops-1", "abc"),
+        attempt=Attempt(1, Recipe(gates=(Gate(HOSTILE, HOSTILE),)), "abc"),
+        failed_gate=GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE),
+        resumed=False,
+        inherited=False,
+    )
+    tainted = [line for line in prompt.splitlines() if "EVIL" in line]
+    assert len(tainted) > 20
+    assert all(line.startswith(("> ", "  - ", "The work on OPS-1")) for line in tainted)
+    assert "49" not in prompt
+
+
+def test_outside_text_cannot_start_a_line_of_a_summary():
+    task = TaskView(1, 1, "k", HOSTILE, TaskState.BLOCKED, "low", 1, None, HOSTILE, (), ())
+    run, spend = SimpleNamespace(id=1, title=HOSTILE), Spend(2, 1, Usage(cost_usd=0.5))
+    text = render("summary", run=run, summary=summarise([task], None), spend=spend)
+    assert [line[:7] for line in text.splitlines() if "EVIL" in line] == ["Run sum", "- OPS-1"]
+    assert "2 turns, $0.5000 for the 1 that reported a cost." in text
+
+
+def test_a_table_has_no_control_characters_and_lines_up(capsys):
+    table(("A", "B"), [("計画", 0), ("abcd", None), ("e", HOSTILE)])
+    lines = capsys.readouterr().out.split("\n")
+    assert lines[:3] == ["A     B", "計画  0", "abcd  -"]
+    assert len(lines) == 5
+    assert not [c for c in lines[3] if unicodedata.category(c) in ("Cc", "Cf")]
+
+
+def test_a_tail_is_bounded_in_lines_and_in_bytes():
+    assert tail("\n".join(map(str, range(100)))).split() == [str(n) for n in range(60, 100)]
+    assert tail("é" * 20_000 + "\0") == "é" * 8190 + "\ufffd"
