@@ -54,9 +54,9 @@ class Session:
     def connect(self) -> "Client":
         from foreman.api.client import Client
 
+        self.fleet.await_api()
         client = Client(self.home.api_address)
         click.get_current_context().call_on_close(client.close)
-        client.connect(self.fleet.is_expected)
         return client
 
 

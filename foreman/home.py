@@ -64,5 +64,9 @@ class Home:
         return stand_in
 
     @property
+    def api_socket(self) -> Path:
+        return self.sockets / "api.sock"
+
+    @property
     def api_address(self) -> str:
-        return f"unix://{self.sockets}/api.sock"
+        return f"unix://{self.api_socket}"

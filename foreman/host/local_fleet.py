@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from foreman.errors import AlreadyRunning, ForemanError
+from foreman.errors import AlreadyRunning, ForemanError, Unavailable
 from foreman.home import Home
 from foreman.host.fleet_record import FleetFiles, FleetSpec, Mode, RunningFleet
-from foreman.host.locks import FileLock, is_held, stop_holders
+from foreman.host.locks import FileLock, is_held, stop_holders, wait_until
 
 READY = "ready"
 _PATIENCE_SECONDS = 240
+_API_RESTART_SECONDS = 30
 
 
 def machine_name() -> str:
@@ -34,6 +35,17 @@ class LocalFleet:
     def is_expected(self) -> bool:
         """Whether it is up, or about to be."""
         return is_held(self._files.changing) or is_held(self._files.supervisor)
+
+    def await_api(self) -> None:
+        """Covers the moment in which the supervisor is restarting it."""
+
+        def answers() -> bool:
+            with socket.socket(socket.AF_UNIX) as probe:
+                return probe.connect_ex(str(self.home.api_socket)) == 0
+
+        wait_until(lambda: answers() or not self.is_expected(), _API_RESTART_SECONDS)
+        if not answers():
+            raise Unavailable(f"The API does not answer. See {self.home.logs / 'api.log'}")
 
     def ensure(self, announce: Callable[[], None]) -> RunningFleet:
         """Whatever is up, or else a control plane with no host."""

@@ -11,6 +11,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import yaml
@@ -18,8 +19,8 @@ import yaml
 from foreman.errors import BadInput
 from foreman.model.text import storable
 
+LONGEST_LIST = 20_000
 _MAX_DEPTH = 32
-_MAX_VALUES = 1_000_000
 _MAX_ALIASED_CHARS = 20 * 1024 * 1024
 _YAML_NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -28,6 +29,14 @@ _YAML_NULLS = ("", "~", "null", "Null", "NULL")
 class Node:
     line: int
     value: "str | list[Node] | dict[str, Node] | None"
+
+
+class ListTooLong(BadInput):
+    """Raised at the first entry too many, so that the rest of a huge file is never read."""
+
+    def __init__(self, entry: Node) -> None:
+        super().__init__(f"line {entry.line}: a list may have {LONGEST_LIST:,} entries at most.")
+        self.entry = entry
 
 
 def field_name(written: str) -> str:
@@ -49,14 +58,19 @@ def parse_json(text: str) -> Node:
     line_ends = [match.start() for match in re.finditer("\n", text)]
     Scan = Callable[[str, int], tuple[Any, int]]
 
-    def located(scan: Scan) -> Scan:
+    def located(scan: Scan, limit: float = float("inf")) -> Scan:
+        scanned = count(1)
+
         def scan_node(source: str, start: int) -> tuple[Node, int]:
             value, end = scan(source, start)
             if isinstance(value, bool):
                 value = str(value).lower()
             elif isinstance(value, str):
                 value = storable(value)
-            return Node(bisect_left(line_ends, start) + 1, value), end
+            node = Node(bisect_left(line_ends, start) + 1, value)
+            if next(scanned) > limit:
+                raise ListTooLong(node)
+            return node, end
 
         return scan_node
 
@@ -68,7 +82,7 @@ def parse_json(text: str) -> Node:
     decoder.parse_object = lambda at, strict, scan, *rest: read_object(
         at, strict, located(scan), *rest
     )
-    decoder.parse_array = lambda at, scan, *rest: read_array(at, located(scan), *rest)
+    decoder.parse_array = lambda at, scan, *rest: read_array(at, located(scan, LONGEST_LIST), *rest)
     decoder.scan_once = located(json.scanner.py_make_scanner(decoder))  # type: ignore[attr-defined]
     try:
         root: Node = decoder.decode(text)
@@ -99,7 +113,6 @@ class _YamlReader:
     def __init__(self, text: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self._anchors: dict[str, tuple[Node, int]] = {}
-        self._values = 0
         self._chars = 0
         self._char_limit = 2 * len(text) + _MAX_ALIASED_CHARS
 
@@ -109,8 +122,7 @@ class _YamlReader:
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
-        self._values += 1
-        if depth > _MAX_DEPTH or self._values > _MAX_VALUES or self._chars > self._char_limit:
+        if depth > _MAX_DEPTH or self._chars > self._char_limit:
             raise BadInput(f"line {line}: the YAML is too deep or too large once expanded.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -124,17 +136,19 @@ class _YamlReader:
             is_null = not event.style and event.value in _YAML_NULLS
             node = Node(line, None if is_null else storable(event.value))
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node(line, self._children(depth))
+            node = Node(line, self._children(depth, LONGEST_LIST))
         else:
             node = Node(line, self._pairs(self._children(depth)))
         if event.anchor:
             self._anchors[event.anchor] = node, self._chars - before
         return node
 
-    def _children(self, depth: int) -> list[Node]:
+    def _children(self, depth: int, limit: float = float("inf")) -> list[Node]:
         children = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             children.append(self._node(event, depth + 1))
+            if len(children) > limit:
+                raise ListTooLong(children[-1])
         return children
 
     @staticmethod

@@ -59,6 +59,9 @@ def _recipe(root: Node) -> Recipe:
     top = _block(root, "the file")
     if "gates" in top:
         raise BadInput(f'line {top["gates"].line}: "gates" belongs under "foreman". Indent it.')
+    for name, node in top.items():
+        if name != "foreman" and isinstance(node.value, dict) and "gates" in node.value:
+            raise BadInput(f'line {node.line}: "gates" belongs under "foreman", not "{name}".')
     foreman = _block(top.get("foreman"), '"foreman"')
     for key, node in foreman.items():
         if key not in _FOREMAN_KEYS:
@@ -81,4 +84,6 @@ def _block(node: Node | None, what: str) -> dict[str, Node]:
 def _command(node: Node, name: str) -> str | None:
     if isinstance(node.value, list | dict):
         raise BadInput(f'line {node.line}: "{name}" must be one shell command, as text.')
+    if "\xa0" in (node.value or ""):
+        raise BadInput(f'line {node.line}: "{name}" has a no-break space in it. Retype its spaces.')
     return (node.value or "").strip() or None

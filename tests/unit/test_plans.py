@@ -299,6 +299,19 @@ def test_the_limits_are_exact():
     assert "over the limit of 20 MB" in refusal(MARKDOWN.ljust(MAX_BYTES + 1, "x"))
 
 
+@pytest.mark.parametrize(
+    ("plan_format", "text"),
+    [
+        ("markdown", "# t\n" + "## a\n" * (MAX_TASKS + 5) + "```"),
+        ("yaml", "title: t\ntasks:\n" + "- title: a\n" * (MAX_TASKS + 5000) + "]"),
+        ("json", '{"title": "t", "tasks": [' + '{"title": "a"},' * (MAX_TASKS + 5)),
+    ],
+    ids=["markdown", "yaml", "json"],
+)
+def test_reading_stops_at_one_task_too_many_before_a_later_fault(plan_format, text):
+    assert 'Task "a" is past the limit of 20,000' in refusal(text, plan_format)
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.lists(st.sampled_from([*(MARKDOWN + YAML).splitlines(), "```", "---", "===", "#", "\0"])),

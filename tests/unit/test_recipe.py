@@ -65,6 +65,8 @@ def test_a_lockfile_implies_the_install_unless_one_is_named():
         ("foreman:\ngates:\n  test: x", 'line 2: "gates" belongs under "foreman"'),
         ("foreman:\n  gates:\n  - make test", 'line 2: "gates" must hold'),
         ("foreman:\n  gates:\n    test: [a, b]", 'line 3: "test" must be one shell command'),
+        ("formean:\n  gates:\n    test: x", 'line 1: "gates" belongs under "foreman", not'),
+        ("foreman:\n  gates:\n    test: a\xa0b", 'line 3: "test" has a no-break space'),
         ("foreman:\n\tgates: x", "line 2: not valid YAML"),
     ],
 )

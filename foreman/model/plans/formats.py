@@ -18,9 +18,9 @@ def read_plan(data: bytes, plan_format: str, name: str) -> Plan:
             case "markdown":
                 return read_markdown(text)
             case "yaml":
-                return read_structured(parse_yaml(text))
+                return read_structured(text, parse_yaml)
             case "json":
-                return read_structured(parse_json(text))
+                return read_structured(text, parse_json)
         raise BadInput(f'unknown format "{plan_format}". Use markdown, yaml or json.')
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None

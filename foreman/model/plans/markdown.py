@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice, pairwise
 
 from foreman.errors import BadInput
 from foreman.model.documents import field_name
 from foreman.model.plans.outline import Block, Line, outline
-from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, check_count
+from foreman.model.plans.plan import FIELDS, MAX_TASKS, Draft, Plan, assemble, one_too_many
 from foreman.model.tasks import SECTION_TITLES
 from foreman.model.text import suggest
 
+_OPENING_HEADINGS = 1000
 _FIELD = re.compile(
     r"\s*(?P<bullet>[-*+]\s+)?[*_`]{0,2}(?P<name>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,2}?)"
     r"[*_`]{0,2} ?:(?!//)(?:\*\*|__)?(?P<value>.*)"
@@ -37,19 +39,22 @@ _PROSE = {
 
 
 def read_markdown(text: str) -> Plan:
-    blocks = list(outline(text))
-    start = _find_title(blocks)
-    title, blocks = blocks[start], blocks[start + 1 :]
-    task_level = _task_level(blocks)
+    # The layout is learnt from the opening, so that reading can stop at one Task too many.
+    rest = outline(text)
+    opening = list(islice(rest, _OPENING_HEADINGS))
+    title, *opening = opening[_find_title(opening) :]
+    task_level = _task_level(opening)
     idea = [_text(title.body)]
     drafts: list[Draft] = []
     draft: Draft | None = None
     section = "notes"
-    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+    for block, following in pairwise(chain(opening, rest, [None])):
+        assert block
         if block.section is None and _starts_task(block, following, draft, task_level):
             draft, section = _draft(block), "notes"
             drafts.append(draft)
-            check_count(len(drafts), draft)
+            if len(drafts) > MAX_TASKS:
+                raise one_too_many(draft)
         elif draft is None or (block.section is None and block.level <= task_level):
             if block.section == "acceptance":
                 raise BadInput(

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from foreman.errors import BadInput
+from foreman.model.documents import LONGEST_LIST
 from foreman.model.tasks import Contract, Priority
 from foreman.model.text import clip, suggest
 
 MAX_BYTES = 20 * 1000 * 1000
-MAX_TASKS = 20_000
+MAX_TASKS = LONGEST_LIST
 MAX_NAME_CHARS = 255
 MAX_LABELS = 50
 FIELDS = ("key", "priority", "labels", "after")
@@ -58,9 +59,8 @@ def check_size(size: int) -> None:
         raise BadInput(f"the plan is over the limit of {MAX_BYTES // 1000**2} MB. Split it.")
 
 
-def check_count(count: int, draft: Draft) -> None:
-    if count > MAX_TASKS:
-        raise draft.refusal(f"is past the limit of {MAX_TASKS:,} Tasks. Split the plan.")
+def one_too_many(draft: Draft) -> BadInput:
+    return draft.refusal(f"is past the limit of {MAX_TASKS:,} Tasks. Split the plan.")
 
 
 def assemble(title: str, idea: str, drafts: Sequence[Draft]) -> Plan:

@@ -1,9 +1,11 @@
 """Plans in YAML or JSON."""
 
+from collections.abc import Callable
+
 from foreman.errors import BadInput
-from foreman.model.documents import Node, field_name
+from foreman.model.documents import ListTooLong, Node, field_name
 from foreman.model.plans.outline import section_named
-from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, check_count
+from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, one_too_many
 from foreman.model.tasks import SECTION_TITLES
 from foreman.model.text import suggest
 
@@ -11,7 +13,13 @@ _PLAN_FIELDS = ("title", "idea", "tasks")
 _TASK_FIELDS = ("title", *FIELDS, *SECTION_TITLES, "notes")
 
 
-def read_structured(root: Node) -> Plan:
+def read_structured(text: str, parse: Callable[[str], Node]) -> Plan:
+    try:
+        root = parse(text)
+    except ListTooLong as error:
+        if isinstance(error.entry.value, dict):
+            raise one_too_many(_draft(error.entry)) from None
+        raise
     if not isinstance(root.value, dict):
         raise BadInput(f'line {root.line}: a plan must have a "title" and a list of "tasks".')
     top = {field_name(name): node for name, node in root.value.items()}
@@ -23,10 +31,7 @@ def read_structured(root: Node) -> Plan:
     tasks = top.get("tasks", absent)
     if not isinstance(tasks.value, list) or not tasks.value:
         raise BadInput(f'line {tasks.line}: the plan has no Tasks. List them under "tasks".')
-    drafts = []
-    for node in tasks.value:
-        drafts.append(_draft(node))
-        check_count(len(drafts), drafts[-1])
+    drafts = [_draft(node) for node in tasks.value]
     return assemble(_prose(top.get("title", absent)), _prose(top.get("idea", absent)), drafts)
 
 
