@@ -68,6 +68,7 @@ def _take_plan(
     reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
     if found:
         reply.after_event = runs.get(connection, found).last_event_id
+    reply.warnings.extend(plan.doubts[:_MAX_WARNINGS])
     if repository.had_credentials:
         reply.warnings.append(
             "The credentials in the repository's URL are not stored. Each host uses its own "

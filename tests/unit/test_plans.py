@@ -131,6 +131,9 @@ AS_PEOPLE_WRITE_IT = {
     "underlined": lines("^## (.*)$", r"\1\n---", lines("^# (.*)$", r"\1\n===")),
     "rules between Tasks": lines("^## ", "---\n\n## "),
     "blank lines before fields": lines("^(## .*)$", r"\1\n\n\n"),
+    "emoji and numbers": lines("^### ", "### 1. 🎯 "),
+    "bulleted labels": lines("^### (.*)$", r"- **\1:**"),
+    "after nothing": MARKDOWN.replace("- key", "- after: none\n- key"),
     "star bullets": lines("^- (key|priority|labels|after)", r"* \1"),
     "bold fields": lines("^- (key|priority|labels|after):", r"- **\1:**"),
     "bare fields": lines("^- (key|priority|labels|after)", r"\1"),
@@ -192,6 +195,35 @@ def test_explanatory_and_grouping_headings_join_the_idea():
     assert "## Background\nOld." in found.idea
 
 
+def test_a_phase_at_the_level_of_earlier_tasks_does_not_swallow_its_own():
+    head, last = MARKDOWN.split("## Report")
+    phased = f"{head}## Phase 2\n### Report{last.replace('###', '####')}"
+    assert read(phased).tasks == EXPECTED.tasks
+    bare = read(phased.replace("- after: lexer", ""))
+    assert [task.key for task in bare.tasks] == ["lexer", "report-columns-in-errors"]
+
+
+def test_a_title_with_a_contract_is_a_plan_of_one_task():
+    found = read("# Fix it\n## Goal\nG\n## Acceptance Criteria\nA\n")
+    assert found == Plan("Fix it", "", (PlannedTask("fix-it", "Fix it", Contract("", "G", "A")),))
+
+
+@pytest.mark.parametrize(
+    ("ending", "doubt"),
+    [
+        ("- after: lexer", '"after: lexer" in its text'),
+        ("Depends on: `lexer`", '"Depends on: lexer" in its text'),
+        ("### Dependencies\n- lexer", '"Dependencies: lexer" in its text'),
+        ("- priority: high", '"priority: high" in its text'),
+        ("# Do this too\nSomehow.", '"Do this too" on line 30 has no Goal'),
+        ("After: the caret is under the token.", None),
+    ],
+)
+def test_what_may_have_been_meant_otherwise_is_pointed_out(ending, doubt):
+    doubts = read(MARKDOWN.replace("- after: lexer", "") + ending).doubts
+    assert [doubt in found for found in doubts] == ([True] if doubt else [])
+
+
 def test_a_task_with_no_contract_is_kept_so_that_it_can_be_refused_by_name():
     last = read(MARKDOWN + "\n## Make it nicer\nSomehow.\n").tasks[-1]
     assert last.key == "make-it-nicer"
@@ -237,8 +269,9 @@ def test_yaml_scalars_stay_as_typed():
         ("priority: high", "after: lexer", "is in a cycle: lexer after lexer"),
         ("priority: high", "key: other", 'line 6: Task "Split the lexer out" gives "key" twice'),
         ("### Boundaries", "### Goal", 'line 19: Task "Split the lexer out" has a second Goal'),
+        ("- priority: high", "Priorty: high", 'unknown field "priorty". Did you mean "priority"?'),
         ("A lexer module.", "```", "line 10: this code fence is never closed"),
-        ("# Tidy the parser\n", "", "belong to no Task. A plan has its title first"),
+        ("# Tidy the parser\n", "", 'line 3: "Split the lexer out" has Acceptance Criteria'),
     ],
 )
 def test_a_bad_markdown_plan_names_the_task_and_the_line(old, new, expected):

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import chain, islice, pairwise, takewhile
 
 from foreman.errors import BadInput
 from foreman.model.documents import field_name
-from foreman.model.plans.outline import Block, Line, outline
+from foreman.model.plans.outline import LABEL_LEVEL, Block, Line, outline
 from foreman.model.plans.plan import FIELDS, MAX_TASKS, Draft, Plan, assemble, one_too_many
 from foreman.model.tasks import SECTION_TITLES
-from foreman.model.text import suggest
+from foreman.model.text import clip, suggest
 
 _OPENING_HEADINGS = 1000
 _FIELD = re.compile(
@@ -43,52 +45,113 @@ def read_markdown(text: str) -> Plan:
     rest = outline(text)
     opening = list(islice(rest, _OPENING_HEADINGS))
     title, *opening = opening[_find_title(opening) :]
-    task_level = _task_level(opening)
-    idea = [_text(title.body)]
-    drafts: list[Draft] = []
-    draft: Draft | None = None
-    section = "notes"
+    own_sections = {block.section for block in takewhile(lambda block: block.section, opening)}
+    is_one_task = "acceptance" in own_sections
+    if is_one_task:
+        reader, opening = _Reader(title.level), [title, *opening]
+    else:
+        reader = _Reader(_task_level(opening), idea=[_text(title.body)])
     for block, following in pairwise(chain(opening, rest, [None])):
         assert block
-        if block.section is None and _starts_task(block, following, draft, task_level):
-            draft, section = _draft(block), "notes"
-            drafts.append(draft)
-            if len(drafts) > MAX_TASKS:
-                raise one_too_many(draft)
-        elif draft is None or (block.section is None and block.level <= task_level):
-            if block.section == "acceptance":
-                raise BadInput(
-                    f"line {block.line}: these Acceptance Criteria belong to no Task. A plan has "
-                    "its title first, and then a heading for each Task."
-                )
-            draft = None
-            idea.append(f"{block.source}\n{_text(block.body)}")
+        reader.take(block, following)
+    if is_one_task and (len(reader.drafts) > 1 or title.level > 1):
+        raise BadInput(
+            f'line {title.line}: "{clip(title.title, 80)}" has Acceptance Criteria, so it is a '
+            "Task, and the plan has no title. Put one above it, as in: # My plan"
+        )
+    if not reader.drafts:
+        raise BadInput(
+            f"line {title.line}: the plan has a title but no Tasks. Give each Task a heading, "
+            "with Goal and Acceptance Criteria headings below it."
+        )
+    return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts)
+
+
+@dataclass
+class _Reader:
+    """Sorts each heading, in order, into a Task or into the core idea."""
+
+    task_level: int
+    idea: list[str] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    _open: tuple[Block, Draft] | None = None
+    _section: str = "notes"
+
+    def take(self, block: Block, following: Block | None) -> None:
+        if block.section is None and self._starts_task(block, following):
+            self._start_task(block)
+        elif self._open is None or (block.section is None and block.level <= self.task_level):
+            self._add_to_idea(block, following)
         elif block.section is None:
-            draft.sections[section] += f"\n\n{block.source}\n{_text(block.body)}"
-        elif block.section in draft.sections:
+            self._open[1].sections[self._section] += f"\n\n{block.source}\n{_text(block.body)}"
+        elif block.section in (draft := self._open[1]).sections:
             raise draft.refusal(
                 f"has a second {SECTION_TITLES[block.section]} section. Merge the two, or start "
                 "another Task with a heading.",
                 block.line,
             )
         else:
-            section = block.section
-            draft.sections[section] = _text(block.body)
-    if not drafts:
-        raise BadInput(
-            f"line {title.line}: the plan has a title but no Tasks. Give each Task a heading, "
-            "with Goal and Acceptance Criteria headings below it."
-        )
-    return assemble(title.title, "\n\n".join(idea), drafts)
+            self._section = block.section
+            draft.sections[block.section] = _text(block.body)
+
+    def _starts_task(self, block: Block, following: Block | None) -> bool:
+        if any(name in FIELDS for _, name, _ in _fields(block.body[:3])):
+            return True
+        named = field_name(block.title) not in _PROSE
+        if following and following.section:
+            if self._open is None or following.section in self._open[1].sections:
+                return True
+            if (
+                named
+                and self._is_group_above(block)
+                and block.level < following.level < LABEL_LEVEL
+            ):
+                return True
+        return named and block.level == self.task_level
+
+    def _is_group_above(self, block: Block) -> bool:
+        """Whether what looked like a Task has nothing of its own, like "Phase 2"."""
+        if self._open is None:
+            return False
+        heading, draft = self._open
+        return heading.level < block.level and not draft.fields and len(draft.sections) == 1
+
+    def _start_task(self, block: Block) -> None:
+        if self._open and self._is_group_above(block):
+            self.idea.append(f"{self._open[0].source}\n{self.drafts.pop().sections['notes']}")
+        draft = _draft(block)
+        self.drafts.append(draft)
+        self._open, self._section = (block, draft), "notes"
+        if len(self.drafts) > MAX_TASKS:
+            raise one_too_many(draft)
+
+    def _add_to_idea(self, block: Block, following: Block | None) -> None:
+        if block.section == "acceptance":
+            raise BadInput(
+                f"line {block.line}: these Acceptance Criteria belong to no Task. Give the Task a "
+                "heading above them."
+            )
+        heads_others = following is not None and following.level > block.level
+        if self.drafts and not (heads_others or block.section or field_name(block.title) in _PROSE):
+            self.doubts.append(
+                f'"{clip(block.title, 80)}" on line {block.line} has no Goal and is above the '
+                "Tasks' level, so it is read as part of the core idea."
+            )
+        self._open = None
+        self.idea.append(f"{block.source}\n{_text(block.body)}")
 
 
 def _find_title(blocks: Sequence[Block]) -> int:
     """The first of the highest headings above the first section."""
-    headings = [index for index, block in enumerate(blocks) if block.level <= 6]
+    headings = [index for index, block in enumerate(blocks) if block.level < LABEL_LEVEL]
     first_section = next((i for i in headings if blocks[i].section), len(blocks))
     candidates = [index for index in headings if index < first_section]
     if not candidates:
-        raise BadInput("line 1: the plan has no title. Start it with a heading, as in: # My plan")
+        raise BadInput(
+            "line 1: the plan has no title. Start it with a heading, as in: # My plan. "
+            "If it is YAML or JSON, say so with --format."
+        )
     # The last of them opens the first Task, however high its level.
     return min(candidates[:-1] or candidates, key=lambda index: blocks[index].level)
 
@@ -105,21 +168,13 @@ def _task_level(blocks: Sequence[Block]) -> int:
     return min((block.level for block in above), default=0)
 
 
-def _starts_task(block: Block, following: Block | None, draft: Draft | None, level: int) -> bool:
-    next_section = following.section if following else None
-    if next_section and (draft is None or next_section in draft.sections):
-        return True
-    if any(name in FIELDS for _, name, _ in _fields(block.body[:3])):
-        return True
-    return block.level == level and field_name(block.title) not in _PROSE
-
-
 def _fields(lines: Sequence[Line]) -> Iterator[tuple[Line, str, str]]:
-    """A `name: value` bullet is a field. Without the bullet, only a known name makes one."""
+    """A `name: value` bullet is a field. Without the bullet, only a field's name, near enough."""
     for line in lines:
         if not line.literal and (match := _FIELD.fullmatch(line.text)):
             name = field_name(match["name"])
-            if name in FIELDS or (match["bullet"] and not match["value"][:1].strip()):
+            bulleted = match["bullet"] and not match["value"][:1].strip()
+            if bulleted or name in FIELDS or get_close_matches(name, FIELDS, cutoff=0.85):
                 yield line, name, match["value"]
 
 

@@ -20,12 +20,15 @@ _SECTIONS = {
     "boundaries": "boundaries",
 }
 # Deeper than any real heading, so that a label such as `**Goal:**` never outranks one.
-_LABEL_LEVEL = 7
+LABEL_LEVEL = 7
 
 _ATX = re.compile(r" {0,3}(#{1,6})(?:\s+|$)|(#{1,6})(?=[^\W\d])")
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?=[^`]*$)|~{3,})")
-_LABEL = re.compile(r"(?:\*\*|__)?([A-Za-z][A-Za-z ]{3,20})(?::\*\*|:__|\*\*:?|__:?|:)(?:\s+|$)")
+_LABEL = re.compile(
+    r"(?:[-*+] )?(?:\*\*|__)?([A-Za-z][A-Za-z ]{3,20})(?::\*\*|:__|\*\*:?|__:?|:)(?:\s+|$)"
+)
+_DECORATED = re.compile(r"[\W\d_]*([A-Za-z][A-Za-z _-]*[A-Za-z])[\W_]*")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n[\w-]+:(?:.*\n){1,200}?---[ \t]*\n")
 
 
@@ -49,7 +52,9 @@ class Block:
 
 
 def section_named(title: str) -> str | None:
-    return _SECTIONS.get(field_name(title.strip("*_: ")))
+    """Whatever numbers, emoji or emphasis stand around the name."""
+    match = _DECORATED.fullmatch(title) if len(title) < 50 else None
+    return _SECTIONS.get(field_name(match[1])) if match else None
 
 
 def outline(text: str) -> Iterator[Block]:
@@ -81,10 +86,10 @@ def _heading(line: Line, current: Block) -> Block | None:
     if (match := _LABEL.match(text)) and (section := section_named(match[1])):
         # Inside a section that has a real heading, "Goal: ..." is only a sentence.
         inline = text[match.end() :]
-        if current.section and current.level < _LABEL_LEVEL and inline:
+        if current.section and current.level < LABEL_LEVEL and (inline or text[1] == " "):
             return None
         body = [Line(line.number, inline)]
-        return Block(line.number, _LABEL_LEVEL, match[1], match[0], section, body)
+        return Block(line.number, LABEL_LEVEL, match[1], match[0], section, body)
     return None
 
 

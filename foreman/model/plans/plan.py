@@ -1,8 +1,8 @@
 """A plan, and the rules that hold whichever format it was written in."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from foreman.errors import BadInput
@@ -15,6 +15,12 @@ MAX_TASKS = LONGEST_LIST
 MAX_NAME_CHARS = 255
 MAX_LABELS = 50
 FIELDS = ("key", "priority", "labels", "after")
+
+_NOTHING = {"none", "n/a", "-"}
+_STRAY_FIELD = re.compile(
+    r"^[ #*_-]{0,12}(after|depends on|dependencies|blocked by|priority)[\s*_:-]{1,12}(.{1,255})$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Plan:
     title: str
     idea: str
     tasks: tuple[PlannedTask, ...]
+    # What was read one way, and may have been meant another.
+    doubts: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass
@@ -63,7 +71,7 @@ def one_too_many(draft: Draft) -> BadInput:
     return draft.refusal(f"is past the limit of {MAX_TASKS:,} Tasks. Split the plan.")
 
 
-def assemble(title: str, idea: str, drafts: Sequence[Draft]) -> Plan:
+def assemble(title: str, idea: str, drafts: Sequence[Draft], doubts: Sequence[str] = ()) -> Plan:
     title = " ".join(title.split())
     if not 0 < len(title) <= MAX_NAME_CHARS:
         raise BadInput(f"the plan needs a title of 1 to {MAX_NAME_CHARS} characters.")
@@ -78,8 +86,26 @@ def assemble(title: str, idea: str, drafts: Sequence[Draft]) -> Plan:
                 draft.line_of("key"),
             )
         tasks.append(task)
+    if placeholders := _NOTHING - by_key.keys():
+        tasks = [replace(task, after=task.after - placeholders) for task in tasks]
     _check_order(tasks, by_key)
-    return Plan(title, idea.strip(), tuple(tasks))
+    strays = (doubt for task in tasks if (doubt := _stray_field(task, by_key)))
+    return Plan(title, idea.strip(), tuple(tasks), (*doubts, *strays))
+
+
+def _stray_field(task: PlannedTask, keys: Container[str]) -> str | None:
+    for match in _STRAY_FIELD.finditer("\n".join(vars(task.contract).values())):
+        name, named = match[1].lower(), _key(match[2].split(",")[0]).strip("`.")
+        if name == "priority":
+            stray = named.upper() in Priority.__members__ and named != task.priority.name.lower()
+        else:
+            stray = named in keys and named not in task.after
+        if stray:
+            return (
+                f'Task "{task.key}" has "{match[1]}: {named}" in its text, where it has no effect. '
+                f'Write it as the field "{"priority" if name == "priority" else "after"}".'
+            )
+    return None
 
 
 def _task(draft: Draft) -> PlannedTask:
