@@ -24,6 +24,8 @@ def up(session: Session, detach: bool, no_worker: bool, slots: int | None) -> No
         host = f'Worker host "{spec.hosts[0]}"' if spec.hosts else "no Worker host"
         say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
 
+    if (running := session.fleet.running()) and running.spec.mode == Mode.BORROWED:
+        note("Taking over the fleet that `run` started. Its turns stop, and then resume.")
     if not detach:
         from foreman.logs import log_to_stderr
 
@@ -33,7 +35,8 @@ def up(session: Session, detach: bool, no_worker: bool, slots: int | None) -> No
         say("The fleet is already up.")
         if earlier.spec != spec:
             note(
-                "It was started with other options. To change them, run `opsee foreman down` first."
+                "It has other options. To change them, run `opsee foreman down` first. "
+                "To add a host: opsee foreman worker --all-accounts"
             )
     else:
         announce()

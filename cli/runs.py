@@ -85,14 +85,21 @@ def submit(
 @json_option
 @pass_session
 def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_json: bool) -> None:
-    """Submit and wait, bringing the fleet up for the duration if it is down."""
+    """Submit and wait, bringing the fleet up for the duration if it is down.
+
+    That fleet also serves any other Run that has work waiting.
+    """
 
     def has_hosts() -> bool:
         api = session.connect()
         return any(host.state == "up" for host in api.call(api.rpc.GetStatus, pb.Nothing()).hosts)
 
-    with session.fleet.borrowed([machine_name()], has_hosts):
-        code = submit_and_report(session, request, wait=True, timeout=timeout, as_json=as_json)
+    try:
+        with session.fleet.borrowed([machine_name()], has_hosts):
+            code = submit_and_report(session, request, wait=True, timeout=timeout, as_json=as_json)
+    except KeyboardInterrupt:
+        note("\nInterrupted. Nothing is lost: the same command, or `up`, goes on from here.")
+        code = 1
     sys.exit(code)
 
 

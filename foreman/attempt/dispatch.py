@@ -11,6 +11,7 @@ from foreman.attempt.prepare import prepare
 from foreman.attempt.turn import take_turn
 from foreman.errors import BadInput, Interrupted, LeaseLost
 from foreman.git.errors import GitFailed, RemoteFailed
+from foreman.guard.running import GuardLost
 from foreman.model import endings
 from foreman.model.dispatches import Stage
 from foreman.model.endings import Ending
@@ -38,13 +39,14 @@ def _ending_of(job: Job) -> Ending:
         return _run_stages(job)
     except LeaseLost:
         raise
+    except GuardLost as error:
+        return endings.crashed(str(error), crashes=job.work.crashes)
     except Interrupted as error:
         return endings.interrupted(str(error))
     except RemoteFailed as error:
-        reached = job.work.repository_reached
-        return endings.remote_unreachable(
-            str(error), ever_reached=reached, setbacks=job.work.setbacks
-        )
+        # A remote that has never answered is more likely mistyped than down.
+        outage = job.work.repository_reached and not error.denied
+        return endings.remote_unreachable(str(error), outage=outage, setbacks=job.work.setbacks)
     except GitFailed as error:
         return endings.blocked("git_failed", str(error))
     except BadInput as error:

@@ -25,6 +25,8 @@ def run_gates(job: Job, progress: Progress) -> Ending:
             return endings.after_failed_gate(
                 result, gate_round=attempt.gate_round, gate_retries=retries
             )
+        # The next Gate must judge the commit, and not what a `--fix` made of it.
+        progress.workspace.undo_edits()
     return endings.completed()
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from foreman.attempt.job import Job
 from foreman.attempt.prepare import Progress
+from foreman.git.submodules import refuse_stranded_work
 from foreman.model import endings
 from foreman.model.endings import Ending
 from foreman.model.text import clip, one_line, printable
@@ -22,6 +23,7 @@ def hand_off(job: Job, progress: Progress) -> Ending | None:
         reason = f"{attempt.failed_gate.describe()}, and the turn to fix it changed nothing."
         return endings.blocked("handoff_incomplete", reason)
     mirror.refuse_lfs(sha)
+    refuse_stranded_work(mirror, progress.workspace.tree, branch.base_sha, sha)
 
     def intend(expected: str | None) -> None:
         job.record(lambda connection: branches.intend_push(connection, job.claim, expected, sha))

@@ -49,8 +49,7 @@ class Site:
                     self.directory / "mirrors" / f"{sha256(identity.encode()).hexdigest()[:16]}.git"
                 )
                 self._mirrors[work.repository_id] = Mirror(self.git, path, work.repository_url)
-            mirror = self._mirrors[work.repository_id]
-            mirror.url = work.repository_url
+            mirror = self._mirrors[work.repository_id].through(work.repository_url)
         name = identifier(work.claim.task_id).lower()
         return Workspace(mirror, self.directory / "workspaces" / name)
 

@@ -1,6 +1,7 @@
 """Before any stage: a Workspace on the Task's branch, with its dependencies installed."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 from foreman.attempt.job import Job
 from foreman.git.errors import GitFailed
@@ -20,6 +21,8 @@ class Progress:
     attempt: Attempt
     # Whether an earlier Dispatch on this host left the Workspace, and any session in it.
     kept: bool
+    # Set when the Task was begun on an older commit of this branch.
+    moved_default: str | None = None
 
 
 def prepare(job: Job) -> Progress | None:
@@ -38,15 +41,17 @@ def prepare(job: Job) -> Progress | None:
     attempt = work.attempt or Attempt(
         work.attempts_made + 1, mirror.recipe(remote.default_sha), remote.default_sha
     )
-    branch = choose_branch(job.task.lower(), work.branch, remote, kept=kept)
+    branch = choose_branch(job.task.lower(), work.branch, remote)
     if work.stage == Stage.GATES and branch.head_sha is None:
         return None
-    if not kept:
+    if kept:
+        workspace.show_default_branch(remote)
+    else:
         if branch.head_sha:
             mirror.fetch(job.lease, branch.name, branch.head_sha)
         workspace.archive()
         workspace.create(job.lease, remote, branch.name, branch.head_sha or branch.base_sha)
-        _install(job, workspace, attempt.recipe.install)
+    workspace.install(attempt.recipe.install, partial(_install, job, workspace))
     job.record(
         lambda connection: branches.note_workspace(
             connection, work, job.site.id, branch, remote.default_branch
@@ -54,27 +59,27 @@ def prepare(job: Job) -> Progress | None:
     )
     # The repository has answered, so from here on its silence means an outage.
     job.work = replace(work, repository_reached=True)
-    return Progress(workspace, branch, attempt, kept)
+    moved = work.branch is not None and work.branch.base_sha != remote.default_sha
+    return Progress(workspace, branch, attempt, kept, remote.default_branch if moved else None)
 
 
-def choose_branch(wanted: str, known: Branch | None, remote: Remote, *, kept: bool) -> Branch:
+def choose_branch(wanted: str, known: Branch | None, remote: Remote) -> Branch:
     """The Task's branch as the remote has it. A name that someone else took is stepped around."""
     if known and (tip := remote.branches.get(known.name)):
         if tip in known.ours:
-            return replace(known, head_sha=tip)
+            return replace(known, base_sha=remote.default_sha, head_sha=tip)
         if known.head_sha:
             raise GitFailed(
                 f'someone has pushed to "{known.name}", so the Foreman leaves it alone. Finish it '
                 "by hand, or delete the branch and retry the Task."
             )
     name = remote.free_name(wanted)
-    base_sha = known.base_sha if known and kept else remote.default_sha
-    return Branch(name, base_sha, ours=known.ours if known and known.name == name else frozenset())
+    ours = known.ours if known and known.name == name else frozenset()
+    return Branch(name, remote.default_sha, ours=ours)
 
 
-def _install(job: Job, workspace: Workspace, command: str | None) -> None:
+def _install(job: Job, workspace: Workspace, command: str) -> bool:
     """A failed install is recorded but not fatal: the Task may be the one that mends it."""
-    if command:
-        result = job.shell(workspace, command)
-        job.record(lambda c: job.event(c, "install", command=command, **asdict(result)))
-    workspace.mark_installed()
+    result = job.shell(workspace, command)
+    job.record(lambda c: job.event(c, "install", command=command, **asdict(result)))
+    return result.exit_code == 0

@@ -116,6 +116,7 @@ def _request(
         branch=progress.branch,
         attempt=progress.attempt,
         failed_gate=progress.attempt.failed_gate if work.step == Step.GATE else None,
+        moved_default=progress.moved_default,
         resumed=session is not None,
         inherited=progress.kept or progress.branch.head_sha is not None,
     )

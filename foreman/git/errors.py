@@ -1,6 +1,14 @@
 """How git work fails, sorted by what can be done about it."""
 
+import re
+
 from foreman.errors import ForemanError
+
+_DENIED = re.compile(
+    r"Authentication failed|Permission denied|could not read (Username|Password)"
+    r"|Host key verification failed|returned error: 40[134]|repository( '.*')? not found",
+    re.IGNORECASE,
+)
 
 
 class GitFailed(ForemanError):
@@ -9,6 +17,11 @@ class GitFailed(ForemanError):
 
 class RemoteFailed(GitFailed):
     """The remote did not answer, or would not. It may later."""
+
+    @property
+    def denied(self) -> bool:
+        """Whether it answered, and turned us away. git runs in the C locale."""
+        return bool(_DENIED.search(str(self)))
 
 
 class Forbidden(GitFailed):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -43,6 +44,12 @@ class Mirror:
         self._config = PinnedFile(path / "config", _CONFIG)
         path.mkdir(parents=True, exist_ok=True)
         self.run("init", "--quiet", "--bare", "--template=")
+
+    def through(self, url: str) -> "Mirror":
+        """The same copy and lock, reached by another spelling of the repository."""
+        view = copy(self)
+        view.url = url
+        return view
 
     @property
     def env(self) -> dict[str, str]:
@@ -107,11 +114,15 @@ class Mirror:
             name = found.split("\n")[0].removeprefix(f"{sha}:")
             raise GitFailed(f"{name} turns on Git LFS, which the Foreman does not support.")
 
-    def adds_to(self, base: str, sha: str) -> bool:
-        """Whether `sha` holds a change for someone to review against `base`."""
+    def fork_point(self, base: str, sha: str) -> str:
         fork = self.run("merge-base", base, sha, allow=(0, 1))
         if not fork:
             raise GitFailed("the Workspace's commits share no history with the default branch.")
+        return fork
+
+    def adds_to(self, base: str, sha: str) -> bool:
+        """Whether `sha` holds a change for someone to review against `base`."""
+        fork = self.fork_point(base, sha)
         before, after = self.run("rev-parse", f"{fork}^{{tree}}", f"{sha}^{{tree}}").split()
         return before != after
 

@@ -7,6 +7,7 @@ here. It reads the operator's configuration as it stood when the host started, a
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -35,6 +36,7 @@ _LOCAL = {
     "ls-tree",
     "merge-base",
     "read-tree",
+    "rev-list",
     "rev-parse",
     "update-index",
     "update-ref",
@@ -43,6 +45,7 @@ _LOCAL = {
 }
 _REMOTE_SECONDS = {"ls-remote": 60, "fetch": 3600, "submodule": 3600}
 _PUSH_SECONDS = 900
+LOCAL_SECONDS = 900.0
 _OVERRIDES = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
@@ -93,7 +96,11 @@ class Git:
         command = self._command(args, env, cwd)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with spawn(command.argv, cwd=command.cwd, env=command.env, **pipes) as process:
-            stdout, stderr = process.communicate(os.fsencode(stdin))
+            try:
+                stdout, stderr = process.communicate(os.fsencode(stdin), LOCAL_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise GitFailed(f"git {args[0]} did not finish in {LOCAL_SECONDS:g}s.") from None
         if process.returncode not in allow:
             raise GitFailed(_complaint(args[0], stderr.decode(errors="replace")))
         return os.fsdecode(stdout).removesuffix("\n")

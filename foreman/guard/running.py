@@ -26,6 +26,10 @@ class LaunchFailed(ForemanError):
     """The program could not be started."""
 
 
+class GuardLost(Interrupted):
+    """Something other than its host ended a guard, and with it the command."""
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
@@ -161,7 +165,7 @@ def _exit_code(command: Command, lease: Lease, status: Status, *, stopped: bool)
     if status.why == "stopped" and stopped:
         return None
     lease.check()
-    raise Interrupted(f"the guard of {command.argv[0]} was {status.why}")
+    raise GuardLost(f"the guard of {command.argv[0]} was {status.why}")
 
 
 def run_captured(

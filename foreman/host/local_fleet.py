@@ -54,6 +54,7 @@ class LocalFleet:
         with self._changing():
             if fleet := self.running():
                 return fleet
+            self.home.settings()  # a bad one stops us here, with nothing announced
             announce()
             return self._start_detached(FleetSpec(Mode.IMPLIED))
 

@@ -34,6 +34,7 @@ class Stage(StrEnum):
 @dataclass(frozen=True)
 class Branch:
     name: str
+    # The default branch when the Workspace was last prepared: what the change is measured against.
     base_sha: str
     # The last commit known to be on the remote, and every commit the Foreman set out to push.
     head_sha: str | None = None
@@ -90,6 +91,7 @@ class Assignment:
     step: Step
     stage: Stage
     setbacks: int
+    crashes: int
     key: str
     title: str
     contract: Contract

@@ -9,8 +9,10 @@ from foreman.model.turns import ACCOUNT_FAILURES, PASSING_FAILURES, Failure
 
 MAX_BACKOFF_SECONDS = 300
 MAX_SETBACK_SECONDS = 30
-# A remote that has never answered is more likely mistyped than down.
-SETBACKS_FOR_UNKNOWN_REMOTE = 2
+# Tries at a remote: a few if it looks like a mistake, and twelve hours' worth for an outage.
+SETBACKS_FOR_A_MISTAKE = 2
+SETBACKS_FOR_AN_OUTAGE = 12 * 3600 // MAX_SETBACK_SECONDS
+MAX_CRASHES = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Successor:
     delay_seconds: float = 0
     same_attempt: bool = True
     setback: bool = False
+    crash: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,15 @@ def work_elsewhere() -> Ending:
     return Ending("interrupted", reason, Successor(stage=Stage.TURN))
 
 
-def remote_unreachable(reason: str, *, ever_reached: bool, setbacks: int) -> Ending:
-    if not ever_reached and setbacks >= SETBACKS_FOR_UNKNOWN_REMOTE:
+def crashed(reason: str, *, crashes: int) -> Ending:
+    """Costs no retry, but it is counted: the Task itself may be what kills its guard."""
+    if crashes + 1 >= MAX_CRASHES:
+        return blocked("crashed", f"{reason}, for the {MAX_CRASHES}th time.")
+    return Ending("interrupted", reason, Successor(delay_seconds=crashes, crash=True))
+
+
+def remote_unreachable(reason: str, *, outage: bool, setbacks: int) -> Ending:
+    if setbacks >= (SETBACKS_FOR_AN_OUTAGE if outage else SETBACKS_FOR_A_MISTAKE):
         return blocked("unreachable", f"{reason} Check the URL and the host's git credentials.")
     delay = min(2 ** min(setbacks, 10), MAX_SETBACK_SECONDS)
     return Ending("unreachable", reason, Successor(delay_seconds=delay, setback=True))
@@ -82,7 +92,7 @@ def after_report(outcome: str, summary: str, blockers: list[str]) -> Ending | No
     """None when the work goes on to its Hand-off."""
     if outcome == "done":
         return None
-    said = clip(" ".join([summary, *blockers]), 2000)
+    said = clip("; ".join([summary.rstrip("."), *blockers]), 2000)
     return blocked(outcome, f"the Worker reported {outcome}: {said}")
 
 

@@ -21,6 +21,8 @@ class TaskView:
     after: tuple[int, ...]
     # Ready, but no Account can take it until a person acts.
     stuck: bool = False
+    # Handed off from a repository whose recipe has no Gates.
+    ungated: bool = False
 
     @property
     def identifier(self) -> str:
@@ -33,14 +35,13 @@ class Summary:
     needing_person: Sequence[TaskView]
     waiting: Sequence[TaskView]
     done: Sequence[TaskView]
+    # The exit code's question. A Run of one dispatch answers only for its one Task.
+    failed: bool
 
 
 def summarise(tasks: Sequence[TaskView], only_task_id: int | None) -> Summary:
-    """A Run of one dispatch answers for its one Task, and for that Task's being handed off."""
-    tasks = [task for task in tasks if only_task_id in (None, task.id)]
-
     def needs_person(task: TaskView) -> bool:
-        unfinished = only_task_id is not None and task.state == TaskState.TODO
+        unfinished = task.id == only_task_id and task.state == TaskState.TODO
         return task.state == TaskState.BLOCKED or task.stuck or unfinished
 
     return Summary(
@@ -48,4 +49,5 @@ def summarise(tasks: Sequence[TaskView], only_task_id: int | None) -> Summary:
         needing_person=[task for task in tasks if needs_person(task)],
         waiting=[t for t in tasks if t.state == TaskState.TODO and not needs_person(t)],
         done=[task for task in tasks if task.state == TaskState.DONE],
+        failed=any(needs_person(task) for task in tasks if only_task_id in (None, task.id)),
     )

@@ -13,9 +13,9 @@ from foreman.store.tables import attempts
 from foreman.store.tasks import contract_of
 
 _ASSIGNMENT = text("""
-    SELECT t.*, d.step, d.stage, d.setbacks, d.attempt_id, d.account_id,
+    SELECT t.*, d.step, d.stage, d.setbacks, d.crashes, d.attempt_id, d.account_id,
            i.title AS initiative_title, i.idea, r.max_turns, r.stall_timeout_ms, r.turn_timeout_ms,
-           repo.url, repo.default_branch, b.name AS branch, b.base_sha, b.head_sha,
+           repo.default_branch, b.name AS branch, b.base_sha, b.head_sha,
            ARRAY(SELECT new_sha FROM pushes WHERE branch_id = b.id) AS ours
     FROM dispatches d
     JOIN tasks t ON t.id = d.task_id
@@ -35,13 +35,14 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         step=Step(row.step),
         stage=Stage(row.stage),
         setbacks=row.setbacks,
+        crashes=row.crashes,
         key=row.key,
         title=row.title,
         contract=contract_of(row),
         initiative_title=row.initiative_title,
         idea=row.idea,
         repository_id=row.repository_id,
-        repository_url=row.url,
+        repository_url=row.repository_url,
         repository_reached=row.default_branch is not None,
         attempts_made=row.attempts,
         retries_spent=row.retries_spent,

@@ -13,6 +13,8 @@ from foreman.model.turns import Limits
 from foreman.store import events
 from foreman.store.tables import runs
 
+_COUNTED = ("ready", "needing_person", "waiting", "done")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -95,10 +97,9 @@ def wake_those_with_queued_work(connection: Connection) -> None:
 
 
 def go_quiet(connection: Connection, run: Run, summary: Summary, rendered: str) -> None:
-    needs_person = bool(summary.needing_person)
-    _set(connection, run.id, state="quiet", summary=rendered, needs_person=needs_person)
+    _set(connection, run.id, state="quiet", summary=rendered, needs_person=summary.failed)
     if rendered != run.summary:
-        counts = {name: len(tasks) for name, tasks in vars(summary).items()}
+        counts = {name: len(getattr(summary, name)) for name in _COUNTED}
         events.record(connection, run.id, "summary", None, **counts)
 
 

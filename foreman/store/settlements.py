@@ -64,6 +64,7 @@ def _follow(connection: Connection, ended: Row[Any], successor: Successor) -> No
             home_host_id=home.scalar_subquery(),
             session_account_id=session_account.scalar_subquery(),
             setbacks=ended.setbacks + 1 if successor.setback else 0,
+            crashes=ended.crashes + successor.crash,
             state=DispatchState.SCHEDULED if delay else DispatchState.QUEUED,
             expires_at=NOW + delay if delay else None,
         )

@@ -59,7 +59,8 @@ def store_plan(
     new = [outcome.task for outcome in outcomes if outcome.change == Change.ADDED]
     edited = [o.task for o in outcomes if o.change in (Change.REWRITTEN, Change.REOPENED)]
     ids = {outcome.task.key: outcome.id for outcome in outcomes if outcome.id}
-    ids |= tasks.add(connection, initiative_id, new)
+    tasks.respell_repository(connection, initiative_id, repository.url)
+    ids |= tasks.add(connection, initiative_id, repository.url, new)
     queue.withdraw(connection, [ids[task.key] for task in edited])
     tasks.rewrite(connection, initiative_id, edited)
     after = {ids[task.key]: [ids[key] for key in task.after] for task in (*new, *edited)}
@@ -74,10 +75,11 @@ def _store_initiative(
 ) -> int:
     if initiative_id:
         runs.lock(connection, initiative_id)
-    # The newest spelling wins: it is the one that the person has credentials for today.
-    upsert = insert(repositories).values(identity=repository.identity, url=repository.url)
-    upsert = upsert.on_conflict_do_update(index_elements=["identity"], set_={"url": repository.url})
-    repository_id = connection.scalar(upsert.returning(repositories.c.id))
+    known = insert(repositories).values(identity=repository.identity).on_conflict_do_nothing()
+    connection.execute(known)
+    repository_id = connection.scalar(
+        select(repositories.c.id).where(repositories.c.identity == repository.identity)
+    )
     values = {"repository_id": repository_id, "title": plan.title, "idea": plan.idea}
     if initiative_id:
         connection.execute(update(initiatives).where(initiatives.c.id == initiative_id), values)

@@ -72,7 +72,6 @@ repositories = Table(
     metadata,
     _id(),
     Column("identity", Text, nullable=False, unique=True),
-    _required("url"),
     Column("default_branch", Text),  # null until a host has reached it
 )
 
@@ -92,6 +91,8 @@ tasks = Table(
     _id(),
     _ref("initiative_id", "initiatives"),
     _ref("repository_id", "repositories"),
+    # Not on the repository: one team's spelling, and the access it needs, is not another's.
+    _required("repository_url"),
     _required("key"),
     _required("title"),
     *map(_required, ("notes", "goal", "acceptance", "verification", "boundaries")),
@@ -226,7 +227,8 @@ dispatches = Table(
     # When the backoff, the reservation or the lease ends, according to the state.
     _time("expires_at"),
     _counter("writes"),
-    _counter("setbacks"),
+    _counter("setbacks"),  # tries at the remote, in a row
+    _counter("crashes"),
     Column("outcome", Text),
     _stamp("created_at"),
     _time("claimed_at"),

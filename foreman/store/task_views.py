@@ -16,7 +16,11 @@ _TASKS = text("""
     SELECT t.id, t.initiative_id, t.key, t.title, t.state, t.priority, t.attempts, t.reason,
            t.labels, CASE WHEN b.head_sha IS NOT NULL THEN b.name END AS branch,
            d.route AS queued_route, a.name AS account_name, a.vendor AS account_vendor,
-           ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after
+           ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
+           r.only_task_id, t.state = 'in_review' AND EXISTS (
+               SELECT FROM attempts
+               WHERE task_id = t.id AND number = t.attempts AND recipe->'gates' = '[]'
+           ) AS ungated
     FROM tasks t
     JOIN runs r ON r.id = t.initiative_id
     LEFT JOIN accounts a ON a.id = r.account_id
@@ -56,6 +60,8 @@ def list_tasks(connection: Connection, initiative_id: int | None) -> list[TaskVi
             reason, stuck = holdup(row.queued_route, preference_of(row))
         elif state == TaskState.TODO and (pending := [b for b in row.after if b not in done]):
             reason = f"waits for {', '.join(map(identifier, pending))} to be done."
+        elif state == TaskState.TODO and row.only_task_id not in (None, row.id):
+            reason = "waits for a submit without --once or --task."
         views.append(
             TaskView(
                 id=row.id,
@@ -70,6 +76,7 @@ def list_tasks(connection: Connection, initiative_id: int | None) -> list[TaskVi
                 labels=tuple(dict.fromkeys([*row.labels, STATUS_LABELS[state]])),
                 after=tuple(row.after),
                 stuck=stuck,
+                ungated=row.ungated,
             )
         )
     return views

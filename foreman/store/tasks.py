@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, text
+from sqlalchemy import Connection, Row, select, text, update
 
 from foreman.errors import BadInput
 from foreman.model.plans.changes import StoredTask
@@ -62,18 +62,24 @@ def by_key(connection: Connection, initiative_id: int) -> dict[str, StoredTask]:
     }
 
 
+def respell_repository(connection: Connection, initiative_id: int, url: str) -> None:
+    """An Initiative's newest spelling wins: it is the one that works for its author today."""
+    stale = (tasks.c.initiative_id == initiative_id) & (tasks.c.repository_url != url)
+    connection.execute(update(tasks).where(stale).values(repository_url=url))
+
+
 def add(
-    connection: Connection, initiative_id: int, planned: Sequence[PlannedTask]
+    connection: Connection, initiative_id: int, url: str, planned: Sequence[PlannedTask]
 ) -> dict[str, int]:
     """The new ids by key. They rise in the plan's order, which is the Tasks' age."""
     added = connection.execute(
         text(f"""
-            INSERT INTO tasks (initiative_id, repository_id, key, {_WRITTEN})
+            INSERT INTO tasks (initiative_id, repository_id, repository_url, key, {_WRITTEN})
             SELECT :initiative, (SELECT repository_id FROM initiatives WHERE id = :initiative),
-                   key, {_WRITTEN}
+                   :url, key, {_WRITTEN}
             FROM {_PLANNED} ORDER BY position RETURNING key, id
         """),
-        {"initiative": initiative_id, "planned": _as_json(planned)},
+        {"initiative": initiative_id, "url": url, "planned": _as_json(planned)},
     )
     return {row.key: row.id for row in added}
 

@@ -24,8 +24,9 @@ TURNS: dict[str, type[VendorTurn]] = {
     "codex": CodexTurn,
     "command": CommandTurn,
 }
-# How long an agent that has reported may take to exit.
+# How long an agent that has reported may take to exit: in silence, and at all.
 LINGER_SECONDS = 10.0
+LONGEST_LINGER_SECONDS = 60.0
 _MAX_ANSWER_CHARS = 20_000
 _MAX_ANSWER_ITEMS = 50
 
@@ -115,7 +116,8 @@ class _Watch:
         self._progressed += now() - moment
         if self._turn.has_reported():
             self._reported_at = self._reported_at or moment
-            return moment - self._reported_at > LINGER_SECONDS
+            silent = moment - max(self._reported_at, self._progressed)
+            return silent > LINGER_SECONDS or moment - self._reported_at > LONGEST_LINGER_SECONDS
         self._reported_at = None
         limits = self._turn.request.limits
         stall = (limits.stall_timeout_ms or DEFAULT_STALL_MS) / 1000

@@ -32,6 +32,34 @@ def test_the_gates_are_the_default_branchs_and_stop_at_their_cap(live, origin, t
     assert "> lint-says-no" in prompt
 
 
+def test_a_gate_judges_the_commit_and_not_what_an_earlier_gate_made_of_it(live, origin):
+    gates = {"test": "echo gate >> a.txt", "lint": "grep gate a.txt"}
+    origin.commit({".opsee/config.json": json.dumps({"foreman": {"gates": gates}})})
+    live.agent()
+    initiative, tasks = live.work_through(origin, plan("a"))
+    assert [e["passed"] for e in live.events(initiative, "gate")] == [True, False, True, True]
+    assert origin.show(tasks["a"]["branch"], "a.txt").split() == ["implement", "gate"]
+
+
+def test_a_task_that_keeps_killing_its_guard_ends_blocked(live, origin):
+    live.agent("kill -9 $PPID; exec sleep 600")
+    task = live.work_through(origin, plan("a"), expect=1)[1]["a"]
+    assert (task["attempts"], "was killed, for the 5th time" in task["reason"]) == (5, True)
+
+
+def test_a_retry_sees_a_default_branch_that_was_mended(live, origin):
+    origin.gate("false")
+    rebase = 'grep -q "Rebase onto it" && git rebase origin/trunk'
+    live.agent(f"{rebase}; touch a.txt")
+    initiative, tasks = live.work_through(origin, plan("a"), expect=1)
+    assert "changed nothing" in tasks["a"]["reason"]
+    origin.commit({"check.sh": "test -e a.txt"})
+    origin.gate("sh check.sh")
+    live.opsee("foreman retry", tasks["a"]["id"])
+    assert "no Gates ran" not in live.wait(initiative)
+    assert len(origin.log(tasks["a"]["branch"])) == 1
+
+
 def test_dependencies_are_installed_once_and_a_failed_install_is_not_fatal(live, origin, tmp_path):
     recipe = {
         "commands": {"install": f"echo once >> {tmp_path}/installs; touch deps; exit 9"},

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from foreman.git import runner
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
+from foreman.git.submodules import refuse_stranded_work
 from foreman.git.workspace import Workspace
 from foreman.guard.lease import Lease
 from tests.support.origin import Origin, git
@@ -31,9 +33,12 @@ class Host:
         self.mirror.fetch(LEASE, remote.default_branch, remote.default_sha)
         workspace = Workspace(self.mirror, self.directory / name)
         workspace.create(LEASE, remote, name, remote.default_sha)
-        self.agent(workspace, install)
-        workspace.mark_installed()
+        self.base = remote.default_sha
+        self.install(workspace, install)
         return workspace
+
+    def install(self, workspace, script):
+        workspace.install(script, lambda script: self.agent(workspace, script) != "fail")
 
     def agent(self, workspace, script):
         env = self.env | workspace.env
@@ -45,6 +50,7 @@ class Host:
 
     def hand_off(self, workspace, ours=(), branch="ops-1", record=lambda _: None):
         sha = workspace.collect("What was left\n")
+        refuse_stranded_work(self.mirror, workspace.tree, self.base, sha)
         self.mirror.publish(LEASE, branch, sha, ours, record)
         return sha
 
@@ -90,7 +96,7 @@ def test_what_the_install_and_the_gates_make_is_not_taken_for_work(host, origin)
     workspace = host.workspace(install="mkdir deps; touch deps/x 'odd[1]'; echo churn >> README.md")
     host.agent(workspace, "touch a; git add -A; git commit -m Mine")
     first = host.hand_off(workspace)
-    host.agent(workspace, "touch coverage.out; echo formatted >> a")
+    host.agent(workspace, "touch coverage.out; git init scratch; echo formatted >> a")
     workspace.tidy(first)
     assert workspace.collect("Nothing\n") == first
     assert git(origin.bare, "diff", "--name-only", "trunk", "ops-1") == "a"
@@ -138,7 +144,7 @@ def test_nothing_that_an_agent_planted_is_run(host, origin, tmp_path):
         f"""
         cp {trap} git
         echo '* filter=x' | tee .gitattributes > library/.gitattributes
-        echo more | tee -a README.md >> library/README.md
+        echo more >> README.md; touch library/README.md
         clone=$(git rev-parse --git-common-dir) inner=$(git -C library rev-parse --absolute-git-dir)
         for dir in "$clone" "$inner" '{host.mirror.path}'; do
             mkdir -p "$dir/hooks"
@@ -266,10 +272,67 @@ def test_a_remote_with_no_default_branch_fails_by_name(host, origin):
         host.workspace()
 
 
-def test_a_nested_repository_is_not_silently_left_out(host):
+@pytest.mark.parametrize(
+    "then", [":", "git -C app add .; git -C app commit -m x; git add -A; git commit -m x"]
+)
+def test_a_nested_repository_is_not_silently_left_out(host, then):
     workspace = host.workspace()
-    host.agent(workspace, "git init app; touch app/main.js")
+    host.agent(workspace, f"git init app; touch app/main.js; {then}")
     with pytest.raises(GitFailed, match="app/ is a git repository of its own"):
+        host.hand_off(workspace)
+
+
+def test_a_submodule_may_be_moved_to_a_published_commit_but_not_edited(host, origin, tmp_path):
+    library = Origin(tmp_path / "library")
+    git(origin.checkout, "submodule", "add", library.url, "deps/library")
+    origin.commit({})
+    newer = library.commit({"new": "x"})
+    workspace = host.workspace()
+    for step in ("echo edit >> README.md", "git commit -am Stranded"):
+        host.agent(workspace, f"cd deps/library; {step}")
+        with pytest.raises(GitFailed, match="submodule deps/library has changes"):
+            host.hand_off(workspace)
+    host.agent(workspace, f"git -C deps/library checkout {newer}")
+    host.hand_off(workspace)
+    assert git(origin.bare, "rev-parse", "ops-1:deps/library") == newer
+
+
+def test_a_workers_file_beside_a_generated_one_is_still_work(host, origin):
+    install = "mkdir gen deps; touch gen/version; cd deps; seq 300 | xargs touch"
+    workspace = host.workspace(install=install)
+    host.agent(workspace, "touch gen/mine deps/added-later")
+    host.hand_off(workspace)
+    assert origin.files("ops-1") == {"README.md", "gen/mine"}
+
+
+def test_an_install_runs_again_only_if_it_failed_or_changed_and_spares_the_work(host, origin):
+    failing, mended = "echo a >> ../runs; echo fail", "echo b >> ../runs; touch made"
+    workspace = host.workspace(install=failing)
+    host.agent(workspace, "touch mine; echo mine >> README.md")
+    for script in (failing, mended, mended):
+        host.install(workspace, script)
+    host.hand_off(workspace)
+    assert (workspace.path / "runs").read_text().split() == ["a", "a", "b"]
+    assert git(origin.bare, "diff", "--name-only", "trunk", "ops-1").split() == [
+        "README.md",
+        "mine",
+    ]
+
+
+@pytest.mark.parametrize("change", ["mv d new", "rm -r d; mkdir new; echo other > new/f"])
+def test_a_directory_may_become_a_link(host, origin, change):
+    origin.commit({"d/f": "x"})
+    workspace = host.workspace()
+    host.agent(workspace, f"{change}; ln -s new d")
+    host.hand_off(workspace)
+    assert origin.files("ops-1") == {"README.md", "d", "new/f"}
+
+
+def test_git_that_hangs_on_this_machine_is_ended(host, monkeypatch):
+    workspace = host.workspace()
+    host.agent(workspace, "mkdir z; mkfifo z/.gitignore")
+    monkeypatch.setattr(runner, "LOCAL_SECONDS", 1)
+    with pytest.raises(GitFailed, match="did not finish"):
         workspace.collect("x")
 
 

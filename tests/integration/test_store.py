@@ -14,7 +14,7 @@ from foreman.errors import BadInput, LeaseLost
 from foreman.model import endings
 from foreman.model.dispatches import Stage
 from foreman.scheduling.tick import tick
-from foreman.store import accounts, hosts, leases, runs, schedule, settlements
+from foreman.store import accounts, assignments, hosts, leases, runs, schedule, settlements
 from tests.support.fleet import plan
 
 
@@ -259,6 +259,14 @@ def test_submitting_again_updates_by_key(store):
     ]
     assert store.submit(edited, "https://h/o/r", force_new=True).initiative == 2
     assert store.submit(edited, "https://h/o/other").initiative == 3
+
+
+def test_one_initiatives_url_never_redirects_anothers_work(store):
+    store.submit(plan("a"), "alice@host:app.git")
+    store.submit(plan("b"), "bob@host:app.git")
+    work = [store.do(assignments.read, claim) for claim in store.start(store.host())]
+    urls = {it.key: it.repository_url for it in work}
+    assert urls == {"a": "alice@host:app.git", "b": "bob@host:app.git"}
 
 
 def test_one_plan_submitted_twice_at_once_is_one_initiative(store):

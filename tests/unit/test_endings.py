@@ -1,5 +1,6 @@
 import pytest
 
+from foreman.git.errors import RemoteFailed
 from foreman.model import endings
 from foreman.model.dispatches import GateResult, Step
 from foreman.model.turns import Failure, FailureKind
@@ -47,7 +48,20 @@ def test_a_failing_gate_gets_as_many_fix_turns_as_the_cap():
     assert 'Gate "test" (`make test`) exited 2 after 3 fix turns' in rounds[-1].reason
 
 
-def test_only_a_remote_that_never_answered_is_given_up_on():
-    assert endings.remote_unreachable("x", ever_reached=False, setbacks=2).successor is None
-    down = endings.remote_unreachable("x", ever_reached=True, setbacks=5000)
-    assert down.successor.delay_seconds == 30
+def test_an_outage_is_waited_out_for_a_night_and_a_mistake_is_not():
+    assert endings.remote_unreachable("x", outage=False, setbacks=2).successor is None
+    assert endings.remote_unreachable("x", outage=True, setbacks=1400).successor.delay_seconds == 30
+    assert endings.remote_unreachable("x", outage=True, setbacks=1440).successor is None
+
+
+@pytest.mark.parametrize(
+    ("said", "denied"),
+    [
+        ("git@example.com: Permission denied (publickey).", True),
+        ("fatal: repository 'https://example.com/a/' not found", True),
+        ("The requested URL returned error: 503", False),
+        ("ssh: connect to host example.com port 22: Connection refused", False),
+    ],
+)
+def test_being_turned_away_is_not_an_outage(said, denied):
+    assert RemoteFailed(said).denied == denied

@@ -26,6 +26,7 @@ def test_outside_text_cannot_start_a_line_of_a_prompt():
         failed_gate=GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE),
         resumed=False,
         inherited=False,
+        moved_default=None,
     )
     tainted = [line for line in prompt.splitlines() if "EVIL" in line]
     assert len(tainted) > 20

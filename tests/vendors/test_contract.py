@@ -103,6 +103,16 @@ def test_a_process_that_reports_but_never_exits_has_finished(agent, monkeypatch)
     assert not is_alive(pid_in(agent.scratch / "pid"))
 
 
+@only("command")
+def test_a_command_that_reported_early_is_left_to_finish_while_it_prints(agent, monkeypatch):
+    monkeypatch.setattr(runner, "LINGER_SECONDS", 1)
+    agent.wrap("{real}; for _ in $(seq 20); do echo working; sleep 0.1; done; exit 1")
+    assert agent.turn(REPORT).failure.kind == "vendor_error"
+    monkeypatch.setattr(runner, "LONGEST_LINGER_SECONDS", 0.5)
+    agent.wrap("{real}; while :; do echo idling; sleep 0.1; done")
+    assert agent.turn(REPORT).answer == DONE
+
+
 def test_a_crash_is_a_vendor_error_in_its_own_words(agent):
     agent.wrap("echo 'out of memory' >&2; exit 3")
     failure = agent.turn().failure
