@@ -13,6 +13,7 @@ import ctypes
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 
@@ -116,21 +117,19 @@ def _run(control: int, deadline: float, grace: float, stop_signal: int, argv: li
     if now() >= deadline:
         return "expired 0"
     try:
-        # Python ignores these two, and a child would inherit that.
-        restored = (signal.SIGPIPE, signal.SIGXFSZ)
-        leader = os.posix_spawnp(argv[0], argv, os.environ, setsid=True, setsigdef=restored)
+        # Not posix_spawn: portable builds of Python, such as conda's, lack its `setsid`.
+        leader = subprocess.Popen(argv, start_new_session=True)
     except OSError as error:
         return f"unlaunched {error.errno}"
     try:
-        return _watch(leader, control, signals, deadline, grace, stop_signal)
+        return _watch(leader.pid, control, signals, deadline, grace, stop_signal)
     finally:
-        _send(-leader, signal.SIGKILL)
+        _send(-leader.pid, signal.SIGKILL)
         kill_children(set())
 
 
 def main() -> None:
     control = int(sys.argv[1])
-    os.set_inheritable(control, False)
     adopt_orphans()
     status = _run(control, float(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]), sys.argv[5:])
     try:

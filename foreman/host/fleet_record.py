@@ -35,7 +35,7 @@ class FleetFiles:
         # Held while a supervisor is being started, replaced or stopped.
         self.changing = home.run / "changing.lock"
         self.supervisor = home.run / "supervisor.lock"
-        # Inherited by every service, so it is held until the last of them has gone.
+        # Inherited by every service's guard, so it is held until the last of them has gone.
         self.services = home.run / "services.lock"
         self.borrowers = home.run / "borrowers.lock"
 
