@@ -31,6 +31,7 @@ class RunningFleet:
 class FleetFiles:
     def __init__(self, home: Home) -> None:
         self._run = home.run
+        self._hosts = home.hosts
         self._record = home.run / "fleet.json"
         # Held while a supervisor is being started, replaced or stopped.
         self.changing = home.run / "changing.lock"
@@ -38,6 +39,11 @@ class FleetFiles:
         # Inherited by every service's guard, so it is held until the last of them has gone.
         self.services = home.run / "services.lock"
         self.borrowers = home.run / "borrowers.lock"
+
+    def host(self, name: str) -> Path:
+        """The lock of the host with this name, in the directory that holds its state."""
+        (self._hosts / name).mkdir(exist_ok=True)
+        return self._hosts / name / "lock"
 
     def ready_marker(self, service: str) -> Path:
         return self._run / f"{service}.ready"

@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import structlog
@@ -17,7 +17,7 @@ from foreman.guard.process import Guard
 from foreman.home import Home
 from foreman.host import servers
 from foreman.host.fleet_record import FleetFiles, FleetSpec, Mode, RunningFleet
-from foreman.host.locks import FileLock
+from foreman.host.locks import FileLock, is_held
 from foreman.host.stopping import StopSignal
 from foreman.model.text import printable, tail
 
@@ -65,6 +65,9 @@ class Supervisor:
             if not self._lifetime.take(within=60):
                 raise ForemanError("The services of an earlier fleet in this home will not stop.")
             borrowers = held.enter_context(FileLock(self._files.borrowers))
+            # A foreground `worker` that has the name already is that host, and not ours to run.
+            ours = [name for name in self._spec.hosts if not is_held(self._files.host(name))]
+            self._spec = replace(self._spec, hosts=ours)
             held.callback(self._stop_all)
             self._start_all()
             if self._await_ready():

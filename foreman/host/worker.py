@@ -19,6 +19,7 @@ from foreman.guard.children import adopt_strays, kill_strays
 from foreman.guard.lease import Lease, LeaseTerms
 from foreman.guard.program import now
 from foreman.home import Home
+from foreman.host.fleet_record import FleetFiles
 from foreman.host.heartbeat import Heartbeat
 from foreman.host.locks import FileLock, wait_until
 from foreman.host.offers import Listed, as_listed, survey
@@ -45,9 +46,8 @@ class WorkerHost:
         ask_for_tick: Callable[[], None],
     ) -> None:
         check_name(name, "a host")
-        directory = home.hosts / name
-        directory.mkdir(exist_ok=True)
-        self._role = FileLock(directory / "lock")
+        self._role = FileLock(FleetFiles(home).host(name))
+        directory = self._role.path.parent
         if not self._role.own():
             raise AlreadyRunning(f'Host "{name}" is already running here. Choose another --name.')
         adopt_strays()

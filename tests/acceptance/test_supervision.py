@@ -5,6 +5,7 @@ import stat
 import psutil
 import pytest
 
+from foreman.host.local_fleet import machine_name
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
 from tests.support.waiting import pid_in, until
 
@@ -51,6 +52,15 @@ def test_a_command_starts_the_control_plane_and_up_takes_it_over(fleet, origin):
     assert "already up" in fleet.opsee("foreman up --detach").stdout
     fleet.opsee("foreman down")
     assert (up.wait(), fleet.processes()) == (0, [])
+
+
+def test_up_takes_over_beside_a_worker_that_has_the_machines_name(fleet, origin):
+    fleet.agent()
+    worker = fleet.host(machine_name())
+    fleet.opsee("foreman up --detach")
+    assert fleet.work_through(origin, plan("a"))[1]["a"]["state"] == "in_review"
+    fleet.opsee("foreman down")
+    assert (worker.wait(), fleet.processes()) == (0, [])
 
 
 def test_a_killed_supervisor_leaves_nothing_and_loses_nothing(fleet):
