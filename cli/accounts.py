@@ -6,21 +6,25 @@ from pathlib import Path
 
 import click
 
-from cli.options import NUMBER, json_option, limit_options
+from cli.options import NUMBER, Command, json_option, limit_options
 from cli.output import as_data, print_json, say, table
 from cli.session import Session, pass_session
 from foreman.api import foreman_pb2 as pb
 from foreman.errors import BadInput
 from foreman.model.text import plural
 
-_cap_option = click.option("--cap", type=NUMBER, help="Turns at once, across the whole fleet [2].")
-_model_option = click.option("--model", help="The model to ask the vendor for [its default].")
-_env_option = click.option(
-    "--env",
-    metavar="NAME=VALUE",
-    multiple=True,
-    help="A setting for the agent that is no secret, such as a gateway's address.",
-)
+
+def _setting_options(command: Command) -> Command:
+    """What `add` sets and `set` changes."""
+    cap = click.option("--cap", type=NUMBER, help="Turns at once, across the whole fleet [2].")
+    model = click.option("--model", help="The model to ask the vendor for [its default].")
+    env = click.option(
+        "--env",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A setting for the agent that is no secret, such as a gateway's address.",
+    )
+    return cap(model(env(limit_options(command))))
 
 
 @click.group()
@@ -36,10 +40,7 @@ def account() -> None:
 )
 @click.option("--key-env", metavar="VAR", help="The variable that holds an API key on each host.")
 @click.option("--command", metavar="CMD", help="For the command vendor: the program to run.")
-@_cap_option
-@_model_option
-@_env_option
-@limit_options
+@_setting_options
 @json_option
 @pass_session
 def add(
@@ -86,10 +87,7 @@ def list_accounts(session: Session, as_json: bool) -> None:
 
 @account.command("set")
 @click.argument("name")
-@_cap_option
-@_model_option
-@_env_option
-@limit_options
+@_setting_options
 @json_option
 @pass_session
 def set_account(

@@ -132,15 +132,15 @@ def submit_and_report(
         _print_submission(submission)
     for warning in submission.warnings:
         note(f"Warning: {one_line(warning)}")
-    data, code = as_data(submission), 0
+    waited, code = {}, 0
     if wait and not request.dry_run:
         show = note if as_json else say
         show("")
         found = await_quiet(session, submission.initiative, submission.after_event, timeout, show)
         show("")
-        data["run"], code = as_data(found), _conclude(found, show)
+        waited, code = {"run": as_data(found)}, _conclude(found, show)
     if as_json:
-        print_json(data)
+        print_json(as_data(submission) | waited)
     return code
 
 

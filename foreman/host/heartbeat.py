@@ -1,6 +1,7 @@
 """Renewing all of a host's leases, in one statement on a connection of its own."""
 
 import threading
+import time
 
 import structlog
 
@@ -30,7 +31,7 @@ class Heartbeat(threading.Thread):
         self._leases = leases
 
     def run(self) -> None:
-        pause, failing = threading.Event(), False
+        failing = False
         while True:
             try:
                 if not self._renew():
@@ -40,7 +41,7 @@ class Heartbeat(threading.Thread):
                 if not failing:
                     log.warning("heartbeat.failing", reason=str(error))
                 failing = True
-            pause.wait(_RETRY_SECONDS if failing else self._terms.renew_every)
+            time.sleep(_RETRY_SECONDS if failing else self._terms.renew_every)
 
     def _renew(self) -> bool:
         leases = {token: lease for token, lease in self._leases.copy().items() if lease.held}

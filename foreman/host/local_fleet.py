@@ -54,9 +54,7 @@ class LocalFleet:
         with self._changing():
             if fleet := self.running():
                 return fleet
-            self.home.settings()  # a bad one stops us here, with nothing announced
-            announce()
-            return self._start_detached(FleetSpec(Mode.IMPLIED))
+            return self._start_detached(FleetSpec(Mode.IMPLIED), announce)
 
     def up_detached(self, spec: FleetSpec) -> RunningFleet | None:
         """Returns the fleet that an earlier `up` started, if it is still there."""
@@ -128,9 +126,12 @@ class LocalFleet:
             services.take(within=60)
         return stopped
 
-    def _start_detached(self, spec: FleetSpec) -> RunningFleet:
+    def _start_detached(
+        self, spec: FleetSpec, announce: Callable[[], None] = lambda: None
+    ) -> RunningFleet:
         """Replaces what is running, so that the fleet has this command's environment."""
         self.home.settings()  # so that a bad setting is this command's error
+        announce()
         self._stop_supervisor()
         with (self.home.logs / "supervisor.log").open("ab") as log:
             supervisor = subprocess.Popen(

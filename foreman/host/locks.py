@@ -46,7 +46,7 @@ class FileLock:
         fcntl.flock(self.fd, fcntl.LOCK_UN)
 
     def own(self) -> bool:
-        """Takes the lock as a role, and leaves this process's id for `stop_holder`."""
+        """Takes the lock as a role, and leaves this process's id for `stop_holders`."""
         # Not at once: someone may only be looking, or a killed holder still going.
         if not self.take(within=1):
             return False
@@ -59,7 +59,7 @@ def is_held(path: Path) -> bool:
         return not lock.take(shared=True)
 
 
-def ask_holder_to_stop(path: Path, number: int = signal.SIGTERM) -> int | None:
+def _signal_holder(path: Path, number: int = signal.SIGTERM) -> int | None:
     """The id is trusted only while the lock is held, so it cannot be a stranger's by now."""
     if not is_held(path) or not (written := path.read_text().strip()):
         return None
@@ -71,11 +71,11 @@ def ask_holder_to_stop(path: Path, number: int = signal.SIGTERM) -> int | None:
 
 def stop_holders(paths: list[Path], seconds: float) -> bool:
     """Whether there was anything to stop."""
-    pids = [pid for path in paths if (pid := ask_holder_to_stop(path))]
+    pids = [pid for path in paths if (pid := _signal_holder(path))]
     for path in paths:
         with FileLock(path) as lock:
             if not lock.take(shared=True, within=seconds):
-                ask_holder_to_stop(path, signal.SIGKILL)
+                _signal_holder(path, signal.SIGKILL)
             if not lock.take(shared=True, within=5):
                 raise ForemanError(f"The process that holds {path} will not stop.")
     # The lock goes a moment before its holder does.

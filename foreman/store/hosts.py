@@ -106,7 +106,7 @@ def present(connection: Connection) -> Sequence[Row[Any]]:
     """Every host that has not been stopped on purpose."""
     return connection.execute(
         text("""
-            SELECT h.id, h.name, h.slots, h.started_at, h.alive_until > clock_timestamp() AS live,
+            SELECT h.id, h.name, h.slots, h.alive_until > clock_timestamp() AS live,
                    (SELECT count(*) FROM dispatches
                     WHERE host_id = h.id AND state IN ('reserved', 'running')) AS used,
                    ARRAY(SELECT a.name FROM offers o JOIN accounts a ON a.id = o.account_id

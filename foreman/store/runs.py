@@ -25,7 +25,6 @@ class Run:
     summary: str | None
     only_task_id: int | None
     preference: Preference | None
-    limits: Limits
     last_event_id: int
 
 
@@ -57,7 +56,6 @@ def get(connection: Connection, run_id: int) -> Run:
         row.summary,
         row.only_task_id,
         preference_of(row),
-        limits_of(row),
         row.last_event_id,
     )
 

@@ -86,8 +86,8 @@ def assemble(title: str, idea: str, drafts: Sequence[Draft], doubts: Sequence[st
                 draft.line_of("key"),
             )
         tasks.append(task)
-    if placeholders := _NOTHING - by_key.keys():
-        tasks = [replace(task, after=task.after - placeholders) for task in tasks]
+    unmeant = _NOTHING - by_key.keys()
+    tasks = [replace(t, after=t.after - unmeant) if t.after & unmeant else t for t in tasks]
     _check_order(tasks, by_key)
     strays = (doubt for task in tasks if (doubt := _stray_field(task, by_key)))
     return Plan(title, idea.strip(), tuple(tasks), (*doubts, *strays))
