@@ -1,12 +1,15 @@
 """What every vendor must do, checked on the real, pinned CLIs."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 
+from cli import accounts as accounts_command
+from foreman.host.offers import survey
 from foreman.model.accounts import SourceKind
 from foreman.model.turns import Limits, Session, Usage
 from foreman.vendors import runner
@@ -156,7 +159,7 @@ def test_a_session_that_is_gone_is_known_for_that(agent):
 
 
 @with_a_model
-def test_the_accounts_model_and_config_directory_are_used(agent):
+def test_the_accounts_model_and_config_directory_are_used_and_never_opened(agent):
     config = agent.scratch / "signed in"
     config.mkdir()
     if agent.vendor == "claude":
@@ -169,7 +172,19 @@ def test_the_accounts_model_and_config_directory_are_used(agent):
         source=str(config),
         model="my-model",
     )
+    opened = []
+    reads = ("open", "os.listdir", "os.scandir")
+    sys.addaudithook(
+        lambda event, args: (
+            event in reads and str(config) in str(args[0]) and opened.append(args[0])
+        )
+    )
+    assert accounts_command._config_dir(str(config)) == str(config)
+    assert survey([account], None, agent.request.env) == {account.id: None}
     assert agent.turn(REPORT, account=account, key=None).answer == DONE
+    assert opened == [], "only the vendor's CLI looks inside"
+    assert os.listdir(config)
+    assert opened == [str(config)], "the watch was live"
     assert agent.model.keys == {"from-the-login"}
     assert json.loads(agent.heard())["model"] == "my-model"
 
