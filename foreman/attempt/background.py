@@ -11,7 +11,8 @@ from typing import IO
 from foreman.guard.lease import Lease
 from foreman.guard.process import Guard
 from foreman.guard.running import Command
-from foreman.model.text import TAIL_BYTES, redact, tail
+from foreman.model.secrets.redaction import redact
+from foreman.model.text import TAIL_BYTES, tail
 
 
 @dataclass(frozen=True)

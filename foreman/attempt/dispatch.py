@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
-from foreman.attempt import proposal
+from foreman.attempt import host_files, proposal
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.spans import dispatch_span
 from foreman.errors import BadInput, Interrupted, LeaseLost
@@ -15,7 +15,8 @@ from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
 from foreman.guard.running import GuardLost
 from foreman.model import endings
 from foreman.model.endings import Ending
-from foreman.model.text import clip, redact, storable
+from foreman.model.secrets.redaction import redact
+from foreman.model.text import clip, storable
 from foreman.store import reach, settlements
 
 log = structlog.get_logger()
@@ -47,6 +48,7 @@ def _settle(job: Job, ending: Ending, connection: Connection) -> None:
 def _ending_of(job: Job, flow: Flow) -> Ending:
     try:
         with job.cleanup:
+            job.add_secrets(host_files.secrets_for(job.site, job.work.repository_url))
             proposal.authorise_git(job)
             return flow(job)
     except EndsHere as early:

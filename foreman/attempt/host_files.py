@@ -6,8 +6,11 @@ from pathlib import Path
 from foreman.attempt.site import Site
 from foreman.git.errors import GitFailed
 from foreman.git.workspace import Workspace
-from foreman.model.dotenv import is_dotenv, secrets_in
 from foreman.model.repositories import parse_repository
+from foreman.model.secrets import known
+
+# A larger file is data, such as a database to test with.
+_LARGEST_SETTINGS_BYTES = 256 * 1024
 
 
 def directory_for(site: Site, url: str) -> Path:
@@ -25,11 +28,15 @@ def names_in(directory: Path) -> list[str]:
     return sorted(str(file.relative_to(directory)) for file in files)
 
 
-def supply(site: Site, workspace: Workspace) -> set[str]:
-    """Afresh each time, so that a changed password reaches a Workspace that is kept.
+def secrets_for(site: Site, url: str) -> set[str]:
+    directory = directory_for(site, url)
+    files = (directory / name for name in names_in(directory))
+    small = (file for file in files if file.stat().st_size <= _LARGEST_SETTINGS_BYTES)
+    return {secret for file in small for secret in known.in_file(file.name, file.read_bytes())}
 
-    Returns the secrets in them, which a failing test may well print.
-    """
+
+def supply(site: Site, workspace: Workspace) -> None:
+    """Afresh each time, so that a changed password reaches a Workspace that is kept."""
     directory = directory_for(site, workspace.mirror.url)
     names = names_in(directory)
     workspace.keep_out(names)
@@ -40,5 +47,3 @@ def supply(site: Site, workspace: Workspace) -> set[str]:
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
         shutil.copy(directory / name, copy)
-    texts = ((directory / it).read_text("utf-8-sig", "replace") for it in names if is_dotenv(it))
-    return {secret for text in texts for secret in secrets_in(text)}

@@ -1,6 +1,6 @@
 """A claimed Dispatch on its host: the lease, and the only way to record facts under it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from foreman.guard.running import Captured, Command, run_captured
 from foreman.model.dispatches import Assignment
 from foreman.model.endings import Ending
 from foreman.model.environment import secret_values, untrusted_environment
+from foreman.model.secrets.known import longest_first
 from foreman.store import events, leases
 
 Found = TypeVar("Found")
@@ -48,6 +49,9 @@ class Job:
         # Writes that commit together with the settlement, after it.
         self.on_settled: list[Callable[[Connection, Ending], object]] = []
         self._writes = 0
+
+    def add_secrets(self, values: Iterable[str]) -> None:
+        self.secrets = longest_first([*self.secrets, *values])
 
     def workspace(self, purpose: str | None = None) -> Workspace:
         """The Task's own, or a second one for some other purpose."""

@@ -38,7 +38,7 @@ def authorise_git(job: Job) -> None:
         try:
             # One from a CLI's login is in no variable, and so is not yet among them.
             token = {"token": code_host.authorise(job.site, job.mirror, location)}
-            job.secrets = (*secret_values(token, token), *job.secrets)
+            job.add_secrets(secret_values(token, token))
         except NoToken as error:
             if job.work.kind != Kind.CHECK:  # which proposes nothing, and has its own report
                 raise EndsHere(code_host.no_access(job, error)) from None

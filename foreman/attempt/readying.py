@@ -30,8 +30,7 @@ def make_ready(job: Job, workspace: Workspace, recipe: Recipe, *, install: bool 
     first_time = job.variables.get("FOREMAN_WORKSPACE") != str(workspace.tree)
     if first_time:
         teardowns.settle_abandoned(job.site)
-        hidden = {*job.secrets, *host_files.supply(job.site, workspace)}
-        job.secrets = tuple(sorted(hidden, key=len, reverse=True))
+        host_files.supply(job.site, workspace)
         job.variables |= _variables(job, workspace, recipe)
     if install:
         workspace.install(recipe.install, partial(_install, job, workspace))

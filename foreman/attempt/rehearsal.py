@@ -24,8 +24,9 @@ from foreman.model.endings import Ending
 from foreman.model.hosts import BROWSER
 from foreman.model.recipe import Gate, Recipe, read_recipe
 from foreman.model.rehearsals import Tried, of_command, once_merged
+from foreman.model.secrets.redaction import redact
 from foreman.model.tasks import TaskState
-from foreman.model.text import plural, redact
+from foreman.model.text import plural
 from foreman.model.verdicts import INSTALL_BROWSER
 
 

@@ -13,7 +13,8 @@ from urllib.parse import urlencode, urljoin, urlsplit
 
 from foreman.forges import limits
 from foreman.forges.errors import RateLimited, Refused, ServerDown
-from foreman.model.text import clip, one_line, redact
+from foreman.model.secrets.redaction import redact
+from foreman.model.text import clip, one_line
 from foreman.store import rate_limits
 from foreman.store.database import Database
 

@@ -15,7 +15,8 @@ from foreman.errors import ForemanError, Interrupted, LeaseLost
 from foreman.guard.lease import Lease
 from foreman.guard.process import Guard, Status
 from foreman.guard.program import now
-from foreman.model.text import TAIL_BYTES, TAIL_LINES, redact, tail
+from foreman.model.secrets.redaction import Redactor
+from foreman.model.text import TAIL_BYTES, TAIL_LINES, tail
 
 # A longer line arrives in pieces of about this size, which bounds the host's memory.
 MAX_LINE_BYTES = 64 * 1024 * 1024
@@ -174,14 +175,14 @@ def run_captured(
     started = now()
     stdout, stderr = Tail(), Tail()
 
-    def keep(stream: Tail, line: str) -> None:
-        stream.add(redact(line, secrets))
+    def keep(stream: Tail, redact: Redactor, line: str) -> None:
+        stream.add(redact(line))
 
     code = run_guarded(
         command,
         lease,
-        on_stdout=partial(keep, stdout),
-        on_stderr=partial(keep, stderr),
+        on_stdout=partial(keep, stdout, Redactor(secrets)),
+        on_stderr=partial(keep, stderr, Redactor(secrets)),
         should_stop=lambda: now() - started > timeout,
     )
     duration_ms = round((now() - started) * 1000)

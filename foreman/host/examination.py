@@ -18,7 +18,8 @@ from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.model.checkups import Finding, failed, ok, warning
 from foreman.model.environment import secret_values
-from foreman.model.text import clip, one_line, redact, storable
+from foreman.model.secrets.redaction import redact
+from foreman.model.text import clip, one_line, storable
 from foreman.store import accounts, checkups, forges
 
 CHECK_SECONDS = 20

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 
+from foreman.model.secrets import known
+
 _FLEET_SECRETS = {
     "OPSEE_API_TOKEN",
     "OPSEE_DATABASE_URL",
@@ -69,6 +71,7 @@ def untrusted_environment(
 
 
 def secret_values(environ: Mapping[str, str], key_variables: Collection[str]) -> tuple[str, ...]:
-    """What must never be stored, longest first so that no part of one survives another."""
+    """What must never be stored or pushed."""
     values = {environ.get(name, "").strip() for name in (*_SECRETS, *key_variables)}
-    return tuple(sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True))
+    declared = (value for value in values if len(value) >= _SHORTEST_SECRET)
+    return known.longest_first([*declared, *known.in_variables(environ)])

@@ -14,25 +14,6 @@ TAIL_BYTES = 16 * 1024
 # Colours and movements; titles and links; a change of character set.
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-# Each begins with a literal, which keeps the search quick over a long transcript. None can take in
-# a quote or a backslash, so a line of JSON stays JSON. After a vowel, "sk-" is a word's end: task-.
-_TOKEN = re.compile(
-    r"""
-      gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,}
-    | gl(?:pat|oas|dt|rt|cbt|ptt)-[\w.-]{19,}\w
-    | sk-(?<!\D[aeiou]sk-)(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | [A-Za-z0-9]{32,})
-    | [sr]k_live_[A-Za-z0-9]{20,}
-    | A(?:KIA|SIA)[A-Z0-9]{16}\b | AIza[\w-]{35}
-    | xox[abeprs]-[\w-]{10,} | lin_(?:api|oauth)_\w{30,} | npm_[A-Za-z0-9]{36} | hf_[A-Za-z0-9]{34}
-    | pypi-Ag[\w-]{50,} | opsee_[0-9a-f]{48}
-    | eyJ[\w-]{10,2000}\.eyJ[\w-]{10,}\.[\w-]{10,}
-    | (?:Bearer|bearer|BEARER)\ [\w.~+/-]{20,}=*
-    """,
-    re.VERBOSE | re.ASCII,
-)
-# What `grep --color` puts inside a word, as it is and as JSON spells it.
-_COLOUR = re.compile(r"(?:\x1b|\\(?<!\\\\)u001b)\[[0-9;]*[mK]")
-_URL_PASSWORD = re.compile(r"""(://[^\s/:@"'\\]{0,100}:)[^\s/@"'\\]{1,200}@""")
 
 
 def decode(data: bytes) -> str:
@@ -83,23 +64,6 @@ def clip(text: str, limit: int) -> str:
 def tail(text: str) -> str:
     lines = "\n".join(text.rstrip().split("\n")[-TAIL_LINES:])
     return storable(lines).encode()[-TAIL_BYTES:].decode(errors="ignore")
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    """Without these secrets, and without anything in the shape of a well-known token."""
-    secrets = tuple(secrets)
-    text = _without(text, secrets)
-    if "\x1b" not in text and "u001b" not in text:
-        return text
-    # Whatever shows the text takes its colours out, which could join a secret up again.
-    safe = _without(plain := _COLOUR.sub("", text), secrets)
-    return text if safe == plain else safe
-
-
-def _without(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[redacted]")
-    return _TOKEN.sub("[redacted]", _URL_PASSWORD.sub(r"\1[redacted]@", text))
 
 
 def suggest(written: str, known: Iterable[str]) -> str:

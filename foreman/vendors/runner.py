@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +13,8 @@ from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, Tail, run_guarded
 from foreman.model.reports import MAX_ANSWER_CHARS, MAX_ANSWER_ITEMS, describe_invalid
-from foreman.model.text import clip, redact, storable
+from foreman.model.secrets.redaction import Redactor, redact
+from foreman.model.text import clip, storable
 from foreman.model.turns import DEFAULT_STALL_MS, DEFAULT_TURN_MS, Failure, FailureKind, TurnResult
 from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
@@ -99,12 +101,14 @@ class _Watch:
         if request.confine:
             servers = [server.argv for server in request.mcp_servers]
             command = request.confine(command, self._turn.scratch, servers)
+        take_stdout = partial(self._take, self._turn.read, Redactor(request.secrets))
+        take_stderr = partial(self._take, self._turn.read_stderr, Redactor(request.secrets))
         try:
             exit_code = run_guarded(
                 command,
                 lease,
-                on_stdout=lambda line: self._take(line, self._turn.read),
-                on_stderr=lambda line: self._stderr.add(self._take(line, self._turn.read_stderr)),
+                on_stdout=take_stdout,
+                on_stderr=lambda line: self._stderr.add(take_stderr(line)),
                 should_stop=self._should_stop,
             )
         except LaunchFailed as error:
@@ -112,9 +116,9 @@ class _Watch:
         failure = self._turn.hopeless or self._cut_short
         return failure or self._turn.conclude(exit_code or 0, str(self._stderr))
 
-    def _take(self, line: str, read: Callable[[str], bool]) -> str:
+    def _take(self, read: Callable[[str], bool], redactor: Redactor, line: str) -> str:
         progress = read(line)
-        line = storable(redact(line, self._turn.request.secrets))
+        line = storable(redactor(line))
         self.output.add(line)
         self._observer.line(line)
         if self._turn.session_id and self._turn.session_id != self._session_id:

@@ -1,8 +1,5 @@
-import json
 import unicodedata
 from types import SimpleNamespace
-
-import pytest
 
 from cli.output import table
 from foreman.attempt.progress import Progress
@@ -11,7 +8,7 @@ from foreman.model.dispatches import Attempt, Branch, GateResult
 from foreman.model.recipe import Gate, Recipe
 from foreman.model.summary import TaskView, summarise
 from foreman.model.tasks import Contract, TaskState
-from foreman.model.text import printable, redact, tail
+from foreman.model.text import printable, tail
 from foreman.model.turns import Usage
 from foreman.rendering import render
 from foreman.store.steering import Guidance
@@ -66,46 +63,6 @@ def test_a_tail_is_bounded_in_lines_and_in_bytes():
     assert tail("é" * 20_000 + "\0") == "é" * 8190 + "\ufffd"
 
 
-@pytest.mark.parametrize(
-    "token",
-    [
-        "ghp_" + "a1" * 18,
-        "github_pat_" + "A_1" * 20,
-        "glpat-" + "x-y" * 8,
-        "sk-ant-api03-" + "Zz-_" * 10,
-        "sk-" + "b2" * 24,
-        "sk_live_" + "c3" * 12,
-        "AKIA" + "Q7" * 8,
-        "xoxb-" + "12-" * 8 + "z",
-        "opsee_" + "0f" * 24,
-        "eyJ" + "a" * 12 + ".eyJ" + "b" * 12 + "." + "c" * 12,
-    ],
-)
-def test_a_token_that_nobody_declared_is_redacted_by_its_shape(token):
-    assert redact(f'{{"text": "key={token}\\n"}}', ()) == '{"text": "key=[redacted]\\n"}'
-
-
-def test_redaction_takes_a_urls_password_and_leaves_ordinary_text():
-    assert redact("postgres://app:hunter2@db/x", ()) == "postgres://app:[redacted]@db/x"
-    ordinary = f"task-{'a' * 20} at {'3f' * 20}, see https://x.example:8080/a@b and git@host:a.git"
-    assert redact(ordinary, ()) == ordinary
-
-
-def test_a_word_that_ends_as_a_token_begins_is_left_alone():
-    names = f"task-{'3f' * 20} disk-admin-panel-for-the-warehouse work_live_updates_in_one_stream"
-    assert redact(names, ()) == names
-    for before in (r"a\n", r"\u003e", "%3a", "\x1b[1m", ""):
-        assert redact(f"{before}sk-proj-{'a' * 30}", ()) == f"{before}[redacted]"
-
-
 def test_an_escape_sequence_is_dropped_whole():
     link = "\x1b]8;;https://x.example\x1b\\E501\x1b]8;;\x1b\\"
     assert printable(f"\x1b]0;title\x07\x1b[31m{link}\x1b(B\x1b[m too long") == "E501 too long"
-
-
-@pytest.mark.parametrize("spell", [str, json.dumps])
-def test_a_secret_is_redacted_though_a_part_of_it_is_coloured(spell):
-    line = "\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} and \x1b[1mmore"
-    for start, rest in (("ghp_", "a" * 36), ("hunter", "2"), ("bearer ", "b" * 30)):
-        assert redact(spell(line.format(start, rest)), ["hunter2"]) == spell("[redacted] and more")
-    assert redact(spell(line), ["hunter2"]) == spell(line)

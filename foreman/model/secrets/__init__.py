@@ -1,0 +1,1 @@
+"""What counts as a secret, finding one in a file, and taking one out of output."""
