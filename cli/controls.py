@@ -1,4 +1,4 @@
-"""`cancel`, `retry` and `steer`."""
+"""`cancel`, `retry`, `recheck` and `steer`."""
 
 from contextlib import suppress
 
@@ -80,6 +80,24 @@ def retry(session: Session, task: str, message: str | None, as_json: bool) -> No
     found = session.api.call(rpc.AnswerTask, request_for(task, message))
     queued = found.state == "todo" and not found.reason
     report(found, as_json, f"{found.id} is queued again." if queued else None)
+
+
+@click.command()
+@click.argument("task")
+@json_option
+@pass_session
+def recheck(session: Session, task: str, as_json: bool) -> None:
+    """Run a Task's checks again, on its branch as it is now and with the current recipe.
+
+    The Worker gets no turn. The Task goes to review if they pass, and is blocked if they fail.
+
+    \b
+    Example:
+      opsee foreman recheck OPS-12
+    """
+    found = session.api.call(session.api.stub(ControlsStub).RecheckTask, request_for(task))
+    follow = f"To follow it: opsee foreman why {found.id}"
+    report(found, as_json, f"{found.id} is being checked again. {follow}")
 
 
 @click.command()

@@ -25,7 +25,7 @@ _FOREMAN_COMMANDS = {
     "fleet": "up down env worker",
     "runs": "submit run wait",
     "pausing": "pause resume",
-    "controls": "cancel retry steer",
+    "controls": "cancel retry recheck steer",
     "attaching": "attach release",
     "planning": "plan",
     "accounts": "account",

@@ -11,6 +11,7 @@ from cli.options import NUMBER, SECONDS, json_option
 from cli.output import as_data, note, print_json, say, table
 from cli.session import Session, pass_session
 from cli.submit_options import submit_options
+from cli.unpushed_recipe import unpushed_recipe
 from foreman.api import foreman_pb2 as pb
 from foreman.host.local_fleet import machine_name
 from foreman.model.text import one_line, plural
@@ -103,6 +104,9 @@ def submit_and_report(
     as_json: bool = False,
 ) -> int:
     submission = session.api.call(session.api.rpc.Submit, request)
+    repository = request.plan.repository or request.sentence.repository
+    if repository and (warning := unpushed_recipe(repository)):
+        submission.warnings.append(warning)
     if not as_json:
         _print_submission(submission)
     for warning in submission.warnings:

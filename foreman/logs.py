@@ -1,10 +1,24 @@
 """Log lines for the long-running processes: a stable event name, then fields."""
 
 import logging
+import os
 import sys
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
 from structlog.typing import Processor
+
+
+class _Stderr:
+    """A line that a full disk has no room for is dropped, and the process goes on."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), line.encode(errors="backslashreplace"))
+
+    def flush(self) -> None:
+        pass
 
 
 def log_to_stderr() -> None:
@@ -21,7 +35,8 @@ def log_to_stderr() -> None:
         if sys.stderr.isatty()
         else structlog.processors.JSONRenderer()
     )
-    structlog.configure([*fields, render], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    writer = structlog.WriteLoggerFactory(cast(TextIO, _Stderr()))
+    structlog.configure([*fields, render], logger_factory=writer)
     handler = logging.StreamHandler()
     foreign = [structlog.stdlib.add_logger_name, *fields]
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=foreign))

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from foreman.attempt import ports
 from foreman.attempt.background import Background, in_background
 from foreman.attempt.job import Job
+from foreman.attempt.scripts import shell_argv
 from foreman.errors import ForemanError
 from foreman.git.workspace import Workspace
 from foreman.guard.lease import Lease
@@ -100,6 +101,6 @@ class App:
 
 def start_app(job: Job, workspace: Workspace, app: App) -> Background:
     """It is stopped when the Dispatch ends."""
-    command = job.command(workspace, app.script)
+    command = job.command(workspace, shell_argv(app.script))
     command = replace(command, env={**command.env, **app.variables})
     return job.cleanup.enter_context(in_background(command, job.lease))

@@ -1,16 +1,14 @@
 """Whether a failed Gate is the agent's to fix, or fails on the base without its change."""
 
 import time
-from dataclasses import asdict
-from hashlib import sha256
+from dataclasses import asdict, replace
 
 from sqlalchemy import Connection
 
-from foreman.attempt.checkout import clean_checkout
-from foreman.attempt.gate_runs import run_gate
+from foreman.attempt.gate_runs import GateCheckout
 from foreman.attempt.job import Job
 from foreman.attempt.progress import Progress
-from foreman.attempt.readying import make_ready
+from foreman.attempt.readying import recipe_for
 from foreman.git.errors import GitFailed
 from foreman.git.mirror import Mirror, Remote
 from foreman.guard.lease import Lease
@@ -33,51 +31,54 @@ def survey_base(mirror: Mirror, lease: Lease, base_branch: str | None) -> tuple[
     return remote, base_branch, remote.branches[base_branch]
 
 
-def blame_the_base(job: Job, progress: Progress, gate: Gate, failed: GateResult) -> Ending | None:
-    """None if a fix turn is the way on."""
+def blame_the_base(
+    job: Job, progress: Progress, gate: Gate | None, failed: GateResult
+) -> Ending | None:
+    """None if the failure is the branch's own. With no `gate`, it was the install or the setup."""
     work, mirror = job.work, job.mirror
-    if red_bases.fixes_base(work.labels):
+    if red_bases.fixes_base(work.labels) or work.taken_over:
         return None
     remote, base, tip = survey_base(mirror, job.lease, work.base_branch)
     mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     start = mirror.fork_point(progress.branch.base_sha, failed.sha)
-    if _passes(job, remote, start, progress.attempt.recipe, gate):
+    if not _failure(job, remote, start, recipe_for(job, progress.attempt, start), gate):
         return None
 
     mirror.fetch(job.lease, base, tip)
     # What mends a base may be a change to the Gate itself, or its removal.
-    recipe = mirror.recipe(remote.default_sha)
-    newest = next((each for each in recipe.gates if each.name == gate.name), None)
-    if newest and not _passes(job, remote, tip, recipe, newest):
+    recipe = mirror.recipe(remote.default_sha, to_install=tip)
+    newest = next((each for each in recipe.gates if gate and each.name == gate.name), None)
+    if (newest or not gate) and (there := _failure(job, remote, tip, recipe, newest)):
         job.on_settled.append(lambda c, _: bases.start_waiting(c, job.claim.task_id, tip))
         patience = job.site.settings.red_base_seconds
-        return red_bases.wait(job.task, failed, base, tip, work.brief, patience)
+        return red_bases.wait(job.task, failed, base, tip, there, work.brief, patience)
     if work.brief.get("green_base") == tip:
         return None  # it has taken in all that the base has to give
     job.record(lambda c: attempts.change_open(c, job.claim.task_id, failed_gate=None))
-    return red_bases.catch_up(base, tip)
+    return red_bases.catch_up(base, tip, work.brief)
 
 
-def _passes(job: Job, remote: Remote, sha: str, recipe: Recipe, gate: Gate) -> bool:
-    """The first Dispatch to ask runs it. Any other waits for that one's answer."""
-    decisive = gate.command, gate.directory, gate.timeout, recipe.install, recipe.setup
-    digest = sha256(repr((decisive, sorted(recipe.env.items()))).encode()).hexdigest()
+def _failure(job: Job, remote: Remote, sha: str, recipe: Recipe, gate: Gate | None) -> str | None:
+    """How it fails there, if it does. The first Dispatch to ask runs it, and any other waits for
+    that one's answer."""
+    digest = replace(recipe, gates=(gate,) if gate else ()).digest()
     question = bases.BaseGate(job.work.repository_id, sha, digest)
     while True:
-        passed, ours = job.read(lambda connection: bases.ask(connection, job.claim, question))
-        if passed is not None:
-            return passed
-        if ours:
+        known = job.read(lambda connection: bases.ask(connection, job.claim, question))
+        if known.passed is not None:
+            return None if known.passed else str(known.failure)
+        if known.ours:
             break
         time.sleep(_POLL_SECONDS)
         job.lease.check()
-    workspace = clean_checkout(job, remote, sha, f"base-{sha[:7]}-{digest[:4]}")
-    make_ready(job, workspace, recipe)
-    result = run_gate(job, workspace, gate, sha)
+    checkout = GateCheckout(job, remote, recipe, sha, f"base-{sha[:7]}-{digest[:4]}")
+    result = checkout.run(gate) if gate else checkout.prepare()
+    failure = red_bases.failure_on_base(result) if result and not result.passed else None
 
     def record(connection: Connection) -> None:
-        bases.remember(connection, question, result.passed)
-        job.event(connection, "base_gate", passed=result.passed, **asdict(result))
+        bases.remember(connection, question, failure)
+        if result:
+            job.event(connection, "base_gate", passed=result.passed, **asdict(result))
 
     job.record(record)
-    return result.passed
+    return failure

@@ -3,18 +3,20 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import structlog
 from sqlalchemy import Connection
 
 from foreman.attempt.job import Job
 from foreman.attempt.progress import Progress
-from foreman.errors import Unavailable
-from foreman.git import bundles, history
+from foreman.errors import ForemanError, Unavailable
+from foreman.git import bundles, leaks, snapshots
 from foreman.git.errors import GitFailed
-from foreman.git.history import Commit
-from foreman.git.workspace import Snapshot
+from foreman.git.mirror import Mirror
+from foreman.git.snapshots import Plan
 from foreman.model.dispatches import Checkpoint
+from foreman.model.secrets.redaction import redact
 from foreman.model.text import clip, storable
 from foreman.store import checkpoints, comments
 
@@ -22,6 +24,7 @@ log = structlog.get_logger()
 
 _MEGABYTE = 1024 * 1024
 _RETRY_SECONDS = 1.0
+_FAILURES_BEFORE_WARNING = 10
 
 
 class Checkpointer:
@@ -29,8 +32,12 @@ class Checkpointer:
         self._job = job
         self._progress = progress
         self._limit = round(job.site.settings.checkpoint_megabytes * _MEGABYTE)
-        self._stored: Snapshot | None = None
-        self._warned = False
+        # On the default branch, which outlasts any branch that this Task is stacked on.
+        default = progress.attempt.recipe_sha
+        self._bases = [default if job.mirror.has(default) else progress.branch.base_sha]
+        self._stored: Plan | None = None
+        self._failures = 0
+        self._warned: set[str] = set()
 
     @contextmanager
     def periodically(self) -> Iterator[None]:
@@ -46,71 +53,103 @@ class Checkpointer:
 
     def take(self) -> bool:
         """False if it could not be stored just now. That is never a reason to fail the Task."""
+        job, workspace, branch = self._job, self._progress.workspace, self._progress.branch
         try:
-            # Three quarters, which leaves room for the commits and for git's own framing.
-            snapshot = self._progress.workspace.snapshot(self._limit * 3 // 4)
-            if snapshot != self._stored:
-                self._store(snapshot)
-                self._stored = snapshot
-        except (GitFailed, Unavailable, OSError) as error:
-            # Also when the agent deletes a file between the listing and the reading.
-            log.warning("checkpoint.failed", task=self._job.task, reason=str(error))
+            with job.mirror.borrowing(workspace.clone) as both:
+                # Three quarters, which leaves room for git's own framing.
+                room = self._limit * 3 // 4
+                plan = snapshots.plan(job.git_in(workspace), both, branch.name, branch.pushed, room)
+                if plan != self._stored:
+                    self._store(both, plan)
+                    self._stored = plan
+        except (ForemanError, OSError) as error:
+            self._note_failure(error)
             return False
+        self._failures = 0
         return True
 
     def keep_finished(self, sha: str) -> None:
         """With this, another host can make the Hand-off and need not run the turn again."""
-        self._job.read(lambda _: None)  # returns when the database is there
+        job = self._job
+        job.read(lambda _: None)  # returns when the database is there
         try:
-            self._store(Snapshot(sha, None, ()), finished=True)
+            if job.mirror.contains(self._bases[0], sha):
+                return
+            if not self._save(job.mirror, sha, sha, finished=True):
+                self.take()
         except Unavailable as error:
-            log.warning("checkpoint.failed", task=self._job.task, reason=str(error))
+            self._note_failure(error)
 
     def _repeat(self, over: threading.Event) -> None:
         wait = every = self._job.site.settings.checkpoint_seconds
         while not over.wait(wait) and self._job.lease.held:
             wait = every if self.take() else min(every, _RETRY_SECONDS)
 
-    def _store(self, snapshot: Snapshot, *, finished: bool = False) -> None:
-        job, mirror, tip = self._job, self._job.mirror, snapshot.head
-        if snapshot.tree:
-            tip = history.write(mirror, Commit(snapshot.tree, (tip,), "Checkpoint\n"))
-        # On the default branch, which outlasts any branch that this Task is stacked on.
-        base = self._progress.attempt.recipe_sha
-        base = base if mirror.has(base) else self._progress.branch.base_sha
-        empty = mirror.contains(base, tip)
-        bundle = None if empty else bundles.pack(mirror, job.task.lower(), tip, base, self._limit)
-        whole = not snapshot.left_out
-        with job.site.database.transaction() as connection:
-            if bundle:
-                checkpoint = Checkpoint(base, snapshot.head, tip, bundle, whole, finished)
-                checkpoints.save(connection, job.claim, checkpoint)
-            elif empty and self._stored and checkpoints.may_write(connection, job.claim):
-                checkpoints.forget(connection, job.claim.task_id)  # the Worker undid its work
-        if not (bundle or empty):
-            self._warn("its commits")
-        elif not whole:
-            self._warn(clip(storable(", ".join(snapshot.left_out)), 500))
-
-    def _warn(self, left_out: str) -> None:
+    @cached_property
+    def _secrets(self) -> list[str]:
         job = self._job
-        warning = (
-            f"Its work is too large for a Checkpoint of {self._limit / _MEGABYTE:g} MB, which "
-            f"leaves out {left_out}. Until it is pushed, only host {job.site.name} has that. "
-            "Have git ignore generated files, or raise checkpoint_megabytes."
-        )
+        return leaks.still_secret(job.mirror, job.secrets, [self._progress.branch.base_sha])
+
+    def _store(self, both: Mirror, plan: Plan) -> None:
+        job, progress = self._job, self._progress
+        left_out = sorted({*plan.too_large, *plan.taken_out} - plan.files.keys())
+        if plan.files or not all(both.contains(self._bases[0], sha) for sha in plan.commits):
+            pushed = progress.branch.pushed
+            start, tip = snapshots.write(progress.workspace, both, plan, pushed, self._secrets)
+            if not self._save(both, start, tip, whole=not left_out):
+                left_out = ["its latest commits"]
+        elif self._stored and not left_out:
+            with job.site.database.transaction() as connection:
+                if checkpoints.may_write(connection, job.claim):
+                    checkpoints.forget(connection, job.claim.task_id)  # the Worker undid its work
+        if left_out:
+            self._warn(
+                "size",
+                f"Its work is too large for a Checkpoint of {self._limit / _MEGABYTE:g} MB, which "
+                f"leaves out {clip(', '.join(left_out), 500)}. Until it is pushed, only host "
+                f"{job.site.name} has that. Have git ignore generated files, or raise "
+                "checkpoint_megabytes.",
+            )
+
+    def _save(self, mirror: Mirror, start: str, tip: str, **flags: bool) -> bool:
+        bundle = bundles.pack(mirror, tip, self._bases, self._limit)
+        if bundle is None and len(self._bases) == 1:
+            # What is on the remote already may be what does not fit.
+            self._bases += filter(mirror.has, self._progress.branch.pushed)
+            bundle = bundles.pack(mirror, tip, self._bases, self._limit)
+        if bundle:
+            checkpoint = Checkpoint(self._bases[0], start, tip, bundle, **flags)
+            with self._job.site.database.transaction() as connection:
+                checkpoints.save(connection, self._job.claim, checkpoint)
+        return bundle is not None
+
+    def _note_failure(self, error: Exception) -> None:
+        log.warning("checkpoint.failed", task=self._job.task, reason=self._safe(str(error)))
+        self._failures += 1
+        if self._failures >= _FAILURES_BEFORE_WARNING and not isinstance(error, Unavailable):
+            only_here = f"so only host {self._job.site.name} has its latest work"
+            try:
+                self._warn("failure", f"Its Checkpoints are failing, {only_here}. {error}")
+            except Unavailable:
+                return
+
+    def _warn(self, about: str, warning: str) -> None:
+        job, warning = self._job, self._safe(warning)
 
         def write(connection: Connection) -> None:
             checkpoints.outdate(connection, job.claim.task_id, whole=False)
-            if not self._warned:
+            if about not in self._warned:
                 job.event(connection, "checkpoint", warning=warning)
-                comments.add(connection, job.claim.task_id, warning, once="checkpoint")
+                comments.add(connection, job.claim.task_id, warning, once=f"checkpoint-{about}")
 
         with job.site.database.transaction() as connection:
             # Not `job.record`: its writes are numbered, and belong to the Dispatch's own thread.
             if checkpoints.may_write(connection, job.claim):
                 write(connection)
-        self._warned = True
+        self._warned.add(about)
+
+    def _safe(self, text: str) -> str:
+        return clip(storable(redact(text, self._job.secrets)), 2000)
 
 
 def recover(job: Job) -> Checkpoint | None:
@@ -120,6 +159,7 @@ def recover(job: Job) -> Checkpoint | None:
         try:
             bundles.unpack(job.mirror, checkpoint.bundle)
         except GitFailed as error:
+            job.check_disk(str(error))
             warning = f"Its Checkpoint no longer fits the repository's history. {error}"
             job.record(lambda connection: job.event(connection, "checkpoint", warning=warning))
             return None

@@ -13,7 +13,7 @@ from foreman.attempt.spans import dispatch_span
 from foreman.errors import BadInput, Interrupted, LeaseLost
 from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
 from foreman.guard.running import GuardLost
-from foreman.model import endings
+from foreman.model import endings, full_disk
 from foreman.model.endings import Ending
 from foreman.model.secrets.redaction import redact
 from foreman.model.text import clip, storable
@@ -27,7 +27,7 @@ Flow = Callable[[Job], Ending]
 def carry_out(job: Job, flow: Flow) -> None:
     try:
         with dispatch_span(job) as span:
-            ending = _ending_of(job, flow)
+            ending = _unless_the_disk_was_full(job, _ending_of(job, flow))
             span.facts["outcome"] = ending.outcome
         if ending.reason:
             ending = replace(ending, reason=storable(redact(ending.reason, job.secrets)))
@@ -43,6 +43,15 @@ def _settle(job: Job, ending: Ending, connection: Connection) -> None:
     ending = settlements.settle(connection, job.claim.dispatch_id, ending)
     for write in job.on_settled:
         write(connection, ending)
+
+
+def _unless_the_disk_was_full(job: Job, ending: Ending) -> Ending:
+    try:
+        if full_disk.may_explain(ending):
+            job.check_disk(ending.reason or "", ending.outcome)
+    except EndsHere as wait:
+        return wait.ending
+    return ending
 
 
 def _ending_of(job: Job, flow: Flow) -> Ending:

@@ -1,5 +1,6 @@
 """What a Task's branch is built on: its base branch, or in a stack, its blockers' branches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -8,6 +9,7 @@ from foreman.attempt.job import Job
 from foreman.attempt.sealing import seal
 from foreman.git import combining
 from foreman.git.errors import GitFailed, RemoteFailed
+from foreman.git.merges import has_reached, squashed
 from foreman.git.mirror import Remote
 from foreman.model.dispatches import Branch
 from foreman.model.recipe import Recipe
@@ -33,8 +35,37 @@ def find_foundation(job: Job, remote: Remote, recipe: Recipe, own_branch: str) -
 def preview_foundation(job: Job, remote: Remote) -> str:
     """A commit to read, with nothing pushed."""
     first, *others = _uncombined(job, remote).tips
-    merged = combining.merge(job.mirror, first, others, f"Combine the blockers of {job.task}")
+    merged = _merge(job, first, others)
     return first if merged.conflicts else merged.sha
+
+
+def built_on(job: Job, remote: Remote, head: str, tips: Sequence[str]) -> dict[str, str]:
+    """For each of the foundation's `tips`, the commit that `head` holds in its place."""
+    known, mirror = job.work.branch, job.mirror
+    if not (known and known.stands_on and tips):
+        return {}
+    # A blocker that is done but not merged has nothing in its place, and its change must stay.
+    for task_id, last in job.work.done_by_hand.items():
+        versions = [sha for sha in (last, known.stands_on[task_id]) if mirror.has(sha)]
+        if not any(has_reached(mirror, tip, sha) for tip in tips for sha in versions):
+            return {}
+    earlier: dict[str, str | None] = {tips[0]: known.base_sha}
+    if len(tips) > 1:
+        left = dict(known.stands_on)
+        held = {
+            remote.branches[footing.branch]: left.pop(str(footing.task_id), None)
+            for footing in job.work.footings
+        }
+        # The base branch is among them for the blocker that has been merged into it.
+        merged = next(iter(left.values())) if len(left) == 1 else None
+        earlier = {tip: held.get(tip, merged) for tip in tips}
+    here = {tip: sha for tip, sha in earlier.items() if sha and mirror.has(sha)}
+    return {tip: mirror.fork_point(sha, head) for tip, sha in here.items()}
+
+
+def _merge(job: Job, first: str, others: Sequence[str]) -> combining.Merge:
+    subject = f"Combine the blockers of {job.task}"
+    return combining.merge(job.mirror, first, others, subject, squashed=squashed)
 
 
 def _uncombined(job: Job, remote: Remote) -> Foundation:
@@ -76,7 +107,7 @@ def _combine(
         current = _fetched(job, remote, name)
         if all(mirror.contains(current, tip) for tip in tips):
             return Foundation((current,), name)
-    merged = combining.merge(mirror, tips[0], tips[1:], f"Combine the blockers of {job.task}")
+    merged = _merge(job, tips[0], tips[1:])
     if merged.conflicts:
         return None
     sha = seal(job, recipe, merged.sha)

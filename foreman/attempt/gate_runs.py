@@ -1,17 +1,68 @@
-"""One run of one Gate, within its host's limit on how many run at once."""
+"""Running Gates in a checkout of one commit that no agent has touched."""
 
 import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from uuid import UUID
 
+from foreman.attempt import readying
+from foreman.attempt.checkout import clean_checkout
 from foreman.attempt.job import Job
+from foreman.git.mirror import Remote
 from foreman.git.workspace import Workspace
+from foreman.guard.running import Captured
 from foreman.model.dispatches import GateResult
-from foreman.model.recipe import Gate
+from foreman.model.recipe import INSTALL, SETUP, Gate, Recipe
+
+
+class GateCheckout:
+    """Made, installed and set up when its first Gate runs."""
+
+    def __init__(
+        self,
+        job: Job,
+        remote: Remote,
+        recipe: Recipe,
+        sha: str,
+        purpose: str,
+        branch: str | None = None,
+    ) -> None:
+        self._job, self._remote, self._recipe = job, remote, for_gates(recipe)
+        self._sha, self._purpose, self._branch = sha, purpose, branch
+        self._workspace: Workspace | None = None
+
+    def run(self, gate: Gate) -> GateResult:
+        """The Gate's result, or that of an install or a setup that failed before it. A failure
+        ends the checkout, so that no later run passes on what this one left."""
+        if failed := self.prepare():
+            return failed
+        assert self._workspace
+        result = run_gate(self._job, self._workspace, gate, self._sha)
+        if not result.passed:
+            self._workspace = None
+        return result
+
+    def prepare(self) -> GateResult | None:
+        """The result of the install or the setup, if one failed."""
+        if self._workspace:
+            return None
+        job, recipe = self._job, self._recipe
+        workspace = clean_checkout(job, self._remote, self._sha, self._purpose, self._branch)
+        readying.enter(job, workspace, recipe)
+        if (ran := readying.install(job, workspace, recipe)) and ran.exit_code:
+            return _result(workspace, Gate(INSTALL, recipe.install or ""), self._sha, ran)
+        if (ran := readying.set_up(job, workspace, recipe)) and ran.exit_code:
+            return _result(workspace, Gate(SETUP, recipe.setup or ""), self._sha, ran)
+        self._workspace = workspace
+        return None
+
+
+def for_gates(recipe: Recipe) -> Recipe:
+    """Without `CI`, many test runners watch for changes and never end."""
+    return replace(recipe, env={"CI": "true", **recipe.env})
 
 
 def run_gate(job: Job, workspace: Workspace, gate: Gate, sha: str) -> GateResult:
@@ -22,8 +73,13 @@ def run_gate(job: Job, workspace: Workspace, gate: Gate, sha: str) -> GateResult
         script = f"cd ./{shlex.quote(gate.directory)} || exit; {script}"
     with _room(job):
         captured = job.shell(workspace, script, timeout=gate.timeout)
-    # The next run must judge the commit, and not what a `--fix` made of it.
-    workspace.undo_edits()
+    # The next Gate must judge the commit, and not what a `--fix` made of it.
+    git = job.git_in(workspace)
+    git.undo_edits(git.status())
+    return _result(workspace, gate, sha, captured)
+
+
+def _result(workspace: Workspace, gate: Gate, sha: str, captured: Captured) -> GateResult:
     cwd = str(workspace.tree / gate.directory)
     return GateResult(gate.name, gate.command, cwd, sha, **asdict(captured))
 

@@ -5,12 +5,15 @@ from dataclasses import asdict, replace
 from sqlalchemy import Connection
 
 from foreman.attempt.base_gates import blame_the_base
-from foreman.attempt.gate_runs import run_gate
+from foreman.attempt.gate_runs import GateCheckout
 from foreman.attempt.job import Job
+from foreman.attempt.prepare import current_attempt
 from foreman.attempt.progress import Progress
+from foreman.attempt.readying import recipe_for
+from foreman.git import history
 from foreman.git.mirror import Mirror
 from foreman.model import endings
-from foreman.model.dispatches import GateResult, Stage
+from foreman.model.dispatches import RECHECK, Attempt, GateResult, Stage
 from foreman.model.endings import Ending
 from foreman.model.recipe import Gate
 from foreman.store import attempts, gate_results
@@ -18,23 +21,27 @@ from foreman.store import attempts, gate_results
 
 def run_gates(job: Job, progress: Progress) -> Ending | None:
     """None if all pass. A round stops at its first failure, so there is one thing to fix."""
-    sha, attempt = progress.branch.head_sha, progress.attempt
+    sha, remote = progress.branch.head_sha, progress.remote
     assert sha, "the Gates follow a confirmed push"
-    recorded = {}
+    assert remote
+    attempt = progress.attempt = current_attempt(job, progress.attempt, remote)
+    recipe = recipe_for(job, attempt, sha)
+    checkout = GateCheckout(job, remote, recipe, sha, "gates", progress.branch.name)
+    checks, recorded = f"{recipe.digest()[:16]}{job.work.brief.get(RECHECK, '')}", {}
     if job.work.stage == Stage.GATES:  # after a round that was cut short, or that waited
-        progress.workspace.tidy(sha)
-        recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha))
+        recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha, checks))
     for gate in _triggered(job, progress, sha):
-        result = recorded.get(gate.name) or _judge(job, progress, gate, sha)
+        result = recorded.get(gate.name) or _judge(job, attempt, checkout, gate, checks)
         if not result.passed:
-            return _after_failure(job, progress, gate, result)
+            # If it was the install or the setup that failed, that is all to try on the base.
+            return _after_failure(job, progress, gate if result.gate == gate.name else None, result)
     return None
 
 
 def changes_any(mirror: Mirror, gate: Gate, since: str, sha: str) -> bool:
     """Whether any of the Gate's paths differs between the two commits."""
-    globs = (f":(glob,exclude){p[1:]}" if p[0] == "!" else f":(glob){p}" for p in gate.paths)
-    return bool(mirror.run("diff-tree", "-r", "--name-only", since, sha, "--", *globs))
+    paths = history.pathspecs(gate.paths)
+    return bool(mirror.run("diff-tree", "-r", "--name-only", since, sha, "--", *paths))
 
 
 def _triggered(job: Job, progress: Progress, sha: str) -> list[Gate]:
@@ -48,29 +55,31 @@ def _triggered(job: Job, progress: Progress, sha: str) -> list[Gate]:
     return [gate for gate in gates if gate.name not in skipped]
 
 
-def _judge(job: Job, progress: Progress, gate: Gate, sha: str) -> GateResult:
-    attempt = progress.attempt
-    result = first = run_gate(job, progress.workspace, gate, sha)
+def _judge(
+    job: Job, attempt: Attempt, checkout: GateCheckout, gate: Gate, checks: str
+) -> GateResult:
+    result = first = checkout.run(gate)
     if not first.passed:
-        second = run_gate(job, progress.workspace, gate, sha)
-        result = replace(second, flaky=True) if second.passed else first
+        second = checkout.run(gate)
+        result = replace(second, flaky=True) if second.passed else second
 
     def record(connection: Connection) -> None:
         if result.flaky:
             this_round = {"attempt": attempt.number, "round": attempt.gate_round}
             job.event(connection, "flake", **asdict(first), **this_round)
-        attempts.record_gate(connection, job.claim, attempt, result)
+        attempts.record_gate(connection, job.claim, attempt, result, checks)
 
     job.record(record)
     return result
 
 
-def _after_failure(job: Job, progress: Progress, gate: Gate, result: GateResult) -> Ending:
-    progress.workspace.tidy(result.sha)
+def _after_failure(job: Job, progress: Progress, gate: Gate | None, result: GateResult) -> Ending:
     if ending := blame_the_base(job, progress, gate, result):
         return ending
     # An attempt that was reopened has forgotten it.
     job.record(lambda c: attempts.change_open(c, job.claim.task_id, failed_gate=asdict(result)))
+    if RECHECK in job.work.brief or job.work.taken_over:
+        return endings.after_failed_recheck(job.task, result)
     retries = job.site.settings.gate_retries
     return endings.after_failed_gate(
         result, gate_round=progress.attempt.gate_round, gate_retries=retries

@@ -3,60 +3,76 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from sqlalchemy import Connection
+
 from foreman.attempt.checkpointing import Checkpointer
+from foreman.attempt.collecting import Refused, collect
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.progress import Progress
+from foreman.attempt.purges import leave_purged_commits
 from foreman.attempt.sealing import names_for, seal
 from foreman.forges.inert import inert
-from foreman.git import combining
+from foreman.git import combining, snapshots
 from foreman.git.errors import BranchMoved, PushRejected, RemoteFailed
+from foreman.git.mirror import Remote
 from foreman.git.straightening import straighten
-from foreman.git.submodules import refuse_stranded_work
-from foreman.model import endings
+from foreman.model import endings, refusals
 from foreman.model.dispatches import Stage, Step
 from foreman.model.endings import Ending, branch_gone
 from foreman.model.forges import PullState
 from foreman.model.house_rules import commit_subject
+from foreman.model.refusals import Fault
 from foreman.model.tasks import TaskState
 from foreman.model.text import clip
-from foreman.store import branches, comments, pull_requests
+from foreman.store import branches, comments, leases, pull_requests
 
 _TRIES_AT_A_MOVING_BRANCH = 3
 
 
 def hand_off(job: Job, progress: Progress, *, may_be_empty: bool = False) -> Ending | None:
     """None once the branch is on the remote."""
-    workspace, attempt = progress.workspace, progress.attempt
+    try:
+        return _hand_off(job, progress, may_be_empty=may_be_empty)
+    except Refused as refused:
+        Checkpointer(job, progress).take()
+        raise refused.ending(job) from None
+
+
+def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | None:
+    attempt = progress.attempt
     subject = commit_subject(attempt.recipe.commit_subject, names_for(job), job.work.title)
     # Inert, because "Fixes #12" in a commit closes that issue when it is merged.
-    left = workspace.collect(f"{subject}\n\n{inert(clip(attempt.summary, 2000))}\n")
-    Checkpointer(job, progress).keep_finished(left)
-    sha = _resolved(job, left)
+    message = f"{subject}\n\n{inert(clip(attempt.summary, 2000))}\n"
+    sha = collect(job, progress, message)
+    Checkpointer(job, progress).keep_finished(sha)
     if not may_be_empty and (reason := _nothing_to_push(job, progress, sha)):
+        if progress.ignored and job.work.step == Step.IMPLEMENT:
+            raise Refused(Fault.IGNORED, progress.ignored)
         return endings.blocked("handoff_incomplete", reason)
-    job.mirror.refuse_lfs(sha)
-    refuse_stranded_work(job.mirror, workspace.tree, progress.branch.base_sha, sha)
     for _ in range(_TRIES_AT_A_MOVING_BRANCH):
+        remote = _look_at_the_remote(job, progress)
+        if leave_purged_commits(job, progress, remote, sha):
+            sha = collect(job, progress, message)
         try:
-            whole = _with_what_others_pushed(job, progress, sha)
-            if not _push_straightened(job, progress, whole, f"{subject}\n"):
-                _push(job, progress, whole)
-        except BranchMoved as moved:
+            sha = _with_what_others_pushed(job, progress, sha)
+            if not _push_straightened(job, progress, sha, f"{subject}\n"):
+                _push(job, progress, sha)
+        except BranchMoved:
             if progress.branch.head_sha is None:
                 raise  # it was never ours: someone has taken the name
-            progress.branch = replace(progress.branch, head_sha=moved.tip, shared=True)
         else:
             return None
     raise RemoteFailed(f'someone keeps pushing to "{progress.branch.name}".')
 
 
-def _resolved(job: Job, sha: str) -> str:
-    if not (pending := combining.unresolved(job.mirror, sha)):
-        return sha
-    if marked := combining.still_marked(job.mirror, sha, pending.conflicts):
-        reason = f"the Worker left conflict markers in {clip(', '.join(marked), 500)}."
-        raise EndsHere(endings.blocked("handoff_incomplete", reason))
-    return combining.fold(job.mirror, pending, sha)
+def _look_at_the_remote(job: Job, progress: Progress) -> Remote:
+    remote = progress.remote = job.mirror.update(job.lease)
+    branch = progress.branch
+    tip = remote.branches.get(branch.name)
+    if tip and branch.head_sha and tip not in (branch.head_sha, *branch.ours):
+        progress.branch = replace(branch, head_sha=tip, shared=True)
+        progress.replaces_branch = False
+    return remote
 
 
 def _nothing_to_push(job: Job, progress: Progress, sha: str) -> str | None:
@@ -74,14 +90,14 @@ def _nothing_to_push(job: Job, progress: Progress, sha: str) -> str | None:
 
 def _with_what_others_pushed(job: Job, progress: Progress, sha: str) -> str:
     branch, mirror = progress.branch, job.mirror
-    if not (branch.shared and branch.head_sha):
+    if not (branch.shared and branch.head_sha) or progress.replaces_branch:
         return sha
     if not mirror.has(branch.head_sha):
         mirror.fetch(job.lease, branch.name, branch.head_sha)
     subject = f"Merge what was pushed to {branch.name}"
     merged = combining.merge(mirror, sha, [branch.head_sha], subject)
     if merged.sha != sha:
-        progress.workspace.move_to(merged.sha)
+        snapshots.move(job.git_in(progress.workspace), sha, merged.sha)
     if merged.conflicts:
         Checkpointer(job, progress).take()
         raise EndsHere(endings.conflicted(merged.conflicts, job.work.brief))
@@ -107,8 +123,7 @@ def _push_straightened(job: Job, progress: Progress, sha: str, message: str) -> 
 
 def _push(job: Job, progress: Progress, unsealed: str) -> None:
     branch = progress.branch
-    known = [branch.base_sha, *filter(None, [branch.head_sha])]
-    sha = seal(job, progress.attempt.recipe, unsealed, known)
+    sha = seal(job, progress.attempt.recipe, unsealed, branch.pushed)
 
     def intend(expected: str | None) -> None:
         if job.work.step in (Step.REPAIR, Step.RESTACK) and branch.head_sha:
@@ -116,10 +131,18 @@ def _push(job: Job, progress: Progress, unsealed: str) -> None:
         job.record(lambda connection: branches.intend_push(connection, job.claim, expected, sha))
 
     # A shared branch's tip is in `sha` by now, whoever pushed it.
-    replaceable = known[1:] if branch.shared else branch.ours
-    job.mirror.publish(job.lease, branch.name, sha, replaceable, intend)
+    replaceable = branch.pushed[1:] if branch.shared else branch.ours
+    job.mirror.publish(job.lease, branch.name, sha, replaceable, intend, progress.remote)
     progress.workspace.rename_head(sha)
-    job.record(lambda c: branches.confirm_push(c, job.claim, sha, shared=branch.shared))
+    brief = refusals.forgotten(job.work.brief)
+
+    def confirm(connection: Connection) -> None:
+        branches.confirm_push(connection, job.claim, sha, shared=branch.shared)
+        if brief != job.work.brief:
+            leases.change(connection, job.claim, brief=brief)
+
+    job.record(confirm)
+    job.work = replace(job.work, brief=brief)
     progress.branch = replace(branch, head_sha=sha)
 
 

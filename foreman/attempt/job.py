@@ -1,7 +1,8 @@
 """A claimed Dispatch on its host: the lease, and the only way to record facts under it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -9,11 +10,16 @@ from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from foreman.attempt.confinement import confine_command
 from foreman.attempt.right_of_way import RightOfWay
+from foreman.attempt.scripts import shell_argv
 from foreman.attempt.site import Site
 from foreman.errors import LeaseLost, Unavailable
+from foreman.git.agent import AgentGit
+from foreman.git.mirror import Mirror
 from foreman.git.workspace import Workspace
 from foreman.guard.lease import Lease
+from foreman.guard.program import now
 from foreman.guard.running import Captured, Command, run_captured
+from foreman.model import full_disk
 from foreman.model.dispatches import Assignment
 from foreman.model.endings import Ending
 from foreman.model.environment import secret_values, untrusted_environment
@@ -39,16 +45,24 @@ class Job:
         self.lease = lease
         self.task = work.identifier
         self.right_of_way = RightOfWay(site.starts)
-        self.mirror = site.mirror(work.repository_id, work.repository_url)
-        self.mirror.git = site.git.pausing(self.right_of_way.give)
         self.secrets = secret_values(site.environ, work.key_variables)
         # Added to the environment of each turn and command.
         self.variables: dict[str, str] = {}
         # Unwound when the stages are over, before the Dispatch is settled.
         self.cleanup = ExitStack()
+        # The same, or sooner if it moves on to another Workspace.
+        self.in_workspace = ExitStack()
         # Writes that commit together with the settlement, after it.
         self.on_settled: list[Callable[[Connection, Ending], object]] = []
         self._writes = 0
+        self._began = now()
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        """Not before it is needed, since making it can fail."""
+        mirror = self.site.mirror(self.work.repository_id, self.work.repository_url)
+        mirror.git = self.site.git.pausing(self.right_of_way.give)
+        return mirror
 
     def add_secrets(self, values: Iterable[str]) -> None:
         self.secrets = longest_first([*self.secrets, *values])
@@ -62,18 +76,36 @@ class Job:
         inherited = untrusted_environment(self.site.environ, self.work.key_variables)
         return inherited | self.variables | (workspace.env if workspace else {})
 
-    def command(self, workspace: Workspace, script: str, directory: str = ".") -> Command:
-        """One of the recipe's commands. It is the repository's code, so it gets no secret."""
-        cwd = workspace.tree / directory
-        env = self.environment(workspace) | {"PWD": str(cwd)}
-        return confine_command(self.site, workspace, Command(["/bin/sh", "-c", script], cwd, env))
+    def enter_workspace(self) -> None:
+        self.leave_workspace()
+        self.in_workspace = self.cleanup.enter_context(ExitStack())
+        self.in_workspace.callback(setattr, self, "variables", dict(self.variables))
 
-    def shell(
-        self, workspace: Workspace, script: str, directory: str = ".", timeout: float | None = None
-    ) -> Captured:
+    def leave_workspace(self) -> None:
+        self.in_workspace.close()
+
+    def command(self, workspace: Workspace, argv: Sequence[str]) -> Command:
+        """It may run the repository's code or the agent's, so it gets no secret."""
+        command = Command(argv, workspace.tree, self.environment(workspace))
+        return confine_command(self.site, workspace, command)
+
+    def git_in(self, workspace: Workspace) -> AgentGit:
+        return AgentGit(workspace, partial(self.command, workspace))
+
+    def shell(self, workspace: Workspace, script: str, timeout: float | None = None) -> Captured:
+        """One of the recipe's scripts."""
         timeout = timeout or self.site.settings.gate_timeout_seconds
-        command = self.command(workspace, script, directory)
-        return run_captured(command, self.lease, timeout, self.secrets)
+        command = self.command(workspace, shell_argv(script))
+        result = run_captured(command, self.lease, timeout, self.secrets)
+        if result.exit_code:
+            self.check_disk()
+        return result
+
+    def check_disk(self, complaint: str = "", outcome: str | None = None) -> None:
+        """After a failure: if a full disk may be the cause, the Dispatch ends in a wait."""
+        was_full = full_disk.is_named_in(complaint) or self.site.disks.were_full_since(self._began)
+        if was_full and (wait := full_disk.wait(self.site.name, self.work.brief, outcome)):
+            raise EndsHere(wait)
 
     def read(self, query: Callable[[Connection], Found]) -> Found:
         """Waits out a database outage while the lease lasts."""

@@ -3,8 +3,6 @@
 import os
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection
 
@@ -32,8 +30,7 @@ def propose_learnings(job: Job) -> Ending:
         return endings.blocked("unreachable", "the repository or its code host did not answer.")
     run_id, errand_id, mirror = job.claim.run_id, job.claim.task_id, job.mirror
     pending = job.read(lambda connection: store.undelivered(connection, run_id, errand_id))
-    remote = mirror.survey(job.lease, "")
-    mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
+    remote = mirror.update(job.lease)
     recipe, now = mirror.recipe(remote.default_sha), datetime.now(UTC)
     names = names_for(job)
     name = branch_name(recipe.branch or learnings.branch_name(run_id, now), names)
@@ -86,9 +83,7 @@ def _read(mirror: Mirror, sha: str, path: str) -> str:
 def _commit(mirror: Mirror, parent: str, path: str, content: str, subject: str) -> str:
     """With no checkout, so that none of the repository's code runs."""
     blob = mirror.run("hash-object", "-w", "--stdin", stdin=content)
-    with TemporaryDirectory() as scratch:
-        env = mirror.env | {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
-        mirror.git.local("read-tree", parent, env=env)
+    with mirror.index_of(parent) as env:
         mirror.git.local("update-index", "--add", "--cacheinfo", "100644", blob, path, env=env)
         tree = mirror.git.local("write-tree", env=env)
     return mirror.run("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{subject}\n")

@@ -1,25 +1,26 @@
 """Before any stage: a Workspace on the Task's branch, up to date and ready to run."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from sqlalchemy import Connection
-
+from foreman.attempt import readying
 from foreman.attempt.checkpointing import recover
-from foreman.attempt.foundation import find_foundation
+from foreman.attempt.foundation import built_on, find_foundation
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.progress import Progress
-from foreman.attempt.readying import make_ready
 from foreman.attempt.sealing import names_for
-from foreman.git import combining
+from foreman.git import combining, history, snapshots, submodules
 from foreman.git.errors import GitFailed
+from foreman.git.merges import squashed
 from foreman.git.mirror import Remote
-from foreman.model.dispatches import Assignment, Attempt, Branch, Stage, Step
+from foreman.git.refs import operation_in
+from foreman.model import refusals
+from foreman.model.dispatches import RECHECK, Assignment, Attempt, Branch, Stage, Step
 from foreman.model.endings import branch_gone
 from foreman.model.house_rules import branch_name
+from foreman.model.recipe import SETUP
+from foreman.model.tasks import TaskState
 from foreman.store import attempts, branches
-
-__all__ = ["Progress", "choose_branch", "prepare"]
 
 
 def prepare(job: Job) -> Progress | None:
@@ -27,61 +28,102 @@ def prepare(job: Job) -> Progress | None:
     work, workspace = job.work, job.workspace()
     kept = work.workspace_host_id == job.site.id and workspace.is_ready
     if kept and work.attempt and work.branch and _goes_straight_on(job):
-        make_ready(job, workspace, work.attempt.recipe, install=False)
-        return Progress(workspace, work.branch, work.attempt, kept)
+        progress = Progress(workspace, work.branch, work.attempt, kept)
+        _make_ready(job, progress, retry_install=False)
+        return progress
 
-    mirror = job.mirror
-    remote = mirror.survey(job.lease, "")
+    remote = job.mirror.survey(job.lease, "")
     # The repository has answered, so from here on its silence means an outage.
     job.work = replace(work, repository_reached=True)
-    mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
-    mirror.refuse_lfs(remote.default_sha)
-    attempt = _attempt(job, remote)
-    branch = _branch(job, remote, attempt)
-    if work.stage == Stage.GATES and branch.head_sha is None:
+    job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
+    job.mirror.refuse_lfs(remote.default_sha)
+    attempt = current_attempt(job, work.attempt, remote)
+    progress = Progress(workspace, _branch(job, remote, attempt), attempt, kept, remote=remote)
+    if work.stage == Stage.GATES:
+        # They have a checkout of their own, so the Task's Workspace stays where it is.
+        if progress.branch.head_sha is None:
+            return None
+        _fetch_base(job, remote, progress)
+    elif not _bring_up_to_date(job, remote, progress):
         return None
-    progress = Progress(workspace, branch, attempt, kept)
-    tips = _lay_foundation(job, remote, progress)
-    if kept:
-        workspace.show_default_branch(remote)
-    elif not _create(job, remote, progress):
-        return None
-    moved = work.branch is not None and work.branch.base_sha != progress.branch.base_sha
-    if moved and not (tips or branch.shared or work.base_branch):
-        progress.moved_default = remote.default_branch
-    changed = _catch_up(job, remote, progress, tips)
-    make_ready(job, workspace, attempt.recipe, install=changed or not (kept and work.attempt))
-
-    def note(connection: Connection) -> None:
-        branches.note_workspace(
-            connection, work, job.site.id, progress.branch, remote.default_branch
-        )
-        if work.attempt and attempt != work.attempt:
-            recipe = {"recipe": asdict(attempt.recipe), "recipe_sha": attempt.recipe_sha}
-            attempts.change_open(connection, job.claim.task_id, **recipe)
-
-    job.record(note)
+    home = work.workspace_host_id if work.stage == Stage.GATES else job.site.id
+    default = remote.default_branch
+    job.record(lambda c: branches.note_workspace(c, work, home, progress.branch, default))
     return progress
+
+
+def current_attempt(job: Job, attempt: Attempt | None, remote: Remote) -> Attempt:
+    """With the recipe that the default branch has now."""
+    sha = remote.default_sha
+    if attempt is None:
+        return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha)
+    if attempt.recipe_sha == sha:
+        return attempt
+    current = replace(attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
+    job.record(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
+    return current
 
 
 def _goes_straight_on(job: Job) -> bool:
     """Whether a kept Workspace is all that it needs, so that the remote need not be asked."""
-    work = job.work
+    work, mirror, workspace = job.work, job.mirror, job.workspace()
     if work.stage == Stage.GATES:
-        return work.branch is not None and job.workspace().head() == work.branch.head_sha
+        return False
     if work.stage == Stage.HANDOFF:
         return work.step != Step.RESTACK and not work.brief.get("retried")
-    return work.step == Step.GATE
+    # Nothing can be merged into a Workspace that is in the middle of a rebase.
+    if refusals.in_brief(work.brief) or operation_in(workspace):
+        return True
+    if work.step != Step.GATE:
+        return False
+    theirs = work.branch.head_sha if work.branch and work.branch.shared else None
+    return not theirs or (mirror.has(theirs) and mirror.contains(workspace.head(), theirs))
 
 
-def _attempt(job: Job, remote: Remote) -> Attempt:
-    work, sha = job.work, remote.default_sha
-    if work.attempt is None:
-        return Attempt(work.attempts_made + 1, job.mirror.recipe(sha), sha)
-    # What is taken up again later answers to the default branch as it is by then.
-    if work.step in (Step.REPAIR, Step.RESTACK) or work.brief.get("retried"):
-        return replace(work.attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
-    return work.attempt
+def _bring_up_to_date(job: Job, remote: Remote, progress: Progress) -> bool:
+    work, workspace, branch = job.work, progress.workspace, progress.branch
+    half_done = progress.kept and operation_in(workspace)
+    tips = () if half_done else _lay_foundation(job, remote, progress)
+    if progress.kept:
+        workspace.show_default_branch(remote)
+    elif not _create(job, remote, progress):
+        return False
+    moved = work.branch is not None and work.branch.base_sha != progress.branch.base_sha
+    if moved and not (tips or branch.shared or work.base_branch):
+        progress.moved_default = remote.default_branch
+    if not half_done:
+        _catch_up(job, remote, progress, tips)
+    _make_ready(job, progress, retry_install=work.attempt is None)
+    return True
+
+
+def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
+    workspace, recipe, failed = (
+        progress.workspace,
+        progress.attempt.recipe,
+        progress.attempt.failed_gate,
+    )
+    readying.enter(job, workspace, recipe)
+    readying.install(job, workspace, recipe, even_if_it_failed=retry_install)
+    result = readying.set_up(job, workspace, recipe)
+    if not (failed and failed.gate == SETUP):  # which the Worker is here to mend
+        readying.require_setup(job, result)
+    workspace.mark_ready()
+    # Only now, because a setup such as `git-crypt unlock` needs a clean tree.
+    if progress.snapshot:
+        git = job.git_in(workspace)
+        progress.conflicts += tuple(snapshots.restore(git, workspace.head(), progress.snapshot))
+        workspace.mark_stale(False)
+
+
+def _fetch_base(job: Job, remote: Remote, progress: Progress) -> None:
+    """A person may have merged a newer base into the branch."""
+    branch = progress.branch
+    name = branch.target if branch.target in remote.branches else remote.default_branch
+    assert name
+    job.mirror.fetch(job.lease, name, remote.branches[name])
+    if not (branch.stands_on and job.mirror.has(branch.base_sha)):
+        progress.branch = replace(branch, base_sha=remote.branches[name])
 
 
 def _branch(job: Job, remote: Remote, attempt: Attempt) -> Branch:
@@ -93,6 +135,8 @@ def _branch(job: Job, remote: Remote, attempt: Attempt) -> Branch:
         job.mirror.fetch(job.lease, branch.name, branch.head_sha)
     elif work.lands_on_id:
         raise GitFailed("the branch that has the Defect is no longer on the remote.")
+    elif RECHECK in work.brief and work.branch:
+        raise EndsHere(replace(branch_gone(work.branch.name), state=TaskState.BLOCKED))
     elif reviewed and work.branch and work.branch.head_sha:
         raise EndsHere(branch_gone(work.branch.name))
     return replace(branch, shared=branch.shared or reviewed or work.lands_on_id is not None)
@@ -132,67 +176,54 @@ def _is_restacking(work: Assignment) -> bool:
 
 
 def _create(job: Job, remote: Remote, progress: Progress) -> bool:
-    work, workspace, branch = job.work, progress.workspace, progress.branch
-    checkpoint = recover(job) if work.stage != Stage.GATES else None
+    work, branch, checkpoint = job.work, progress.branch, recover(job)
     finished = checkpoint is not None and checkpoint.finished
     if work.stage == Stage.HANDOFF and not (finished or _is_restacking(work)):
         return False
-    workspace.archive()
     start = checkpoint.head_sha if checkpoint else branch.head_sha or branch.base_sha
-    workspace.create(job.lease, remote, branch.name, start)
-    if checkpoint:
-        workspace.lay_over(checkpoint.tip_sha)
-        progress.restored = True
+    if checkpoint and checkpoint.tip_sha != start:
+        progress.snapshot = checkpoint.tip_sha
+    progress.restored = checkpoint is not None
+    _start_afresh(job, remote, progress, start)
     return True
 
 
-def _catch_up(job: Job, remote: Remote, progress: Progress, tips: Sequence[str]) -> bool:
-    """Merges in what others pushed to the branch, and then `tips`. True if the files changed."""
+def _start_afresh(job: Job, remote: Remote, progress: Progress, sha: str) -> None:
+    workspace = progress.workspace
+    workspace.archive()
+    workspace.create(job.lease, remote, progress.branch.name, sha)
+    if progress.snapshot:
+        workspace.mark_stale(True)
+
+
+def _catch_up(job: Job, remote: Remote, progress: Progress, tips: Sequence[str]) -> None:
+    """Merges in what others pushed to the branch, and then `tips`."""
     work, mirror, workspace, branch = job.work, job.mirror, progress.workspace, progress.branch
-    theirs = branch.head_sha if branch.shared or work.stage == Stage.GATES else None
+    theirs = branch.head_sha if branch.shared else None
     if work.branch is None and len(tips) <= 1:
-        return False
+        return
     before = head = workspace.head()
     if not all(mirror.contains(head, sha) for sha in filter(None, [theirs, *tips])):
-        head = workspace.collect(f"Work in progress on {job.task}\n")
         if theirs:
             # With nothing unpushed here, the remote is right even if its history was rewritten.
             subject = f"Merge what was pushed to {branch.name}"
-            idle = head in branch.ours or work.stage == Stage.GATES
+            idle = head in branch.ours or not history.unpushed(mirror, [head])
             head = theirs if idle else combining.merge(mirror, head, [theirs], subject).sha
         subject = f"Merge {branch.target or remote.default_branch} into {branch.name}"
-        replacing = _built_on(job, remote, head, tips)
-        head = combining.merge(mirror, head, tips, subject, replacing=replacing).sha
-        _move(job, remote, progress, head)
+        replacing = built_on(job, remote, head, tips)
+        head = combining.merge(
+            mirror, head, tips, subject, replacing=replacing, squashed=squashed
+        ).sha
+        _move(job, remote, progress, before, head)
     if pending := combining.unresolved(mirror, head):
-        progress.conflicts = pending.conflicts
-    return head != before
+        progress.conflicts += pending.conflicts
 
 
-def _built_on(job: Job, remote: Remote, head: str, tips: Sequence[str]) -> dict[str, str]:
-    """For each of `tips`, the commit that `head` holds in its place."""
-    known, mirror = job.work.branch, job.mirror
-    if not (known and known.stands_on and tips):
-        return {}
-    earlier: dict[str, str | None] = {tips[0]: known.base_sha}
-    if len(tips) > 1:
-        left = dict(known.stands_on)
-        held = {
-            remote.branches[footing.branch]: left.pop(str(footing.task_id), None)
-            for footing in job.work.footings
-        }
-        # The base branch is among them for the blocker that has been merged into it.
-        merged = next(iter(left.values())) if len(left) == 1 else None
-        earlier = {tip: held.get(tip, merged) for tip in tips}
-    here = {tip: sha for tip, sha in earlier.items() if sha and mirror.has(sha)}
-    return {tip: mirror.fork_point(sha, head) for tip, sha in here.items()}
-
-
-def _move(job: Job, remote: Remote, progress: Progress, sha: str) -> None:
-    workspace = progress.workspace
-    if (workspace.tree / ".gitmodules").exists():
-        # Updating a submodule in place would run git under a configuration that an agent wrote.
-        workspace.archive()
-        workspace.create(job.lease, remote, progress.branch.name, sha)
-    else:
-        workspace.move_to(sha)
+def _move(job: Job, remote: Remote, progress: Progress, head: str, sha: str) -> None:
+    git = job.git_in(progress.workspace)
+    if progress.kept and not submodules.moved(job.mirror, head, sha):
+        progress.conflicts += tuple(snapshots.move(git, head, sha))
+        return
+    if progress.kept:
+        progress.snapshot = snapshots.of_files(git, head)
+    _start_afresh(job, remote, progress, sha)

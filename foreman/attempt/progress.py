@@ -1,7 +1,9 @@
 """What the stages of one Dispatch pass on to each other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from foreman.git.mirror import Remote
 from foreman.git.workspace import Workspace
 from foreman.model.dispatches import Attempt, Branch
 
@@ -18,5 +20,13 @@ class Progress:
     moved_default: str | None = None
     # Whether the Workspace was made from a Checkpoint.
     restored: bool = False
+    # The commit with the work that is yet to be put back in it.
+    snapshot: str | None = None
     # The files that a merge left for the Worker to resolve.
     conflicts: tuple[str, ...] = ()
+    # The files that the Worker made, and that git ignores.
+    ignored: Sequence[str] = ()
+    # Whether the push is to take the place of the commits on the branch, and not add to them.
+    replaces_branch: bool = False
+    # As it was when it was last asked, with its default branch fetched.
+    remote: Remote | None = None

@@ -95,7 +95,7 @@ def _note_news(connection: Connection, job: Job, ending: Ending | None, *, hoste
     sha = row.pushed_sha
     report = pull_requests.latest_report(connection, task_id)
     if ending is None and report and work.lands_on_id is None:
-        if work.step == Step.IMPLEMENT:
+        if work.step == Step.IMPLEMENT or row.report is None:
             pull_requests.change(connection, task_id, report=report)
         elif work.step == Step.REPAIR:
             repairs.note_summary(connection, task_id, report["summary"])

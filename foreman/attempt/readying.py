@@ -4,7 +4,7 @@ import secrets
 import shlex
 import socket
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -13,29 +13,77 @@ from foreman.attempt import host_files, teardowns
 from foreman.attempt.background import in_background
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.ports import reserved_port
+from foreman.attempt.scripts import shell_argv
 from foreman.git.workspace import Workspace
 from foreman.guard.program import now
 from foreman.guard.running import Captured
 from foreman.model import endings
+from foreman.model.dispatches import Attempt
 from foreman.model.endings import Ending, Successor
 from foreman.model.recipe import Recipe
 
 # The shell stays, since its guard would otherwise end any server that the setup left running.
-_SETUP = "/bin/sh -c {} </dev/null; echo $? >&0; exec sleep 2147483647"
+_SETUP = "{} </dev/null; echo $? >&0; exec sleep 2147483647"
 
 
-def make_ready(job: Job, workspace: Workspace, recipe: Recipe, *, install: bool = True) -> None:
-    """Before any turn or Gate. Within an attempt, even a failed install is not repeated."""
+def make_ready(job: Job, workspace: Workspace, recipe: Recipe) -> None:
+    """For an agent or an app. A failed install is recorded but not fatal, since the Task may be
+    the one that mends it."""
+    enter(job, workspace, recipe)
+    install(job, workspace, recipe)
+    require_setup(job, set_up(job, workspace, recipe))
+
+
+def recipe_for(job: Job, attempt: Attempt, sha: str) -> Recipe:
+    """The attempt's. If it names no install, the commit's own lock file picks one."""
+    if not job.mirror.has(attempt.recipe_sha):
+        return attempt.recipe
+    install = job.mirror.recipe(attempt.recipe_sha, to_install=sha).install
+    return replace(attempt.recipe, install=install)
+
+
+def enter(job: Job, workspace: Workspace, recipe: Recipe) -> None:
+    """Gives it the host's files, and the Dispatch its variables."""
     _require_labels(job, recipe)
-    first_time = job.variables.get("FOREMAN_WORKSPACE") != str(workspace.tree)
-    if first_time:
-        teardowns.settle_abandoned(job.site)
-        host_files.supply(job.site, workspace)
-        job.variables |= _variables(job, workspace, recipe)
-    if install:
-        workspace.install(recipe.install, partial(_install, job, workspace))
-    if first_time:
-        _set_up(job, workspace, recipe)
+    job.enter_workspace()
+    teardowns.settle_abandoned(job.site)
+    host_files.supply(job.site, workspace)
+    job.variables |= _variables(job, workspace, recipe)
+
+
+def install(
+    job: Job, workspace: Workspace, recipe: Recipe, *, even_if_it_failed: bool = True
+) -> Captured | None:
+    """None if there was nothing to do."""
+    command = recipe.install
+    if not (command and workspace.needs_install(command, even_if_it_failed=even_if_it_failed)):
+        return None
+    result = job.git_in(workspace).aside(partial(job.shell, workspace, command))
+    workspace.note_install(command, succeeded=result.exit_code == 0)
+    _record(job, "install", command, result)
+    return result
+
+
+def set_up(job: Job, workspace: Workspace, recipe: Recipe) -> Captured | None:
+    """On leaving the Workspace, the teardown runs, and then what the setup left running ends."""
+    servers = job.in_workspace.enter_context(ExitStack())
+    if script := recipe.teardown:
+        name = job.variables["FOREMAN_WORKSPACE_ID"]
+        command = job.command(workspace, shell_argv(script, keep_going=True))
+        note = teardowns.owe(job.site, job.claim.token, name, command)
+        job.in_workspace.callback(_tear_down, job, workspace, script, note)
+    if not (script := recipe.setup):
+        return None
+    result = job.git_in(workspace).aside(partial(_run_setup, job, workspace, script, servers))
+    if result.exit_code:
+        job.check_disk()
+    _record(job, "setup", script, result)
+    return result
+
+
+def require_setup(job: Job, result: Captured | None) -> None:
+    if result and result.exit_code:
+        raise EndsHere(_setup_failed(job, result))
 
 
 def _require_labels(job: Job, recipe: Recipe) -> None:
@@ -53,34 +101,15 @@ def _variables(job: Job, workspace: Workspace, recipe: Recipe) -> dict[str, str]
         "FOREMAN_WORKSPACE_ID": f"{job.task.lower().replace('-', '_')}_{secrets.token_hex(4)}",
     }
     for name in ("FOREMAN_PORT", *recipe.ports):
-        own[name] = str(job.cleanup.enter_context(reserved_port()))
+        own[name] = str(job.in_workspace.enter_context(reserved_port()))
     known = job.environment(None) | own
     return {name: Template(text).safe_substitute(known) for name, text in recipe.env.items()} | own
 
 
-def _install(job: Job, workspace: Workspace, command: str) -> bool:
-    """A failed install is recorded but not fatal: the Task may be the one that mends it."""
-    result = job.shell(workspace, command)
-    _record(job, "install", command, result)
-    return result.exit_code == 0
-
-
-def _set_up(job: Job, workspace: Workspace, recipe: Recipe) -> None:
-    """Both end with the Dispatch: first the teardown, then whatever the setup left running."""
-    servers = job.cleanup.enter_context(ExitStack())
-    if script := recipe.teardown:
-        name = job.variables["FOREMAN_WORKSPACE_ID"]
-        note = teardowns.owe(job.site, job.claim.token, name, job.command(workspace, script))
-        job.cleanup.callback(_tear_down, job, workspace, script, note)
-    if script := recipe.setup:
-        result = workspace.aside(partial(_run_setup, job, workspace, script, servers))
-        _record(job, "setup", script, result)
-        if result.exit_code:
-            raise EndsHere(_setup_failed(job, result))
-
-
 def _run_setup(job: Job, workspace: Workspace, script: str, servers: ExitStack) -> Captured:
-    command = job.command(workspace, _SETUP.format(shlex.quote(script)))
+    command = job.command(
+        workspace, ["/bin/sh", "-c", _SETUP.format(shlex.join(shell_argv(script)))]
+    )
     started, status = now(), None
     ours, theirs = socket.socketpair()
     with ours:
@@ -105,7 +134,7 @@ def _setup_failed(job: Job, result: Captured) -> Ending:
 
 
 def _tear_down(job: Job, workspace: Workspace, script: str, note: Path) -> None:
-    result = workspace.aside(partial(teardowns.settle, job.site, note, job.secrets))
+    result = job.git_in(workspace).aside(partial(teardowns.settle, job.site, note, job.secrets))
     _record(job, "teardown", script, result)
 
 

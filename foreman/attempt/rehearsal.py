@@ -7,7 +7,7 @@ from foreman.attempt import browser, code_host, host_files
 from foreman.attempt.app import App, AppFailed, start_app
 from foreman.attempt.base_gates import survey_base
 from foreman.attempt.checkout import clean_checkout
-from foreman.attempt.gate_runs import run_gate
+from foreman.attempt.gate_runs import for_gates, run_gate
 from foreman.attempt.gates import changes_any
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.ports import reserved_port
@@ -58,7 +58,7 @@ def _try_it_all(job: Job) -> None:
     _note(job, _look_at_host_files(job))
 
     workspace = clean_checkout(job, remote, sha, "check")
-    make_ready(job, workspace, recipe)
+    make_ready(job, workspace, for_gates(recipe))
     for gate in recipe.gates:
         _note(job, of_command(f"Gate {gate.name}", asdict(run_gate(job, workspace, gate, sha))))
         if unused := _patterns_that_match_nothing(job, gate, sha):

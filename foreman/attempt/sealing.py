@@ -1,4 +1,4 @@
-"""The house rules for commits: their subjects, and their signatures."""
+"""The rules for commits that are pushed: their subjects, their signatures, and no secrets."""
 
 import os
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from foreman.forges.inert import inert_commit
 from foreman.git import history
 from foreman.git.errors import GitFailed, PushRejected
 from foreman.git.history import Commit
+from foreman.git.leaks import find_leaks
 from foreman.model.house_rules import conform, names_of
 from foreman.model.recipe import Recipe
 
@@ -24,7 +25,18 @@ def signing_key(job: Job) -> str | None:
 
 
 def seal(job: Job, recipe: Recipe, tip: str, pushed: Sequence[str] = ()) -> str:
-    """`tip` as it is to be pushed. Commits that are under `pushed`, or were fetched, stay."""
+    """`tip` as it is to be pushed. Commits that are under `pushed`, or were fetched, stay.
+
+    Every new commit passes here, so this is also the last look for secrets.
+    """
+    sha = _rewritten(job, recipe, tip, pushed)
+    commits = history.unpushed(job.mirror, [sha], pushed)
+    if leaks := find_leaks(job.mirror, commits, job.secrets, recipe.allow_secrets):
+        raise PushRejected(f"nothing was pushed, because it would publish {leaks[0].describe()}.")
+    return sha
+
+
+def _rewritten(job: Job, recipe: Recipe, tip: str, pushed: Sequence[str]) -> str:
     template, names = recipe.commit_subject, names_for(job)
 
     def edit(commit: Commit) -> Commit:

@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import UUID
 
+from foreman.attempt.disk import Disks
 from foreman.attempt.right_of_way import Starts
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
@@ -34,6 +35,9 @@ class Site:
     starts: Starts = field(default_factory=Starts)
     _mirrors: dict[int, Mirror] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.disks = Disks(self.directory)
 
     def mirror(self, repository_id: int, url: str) -> Mirror:
         with self._lock:

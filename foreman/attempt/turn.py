@@ -9,14 +9,14 @@ from foreman.attempt.asking import after_failure, ask, request_for
 from foreman.attempt.checkpointing import Checkpointer
 from foreman.attempt.job import Job
 from foreman.attempt.progress import Progress
-from foreman.model import endings
+from foreman.model import endings, refusals
 from foreman.model.accounts import Account
 from foreman.model.context import newest_part
 from foreman.model.dispatches import Stage, Step
 from foreman.model.endings import Ending
 from foreman.model.turns import ACCOUNT_FAILURES, FailureKind, Session, TurnResult
 from foreman.rendering import render
-from foreman.store import attempts, checkpoints, context, leases, steering
+from foreman.store import attempts, checkpoints, context, gate_results, leases, steering
 from foreman.store.steering import Guidance
 
 # After one of these, the agent has not acted on its prompt.
@@ -58,7 +58,8 @@ def _open(
 ) -> None:
     """A resumed session and a follow-up belong to the open attempt. Anything else is the next."""
     work = job.work
-    starts_over = work.step == Step.IMPLEMENT and not (session or work.brief.get("continued"))
+    goes_on = session or work.brief.get("continued") or refusals.in_brief(work.brief)
+    starts_over = work.step == Step.IMPLEMENT and not goes_on
     if starts_over or work.attempt is None:
         number = work.attempts_made + 1
         progress.attempt = replace(
@@ -72,7 +73,7 @@ def _open(
         connection,
         "dispatch",
         dispatch=job.claim.dispatch_id,
-        step=work.step,
+        step=_step(job),
         attempt=progress.attempt.number,
         account=account.name,
         vendor=account.vendor,
@@ -89,13 +90,15 @@ def _open(
 def _run(job: Job, progress: Progress, session: Session | None, given: str | None) -> Ending | None:
     claim = job.claim
     guidance = job.read(lambda connection: steering.unreceived(connection, claim.task_id))
-    if given is None:
+    refused = refusals.in_brief(job.work.brief) is not None
+    if given is None or refused:
         prompt = _prompt(job, progress, guidance, resumed=session is not None)
     else:
         prompt = f"{given}\n{render('guidance', guidance=guidance)}"
     if guidance:
         job.record(lambda connection: steering.send(connection, claim, guidance))
     ending: Ending | None = None
+    earlier = progress.attempt.summary
 
     def conclude(connection: Connection, result: TurnResult) -> None:
         nonlocal ending
@@ -103,19 +106,27 @@ def _run(job: Job, progress: Progress, session: Session | None, given: str | Non
             steering.acknowledge(connection, claim.task_id)
         if result.answer:
             context.remember(connection, claim, progress.attempt.number, result.answer)
+            summary = result.answer["summary"]
+            if refused:
+                summary = attempts.add_to_summary(connection, claim.task_id, result.answer, earlier)
+            progress.attempt = replace(progress.attempt, summary=summary)
         ending = _ending(job, result)
         if ending is None and steering.is_waiting(connection, claim.task_id):
             ending = endings.steered()
         if ending is None:
             leases.advance(connection, claim, Stage.HANDOFF)
 
-    request = replace(request_for(job, prompt, progress.workspace), resume=session)
-    result = ask(job, request, conclude, own_session=True)
-    if result.answer:
-        progress.attempt = replace(progress.attempt, summary=result.answer["summary"])
+    request = request_for(job, prompt, progress.workspace)
+    about = {**request.about, "FOREMAN_TURN": _step(job)}
+    ask(job, replace(request, about=about, resume=session), conclude, own_session=True)
     if ending is None:
         job.site.ask_for_tick()
     return ending
+
+
+def _step(job: Job) -> Step:
+    """To an agent, a refused Hand-off is one more check to fix."""
+    return Step.GATE if refusals.in_brief(job.work.brief) else job.work.step
 
 
 def _ending(job: Job, result: TurnResult) -> Ending | None:
@@ -131,6 +142,8 @@ def _prompt(job: Job, progress: Progress, guidance: Sequence[Guidance], *, resum
     accepted = None
     if not resumed and job.mirror.has(attempt.recipe_sha):
         accepted = job.mirror.file(attempt.recipe_sha, attempt.recipe.learnings_file)
+    refusal = refusals.in_brief(work.brief)
+    failed_gate = attempt.failed_gate if work.step == Step.GATE and not refusal else None
     return render(
         "turn",
         work=work,
@@ -139,8 +152,10 @@ def _prompt(job: Job, progress: Progress, guidance: Sequence[Guidance], *, resum
         attempt=attempt,
         context=job.read(lambda connection: context.read(connection, job.claim)),
         accepted_learnings=newest_part((accepted or b"").decode("utf-8-sig", "replace").strip()),
-        failed_gate=attempt.failed_gate if work.step == Step.GATE else None,
-        repair=work.brief if work.step == Step.REPAIR else None,
+        failed_gate=failed_gate,
+        left_out=failed_gate and job.read(lambda c: gate_results.left_out(c, job.claim, attempt)),
+        repair=work.brief if work.step == Step.REPAIR and not refusal else None,
+        refusal=refusal,
         guidance=guidance,
         resumed=resumed,
     )

@@ -21,7 +21,9 @@ def journey_of(work: Assignment) -> str:
 def after_gates(job: Job, progress: Progress) -> Ending:
     attempt, sha = progress.attempt, progress.branch.head_sha
     assert sha, "the Gates follow a confirmed push"
-    if reason := rounds.why_skipped(attempt.recipe, journey_of(job.work)):
+    # The fix for a Defect would be pushed to the branch.
+    hands_off = "a person has taken the branch over" if job.work.taken_over else None
+    if reason := hands_off or rounds.why_skipped(attempt.recipe, journey_of(job.work)):
         finding = Finding(RoundStatus.SKIPPED, reason)
     elif attempt.recipe.start:
         verify = Successor(Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER}, brief={})

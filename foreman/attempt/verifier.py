@@ -15,7 +15,7 @@ from foreman.attempt.background import Background
 from foreman.attempt.checkout import clean_checkout
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.ports import reserved_port
-from foreman.attempt.readying import make_ready
+from foreman.attempt.readying import make_ready, recipe_for
 from foreman.attempt.verification import after_round, journey_of
 from foreman.errors import Interrupted
 from foreman.git.errors import GitFailed
@@ -64,6 +64,7 @@ class _Round:
             process = self._start(app, self._check_out())
             servers = self._servers(app)
         except AppFailed as error:
+            job.check_disk()
             finding = self._no_verdict(str(error))
             job.record(lambda connection: self._record(connection, finding))
             return
@@ -98,13 +99,12 @@ class _Round:
 
     def _check_out(self) -> Workspace:
         job = self._job
-        remote = job.mirror.survey(job.lease, self._branch)
+        remote = job.mirror.update(job.lease, self._branch)
         if self._branch not in remote.branches:
             raise GitFailed(f'"{self._branch}" is gone from the remote, so it cannot be verified.')
-        job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
         job.mirror.fetch(job.lease, self._branch, self._sha)
         workspace = clean_checkout(job, remote, self._sha, "verify")
-        make_ready(job, workspace, self._attempt.recipe)
+        make_ready(job, workspace, recipe_for(job, self._attempt, self._sha))
         return workspace
 
     def _start(self, app: App, workspace: Workspace) -> Background:

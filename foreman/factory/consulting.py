@@ -12,8 +12,9 @@ from foreman.factory import answers, prompts
 from foreman.factory.duty import Duty
 from foreman.factory.results import Failed, Result
 from foreman.factory.state import Action
+from foreman.git import snapshots
+from foreman.git.agent import AgentGit
 from foreman.git.errors import GitFailed
-from foreman.git.workspace import Workspace
 from foreman.model.recipe import Recipe
 
 ANSWERS: dict[Action, type[BaseModel]] = {
@@ -45,13 +46,13 @@ def consult(duty: Duty) -> Result:
     result = ask(job, replace(request, about=about, answer=answer), lambda *_: None)
     if result.failure:
         raise EndsHere(after_failure(job, result.failure))
-    if order.action in prompts.JUDGES and _is_dirty(workspace, order.head):
+    if order.action in prompts.JUDGES and _is_dirty(job.git_in(workspace), order.head):
         return Failed("the reviewer changed the worktree, so it did not judge the commit.")
     return answer.model_validate(result.answer)
 
 
-def _is_dirty(workspace: Workspace, sha: str) -> bool:
+def _is_dirty(git: AgentGit, sha: str) -> bool:
     try:
-        return workspace.collect("What a reviewer left\n") != sha
+        return git.workspace.head() != sha or snapshots.of_files(git, sha) is not None
     except GitFailed:
         return True

@@ -30,9 +30,7 @@ class Duty:
     order: Order
 
     def survey(self) -> Remote:
-        remote = self.job.mirror.survey(self.job.lease, "")
-        self.job.mirror.fetch(self.job.lease, remote.default_branch, remote.default_sha)
-        return remote
+        return self.job.mirror.update(self.job.lease)
 
     def fetch(self, remote: Remote, branch: str | None, sha: str | None) -> str:
         """Brings `sha` to the mirror from a branch that must still hold it. Returns its tip."""

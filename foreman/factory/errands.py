@@ -8,6 +8,7 @@ from foreman.factory.results import Failed
 from foreman.factory.state import Action, Feature, Halt, Order, Phase, Slice
 from foreman.model.dispatches import Stage, Step
 from foreman.model.plans.plan import MAX_NAME_CHARS, PlannedTask
+from foreman.model.refusals import REFUSED
 from foreman.model.tasks import Contract, Kind, TaskState
 from foreman.model.text import clip, one_line
 from foreman.model.turns import FailureKind
@@ -19,7 +20,7 @@ BRANCH_KEEPER = "factory/branch"
 _ON_THE_BRANCH = (Action.OPEN, Action.MERGE, Action.PUBLISH)
 # The outcomes that are the agent's own doing. Any other is the fleet's, or a person's.
 _AGENTS_FAILURES = {
-    *("failed", "handoff_incomplete", FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS),
+    *("failed", "handoff_incomplete", REFUSED, FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS),
     *(FailureKind.VENDOR_ERROR, FailureKind.STALLED, FailureKind.TIMED_OUT),
 }
 

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from foreman.attempt.checkout import clean_checkout
-from foreman.attempt.gate_runs import run_gate
+from foreman.attempt.gate_runs import GateCheckout
 from foreman.attempt.gates import changes_any
 from foreman.attempt.handoff import hand_off
 from foreman.attempt.job import EndsHere
 from foreman.attempt.prepare import prepare
-from foreman.attempt.readying import make_ready
+from foreman.attempt.readying import recipe_for
 from foreman.attempt.turn import take_turn
 from foreman.factory import paths
 from foreman.factory.duty import Duty, stop_if
 from foreman.factory.pieces import may_need_no_change
 from foreman.factory.results import Observed
-from foreman.git.workspace import Workspace
 from foreman.model import endings
 from foreman.model.dispatches import GateResult, Stage, Step
 from foreman.model.recipe import Gate, Recipe
@@ -44,7 +42,10 @@ def build(duty: Duty) -> Observed:
     seen = Observed(head, (), progress.branch.name, files, strays)
     if strays:
         return seen
-    return replace(seen, commands=_run(duty, progress.workspace, gates, since, head))
+    assert progress.remote
+    recipe = recipe_for(job, progress.attempt, head)
+    checkout = GateCheckout(job, progress.remote, recipe, head, "gates", progress.branch.name)
+    return replace(seen, commands=_run(duty, checkout, gates, since, head))
 
 
 def integrate(duty: Duty) -> Observed:
@@ -53,11 +54,10 @@ def integrate(duty: Duty) -> Observed:
     assert feature.base_commit
     remote = duty.survey()
     duty.fetch(remote, feature.branch, head)
-    workspace = clean_checkout(job, remote, head, "test")
-    recipe = job.mirror.recipe(remote.default_sha)
-    make_ready(job, workspace, recipe)
+    recipe = job.mirror.recipe(remote.default_sha, to_install=head)
+    checkout = GateCheckout(job, remote, recipe, head, "test", feature.branch)
     gates = _gates(recipe, "integration", [feature.test_command])
-    return Observed(head, _run(duty, workspace, gates, feature.base_commit, head))
+    return Observed(head, _run(duty, checkout, gates, feature.base_commit, head))
 
 
 def _gates(recipe: Recipe, name: str, commands: Sequence[str]) -> list[Gate]:
@@ -67,18 +67,16 @@ def _gates(recipe: Recipe, name: str, commands: Sequence[str]) -> list[Gate]:
 
 
 def _run(
-    duty: Duty, workspace: Workspace, gates: Sequence[Gate], since: str, head: str
+    duty: Duty, checkout: GateCheckout, gates: Sequence[Gate], since: str, head: str
 ) -> list[GateResult]:
     job, results = duty.job, []
-    workspace.tidy(head)
     for gate in gates:
         if gate.paths and not changes_any(job.mirror, gate, since, head):
             continue
-        results.append(run_gate(job, workspace, gate, head))
+        results.append(checkout.run(gate))
         _record(duty, results[-1])
         if not results[-1].passed:
             break
-    workspace.tidy(head)
     return results
 
 

@@ -60,5 +60,5 @@ def description(ours: str, existing: str = "") -> str:
 
 def gate_rounds(results: Sequence[Mapping[str, Any]]) -> list[GateRound]:
     """A round that was cut short and run again counts once, by its later results."""
-    rounds = groupby(results, lambda it: (it["attempt"], it["round"], it["sha"]))
+    rounds = groupby(results, lambda it: (it["attempt"], it["round"], it["sha"], it.get("checks")))
     return [list({it["gate"]: it for it in ran}.values()) for _, ran in rounds]

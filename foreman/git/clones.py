@@ -12,7 +12,7 @@ from foreman.git.mirror import Mirror, Remote
 
 
 def write_shared_clone(
-    path: Path, mirror: Mirror, remote: Remote, branches: Mapping[str, str]
+    path: Path, mirror: Mirror, remote: Remote, branches: Mapping[str, str], tags: Mapping[str, str]
 ) -> None:
     """A bare repository that borrows the mirror's objects, with the default branch and these."""
     settings = [
@@ -29,7 +29,11 @@ def write_shared_clone(
         f"refs/remotes/origin/{default}": tip,
         **{f"refs/heads/{name}": sha for name, sha in {default: tip, **branches}.items()},
     }
+    if tags:
+        lines["packed-refs"] = "\n".join(f"{sha} {name}" for name, sha in tags.items())
     _write(path, lines)
+    for directory in ("hooks", "info"):  # which tools expect of any clone
+        (path / directory).mkdir()
     (path / "config").write_bytes(config_file(settings))
 
 

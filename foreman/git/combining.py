@@ -6,16 +6,19 @@ a push, `fold` replaces it and the commits that resolved it with one clean merge
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from foreman.git import history
+from foreman.git.attributes import attribute_at
 from foreman.git.history import UPSTREAM, Commit
 from foreman.git.mirror import Mirror
 
 _TRAILER = "Foreman-Unresolved: "
 # Names a commit whose change the merge brought in again under another SHA.
 REPLACES = "Foreman-Replaces: "
+# More might not fit on a command line.
+_MOST_PATHS = 500
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,14 @@ def merge(
     subject: str,
     *,
     replacing: Mapping[str, str] | None = None,
+    squashed: Callable[[Mirror, str, str], Sequence[str]] = lambda *_: (),
 ) -> Merge:
     """One commit that holds `ours` and all of `theirs`.
 
     `replacing` has, for any of `theirs`, the commit that `ours` holds in its place. Only what
     `ours` has added since is then carried over, which is what keeps a base that was squashed from
-    conflicting with itself.
+    conflicting with itself. Where that is not known, `squashed` finds the commits of one side
+    whose change the other has under another SHA.
     """
     missing = [sha for sha in theirs if not mirror.contains(ours, sha)]
     if not missing:
@@ -47,16 +52,32 @@ def merge(
     for sha in missing:
         base = (replacing or {}).get(sha)
         if base and not mirror.contains(sha, base):
-            trailers.append(f"{REPLACES}{base}\n")
+            replaced: Sequence[str] = [base]
+            tree, files = merge_trees(mirror, so_far, sha, base)
         else:
-            base = None
-        tree, files = merge_trees(mirror, so_far, sha, base)
+            replaced, brought = squashed(mirror, so_far, sha), squashed(mirror, sha, so_far)
+            sides = _as_if_merged(mirror, so_far, brought), _as_if_merged(mirror, sha, replaced)
+            tree, files = merge_trees(mirror, *sides, None)
+        trailers += [f"{REPLACES}{old}\n" for old in replaced]
         conflicts += files
         so_far = history.write(mirror, Commit(tree, (so_far, sha), subject))
-    if names := tuple(dict.fromkeys(conflicts)):
-        trailers.append(f"{_TRAILER}{json.dumps(names)}\n")
+    names = tuple(dict.fromkeys(conflicts))
     message = f"{subject}\n\n{''.join(trailers)}" if trailers else f"{subject}\n"
+    message = noting_conflicts(message, names)
     return Merge(history.write(mirror, Commit(tree, (ours, *missing), message)), names)
+
+
+def noting_conflicts(message: str, names: Sequence[str]) -> str:
+    return f"{message}\n{_TRAILER}{json.dumps(names)}\n" if names else message
+
+
+def replay(mirror: Mirror, sha: str, onto: str) -> str | None:
+    """A cherry-pick, or None if it conflicts."""
+    commit = history.read(mirror, sha)
+    if not commit.parents:
+        return None
+    tree, conflicts = merge_trees(mirror, onto, sha, commit.parents[0])
+    return None if conflicts else history.write(mirror, replace(commit, tree=tree, parents=(onto,)))
 
 
 def merge_trees(mirror: Mirror, ours: str, theirs: str, base: str | None) -> tuple[str, list[str]]:
@@ -67,6 +88,12 @@ def merge_trees(mirror: Mirror, ours: str, theirs: str, base: str | None) -> tup
     return tree, [name for name in files if name]
 
 
+def _as_if_merged(mirror: Mirror, side: str, commits: Sequence[str]) -> str:
+    if not commits:
+        return side
+    return history.write(mirror, Commit(f"{side}^{{tree}}", (side, *commits), side))
+
+
 def _as_siblings(mirror: Mirror, base: str, sides: Sequence[str]) -> list[str]:
     """Stands in for `merge-tree --merge-base`, which needs git 2.40."""
     root = history.write(mirror, Commit(f"{base}^{{tree}}", (), "base"))
@@ -74,8 +101,8 @@ def _as_siblings(mirror: Mirror, base: str, sides: Sequence[str]) -> list[str]:
 
 
 def unresolved(mirror: Mirror, tip: str) -> Merge | None:
-    """The oldest conflicted merge under `tip`, with the files of all of them."""
-    search = ("--merges", "--reverse", f"--grep=^{_TRAILER}\\[", tip, "--not", UPSTREAM)
+    """The oldest conflicted commit under `tip`, with the files of all of them."""
+    search = ("--reverse", f"--grep=^{_TRAILER}\\[", tip, "--not", UPSTREAM)
     if not (found := mirror.run("rev-list", *search).split()):
         return None
     listed = (history.read(mirror, sha).message.rpartition(_TRAILER)[2] for sha in found)
@@ -83,11 +110,29 @@ def unresolved(mirror: Mirror, tip: str) -> Merge | None:
     return Merge(found[0], tuple(dict.fromkeys(names)))
 
 
-def still_marked(mirror: Mirror, tip: str, names: Sequence[str]) -> list[str]:
-    paths = [f":(literal){name}" for name in names]
-    search = ("--no-color", "-zlE", "^(<{7}|>{7}) ", tip, "--", *paths)
+def newly_marked(
+    mirror: Mirror, bases: Sequence[str], tip: str, conflicted: Collection[str]
+) -> list[str]:
+    """The files that have conflict markers in `tip`, and have none in any of `bases`.
+
+    A new file counts only if it is known to have `conflicted`, since it may be about such markers.
+    So may one that has git's `conflict-marker-size` attribute.
+    """
+    changed = history.differences(mirror, bases[0], tip)
+    names = {it.path for it in changed if it.old != history.ABSENT or it.path in conflicted}
+    if found := marked(mirror, tip, names):
+        found -= {name for base in bases for name in marked(mirror, base, found)}
+        found -= attribute_at(mirror, tip, "conflict-marker-size", found).keys()
+    return sorted(found)
+
+
+def marked(mirror: Mirror, sha: str, names: set[str]) -> set[str]:
+    if not names:
+        return set()
+    paths = [f":(literal){name}" for name in names] if len(names) <= _MOST_PATHS else []
+    search = ("--no-color", "-IzlE", "^(<{7}|>{7}) ", sha, "--", *paths)
     found = mirror.run("grep", *search, allow=(0, 1)).split("\0")
-    return [name.removeprefix(f"{tip}:") for name in found if name]
+    return names & {name.removeprefix(f"{sha}:") for name in found}
 
 
 def fold(mirror: Mirror, conflicted: Merge, tip: str) -> str:

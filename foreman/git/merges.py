@@ -46,6 +46,22 @@ def has_reached(
     )
 
 
+def squashed(mirror: Mirror, ours: str, theirs: str) -> list[str]:
+    """The latest commits of `ours` whose change `theirs` has under another SHA, as it does when
+    one side of a stack has been restacked and the other has not."""
+    fork = mirror.fork_point(theirs, ours)
+    touched = (
+        history.added_by(mirror, history.between(mirror, [it], [fork])) for it in (ours, theirs)
+    )
+    if not set.intersection(*({it.path for it in side} for side in touched)):
+        return []
+    found: list[str] = []
+    for sha in reversed(history.between(mirror, [ours], [theirs])[:_MAX_COMMITS]):
+        if not any(mirror.contains(it, sha) for it in found) and has_reached(mirror, theirs, sha):
+            found.append(sha)
+    return found
+
+
 def _emptied_by(mirror: Mirror, base: str, head: str) -> bool:
     """Whether it has no change left because the base, which it took in, had that change."""
     own, *brought_in = history.read(mirror, head).parents

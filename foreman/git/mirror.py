@@ -1,15 +1,18 @@
 """A host's one copy of a repository. Only the Foreman writes it, and pushes leave only from it."""
 
 import os
+import tempfile
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import IO
 
-from foreman.git.config import PinnedFile, config_file
+from foreman.git.config import PinnedFile, config_file, replace_file
 from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
@@ -23,11 +26,12 @@ _REMEMBERED = 128
 
 @dataclass(frozen=True)
 class Remote:
-    """What the remote said just now: its default branch, and the branches that were asked for."""
+    """What the remote said just now: its default branch, its tags, and the branches asked for."""
 
     default_branch: str
     default_sha: str
     branches: Mapping[str, str]
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     def free_name(self, wanted: str) -> str:
         """A name that nobody has taken. A branch `a/b` rules out a branch `a`."""
@@ -47,8 +51,11 @@ class Mirror:
         # Two fetches into one repository race for the same lock files.
         self.lock = threading.Lock()
         self._config = PinnedFile(path / "config", _CONFIG)
+        self._borrowed: Mapping[str, str] = {}
+        # The tags that were last fetched, in a list so that every view shares them.
+        self._tags: list[Mapping[str, str]] = [{}]
         # For questions about a commit that is named by its SHA, whose answers never change.
-        self._recall = lru_cache(maxsize=_REMEMBERED)(self.run)
+        self._recall: Callable[..., str] = lru_cache(maxsize=_REMEMBERED)(self.run)
         path.mkdir(parents=True, exist_ok=True)
         self.run("init", "--quiet", "--bare", "--template=")
 
@@ -58,10 +65,30 @@ class Mirror:
         view.url = url
         return view
 
+    @contextmanager
+    def borrowing(self, repository: Path) -> Iterator["Mirror"]:
+        """A view that also has the objects of `repository`. What is written in it goes with it."""
+        with tempfile.TemporaryDirectory(dir=repository.parent) as scratch:
+            Path(scratch, "info").mkdir()
+            lent = "".join(f"{path / 'objects'}\n" for path in (self.path, repository))
+            Path(scratch, "info", "alternates").write_bytes(os.fsencode(lent))
+            view = copy(self)
+            view._borrowed = {"GIT_OBJECT_DIRECTORY": scratch}
+            view._recall = view.run
+            yield view
+
+    @contextmanager
+    def index_of(self, tree: str) -> Iterator[dict[str, str]]:
+        """The variables for git to use an index that holds `tree`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            env = self.env | {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.git.local("read-tree", tree, env=env)
+            yield env
+
     @property
     def env(self) -> dict[str, str]:
         self._config.restore()
-        return {"GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path)}
+        return {"GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path), **self._borrowed}
 
     @property
     def _remote_env(self) -> dict[str, str]:
@@ -70,9 +97,13 @@ class Mirror:
     def run(self, *args: str, stdin: str = "", allow: tuple[int, ...] = (0,)) -> str:
         return self.git.local(*args, env=self.env, stdin=stdin, allow=allow)
 
+    def stream(self, *args: str, stdin: str) -> AbstractContextManager[IO[bytes]]:
+        return self.git.stream(*args, env=self.env, stdin=stdin)
+
     def survey(self, lease: Lease, prefix: str) -> Remote:
         """Asks the remote, never our copy: its default branch can be renamed at any time."""
-        query = ("ls-remote", "--symref", "--", self.url, "HEAD", f"refs/heads/{prefix}*")
+        wanted = ("HEAD", f"refs/heads/{prefix}*", "refs/tags/*")
+        query = ("ls-remote", "--symref", "--", self.url, *wanted)
         default_branch, tips = None, {}
         for line in self.git.remote(lease, *query, env=self._remote_env):
             target, _, name = line.partition("\t")
@@ -90,22 +121,49 @@ class Mirror:
             for name, sha in tips.items()
             if name.startswith("refs/heads/")
         }
-        return Remote(default_branch, tips["HEAD"], branches)
+        tags = {n: sha for n, sha in tips.items() if n.startswith("refs/tags/") and n[-1] != "}"}
+        return Remote(default_branch, tips["HEAD"], branches, tags)
 
     def fetch(self, lease: Lease, branch: str, sha: str) -> None:
         """Makes sure that `sha`, which the remote's `branch` held a moment ago, is here."""
-        ref = f"refs/upstream/{branch.encode().hex()}"
+        ref = _upstream(branch)
         with self.lock:
-            # Nothing packs the mirror's refs, and if a person has, it costs only a fetch.
-            file = self.path / ref
-            if file.is_file() and file.read_bytes().strip() == sha.encode():
+            if (before := self._read_ref(ref)) == sha:
                 return
             # No other fetch runs, so a lock file is what a killed one left.
             (self.path / f"{ref}.lock").unlink(missing_ok=True)
-            args = ("fetch", "--quiet", "--no-write-fetch-head", "--no-prune", "--", self.url)
-            self.git.remote(lease, *args, f"+refs/heads/{branch}:{ref}", env=self._remote_env)
+            # Before the fetch, so that a host which dies in between still knows.
+            if before:
+                self._write_ref(f"{ref}-former/{before}", before)
+            self._fetch(lease, "--no-prune", f"+refs/heads/{branch}:{ref}")
+            if before and self.contains(ref, before):
+                (self.path / f"{ref}-former/{before}").unlink()
         if not self.has(sha):
             raise RemoteFailed(f'"{branch}" was rewritten on the remote while it was fetched.')
+
+    def former_tips(self, branch: str) -> list[str]:
+        """Where the branch was before each time that someone rewrote it."""
+        return [file.name for file in self.path.glob(f"{_upstream(branch)}-former/*")]
+
+    def fetch_tags(self, lease: Lease, remote: Remote) -> Mapping[str, str]:
+        """Those of the remote's that are now here, by their full names."""
+        with self.lock:
+            if remote.tags and remote.tags != self._tags[0]:
+                for stale in self.path.glob("refs/tags/**/*.lock"):
+                    stale.unlink()
+                self._fetch(lease, "--prune", "+refs/tags/*:refs/tags/*")
+                self._tags[0] = self.tags()
+            return self._tags[0] if remote.tags else {}
+
+    def tags(self) -> dict[str, str]:
+        listing = self.run("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    def update(self, lease: Lease, prefix: str = "") -> Remote:
+        """Surveys the remote, and fetches its default branch."""
+        remote = self.survey(lease, prefix)
+        self.fetch(lease, remote.default_branch, remote.default_sha)
+        return remote
 
     def has(self, sha: str) -> bool:
         query = ("rev-parse", "--quiet", "--verify", f"{sha}^{{commit}}")
@@ -125,8 +183,9 @@ class Mirror:
             return None
         return os.fsencode(self.run("cat-file", "blob", entry[2]))
 
-    def recipe(self, sha: str) -> Recipe:
-        return read_recipe(*self.recipe_files(sha))
+    def recipe(self, sha: str, *, to_install: str | None = None) -> Recipe:
+        """If it names no install, that is the one for the lock file of the commit `to_install`."""
+        return read_recipe(self.recipe_files(sha)[0], self.recipe_files(to_install or sha)[1])
 
     def recipe_files(self, sha: str) -> tuple[dict[str, bytes], list[str]]:
         """With the names at the root, which may imply an install."""
@@ -140,12 +199,14 @@ class Mirror:
 
     def refuse_lfs(self, sha: str) -> None:
         """Without LFS, an agent would be handed pointer files, and a push would leave them."""
-        pattern = r"^[^#]*[[:space:]]filter=lfs"
-        where = ":(glob)**/.gitattributes"
-        search = ("grep", "--no-color", "-lE", pattern, sha, "--", where)
-        if found := self._recall(*search, allow=(0, 1)):
-            name = found.split("\n")[0].removeprefix(f"{sha}:")
+        if self.names_filter(sha) and (name := self.names_filter(sha, "lfs")):
             raise GitFailed(f"{name} turns on Git LFS, which the Foreman does not support.")
+
+    def names_filter(self, sha: str, name: str = "") -> str:
+        """The first `.gitattributes` that does, if any."""
+        pattern, where = rf"^[^#]*[[:space:]]filter={name}", ":(glob)**/.gitattributes"
+        found = self._recall("grep", "--no-color", "-lE", pattern, sha, "--", where, allow=(0, 1))
+        return found.split("\n")[0].removeprefix(f"{sha}:")
 
     def fork_point(self, base: str, sha: str) -> str:
         fork = self.run("merge-base", base, sha, allow=(0, 1))
@@ -164,15 +225,16 @@ class Mirror:
         sha: str,
         ours: Collection[str],
         record: Callable[[str | None], None],
+        surveyed: Remote | None = None,
     ) -> None:
         """Pushes `sha`, but only over a tip in `ours`, and only once `record` has returned."""
         refusal = None
         # Twice, in case the first failure was the server blinking and not the server refusing.
         for tries_left in (2, 1, 0):
-            remote = self.survey(lease, branch)
+            remote, surveyed = surveyed or self.survey(lease, branch), None
             tip = remote.branches.get(branch)
             if tip == sha:
-                return
+                return self._note_pushed(branch, sha)
             if tip is not None and tip not in ours:
                 raise BranchMoved(branch, tip)
             if not tries_left:
@@ -191,5 +253,28 @@ class Mirror:
             except RemoteFailed as error:
                 refusal = error
             else:
-                return
+                return self._note_pushed(branch, sha)
         raise PushRejected(f"the remote refused the push. {refusal}")
+
+    def _note_pushed(self, branch: str, sha: str) -> None:
+        with self.lock:
+            self._write_ref(_upstream(branch), sha)
+
+    def _read_ref(self, ref: str) -> str | None:
+        # Nothing packs the mirror's refs, and if a person has, it costs only a fetch.
+        file = self.path / ref
+        return file.read_text().strip() if file.is_file() else None
+
+    def _write_ref(self, ref: str, sha: str) -> None:
+        """The caller holds the lock. git would report a half-made file under `refs`."""
+        (self.path / ref).parent.mkdir(parents=True, exist_ok=True)
+        replace_file(self.path / "new-ref", f"{sha}\n".encode())
+        (self.path / "new-ref").replace(self.path / ref)
+
+    def _fetch(self, lease: Lease, option: str, refspec: str) -> None:
+        args = ("fetch", "--quiet", "--no-write-fetch-head", "--no-tags", option, "--", self.url)
+        self.git.remote(lease, *args, refspec, env=self._remote_env)
+
+
+def _upstream(branch: str) -> str:
+    return f"refs/upstream/{branch.encode().hex()}"

@@ -1,4 +1,4 @@
-"""The guarded runner: the one place where the Foreman starts git.
+"""The guarded runner: the one place where the Foreman starts git with its own rights.
 
 It runs a fixed set of subcommands. `push` is not among them: the only push is the one spelt out
 here. It reads the operator's configuration as it stood when the host started, and runs no hook.
@@ -9,10 +9,13 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from foreman.errors import ForemanError
 from foreman.git.config import SIGNING, PinnedFile, operator_config
@@ -23,16 +26,19 @@ from foreman.guard.program import now
 from foreman.guard.running import Command, Tail, run_guarded
 from foreman.model.environment import without_git_location
 from foreman.model.repositories import PROTOCOLS
+from foreman.model.secrets.redaction import Redactor
 from foreman.model.text import clip, one_line
 
 _LOCAL = {
     "bundle",
     "cat-file",
+    "check-attr",
     "checkout-index",
     "commit-tree",
     "config",
     "diff-tree",
     "fetch",
+    "for-each-ref",
     "grep",
     "hash-object",
     "init",
@@ -40,6 +46,7 @@ _LOCAL = {
     "ls-tree",
     "merge-base",
     "merge-tree",
+    "pack-objects",
     "patch-id",
     "read-tree",
     "rev-list",
@@ -73,7 +80,7 @@ class Git:
         # Found once: with "." on PATH, a Workspace could otherwise supply a `git` of its own.
         if not (program := shutil.which("git", path=environ.get("PATH"))):
             raise ForemanError("git is not on PATH. A Worker host needs it.")
-        self._program = os.path.abspath(program)
+        self.program = os.path.abspath(program)
         self._directory = directory
         self._env = without_git_location(environ) | {
             "LC_ALL": "C",
@@ -111,9 +118,7 @@ class Git:
         allow: Sequence[int] = (0,),
     ) -> str:
         """Runs git on this machine's own repositories. Returns stdout less its last newline."""
-        if args[0] not in _LOCAL:
-            raise Forbidden(f"The Foreman does not run `git {args[0]}`.")
-        command = self._command(args, env, cwd)
+        command = self._local_command(args, env, cwd)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with spawn(command.argv, cwd=command.cwd, env=command.env, **pipes) as process:
             try:
@@ -124,6 +129,21 @@ class Git:
         if process.returncode not in allow:
             raise GitFailed(_complaint(args[0], stderr.decode(errors="replace")))
         return os.fsdecode(stdout).removesuffix("\n")
+
+    @contextmanager
+    def stream(self, *args: str, env: Mapping[str, str], stdin: str) -> Iterator[IO[bytes]]:
+        """The same, for output that may be too large to hold. The caller reads it all."""
+        command = self._local_command(args, env, None)
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as stderr:
+            given.write(os.fsencode(stdin))
+            given.seek(0)
+            files = {"stdin": given, "stdout": subprocess.PIPE, "stderr": stderr}
+            with spawn(command.argv, cwd=command.cwd, env=command.env, **files) as process:
+                assert process.stdout
+                yield process.stdout
+            if process.returncode:
+                stderr.seek(0)
+                raise GitFailed(_complaint(args[0], stderr.read().decode(errors="replace")))
 
     def remote(
         self, lease: Lease, *args: str, env: Mapping[str, str], cwd: Path | None = None
@@ -159,6 +179,13 @@ class Git:
         )
         _run_remote(self._command(args, env, None), "push", lease, _PUSH_SECONDS)
 
+    def _local_command(
+        self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None
+    ) -> Command:
+        if args[0] not in _LOCAL:
+            raise Forbidden(f"The Foreman does not run `git {args[0]}`.")
+        return self._command(args, env, cwd)
+
     def _command(
         self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None
     ) -> Command:
@@ -167,25 +194,34 @@ class Git:
             self._snapshot.restore()
         overrides = [word for override in _OVERRIDES for word in ("-c", override)]
         return Command(
-            [self._program, *overrides, *args], cwd or self._directory, self._env | {**(env or {})}
+            [self.program, *overrides, *args], cwd or self._directory, self._env | {**(env or {})}
         )
 
 
-def _run_remote(command: Command, name: str, lease: Lease, timeout: float) -> list[str]:
+def run_collected(
+    command: Command, lease: Lease, timeout: float
+) -> tuple[int | None, list[str], str]:
+    """The exit code, or None at the `timeout`; every line of stdout; and the end of stderr."""
     started = now()
     stdout: list[str] = []
-    stderr = Tail()
+    stderr, redact = Tail(), Redactor(())
     code = run_guarded(
         command,
         lease,
         on_stdout=stdout.append,
-        on_stderr=stderr.add,
+        on_stderr=lambda line: stderr.add(redact(line)),
         should_stop=lambda: now() - started > timeout,
+        stdout_errors="surrogateescape",  # file names
     )
+    return code, stdout, str(stderr)
+
+
+def _run_remote(command: Command, name: str, lease: Lease, timeout: float) -> list[str]:
+    code, stdout, stderr = run_collected(command, lease, timeout)
     if code is None:
         raise RemoteFailed(f"git {name} did not finish in {timeout:g}s.")
     if code:
-        raise RemoteFailed(_complaint(name, str(stderr)))
+        raise RemoteFailed(_complaint(name, stderr))
     return stdout
 
 

@@ -25,19 +25,10 @@ def straighten(mirror: Mirror, base: str, tip: str, message: str) -> str:
         return tip
     order = ("--no-merges", "--topo-order", "--reverse", "--ignore-missing")
     own = mirror.run("rev-list", *order, tip, "--not", base, *replaced).split()
-    while len(own) > 1 and (replayed := _replay(mirror, own[0], base)):
+    while len(own) > 1 and (replayed := combining.replay(mirror, own[0], base)):
         base, own = replayed, own[1:]
     if not mirror.run("diff-tree", "-r", "--name-only", base, tip):
         return base
     rest = [history.read(mirror, sha) for sha in own] or [Commit("", (), message)]
-    whole = "\n".join(dict.fromkeys(commit.message for commit in rest))
-    last = replace(rest[0], tree=f"{tip}^{{tree}}", parents=(base,), message=whole)
+    last = replace(history.as_one(rest), tree=f"{tip}^{{tree}}", parents=(base,))
     return history.write(mirror, last)
-
-
-def _replay(mirror: Mirror, sha: str, onto: str) -> str | None:
-    commit = history.read(mirror, sha)
-    if not commit.parents:
-        return None
-    tree, conflicts = combining.merge_trees(mirror, onto, sha, commit.parents[0])
-    return None if conflicts else history.write(mirror, replace(commit, tree=tree, parents=(onto,)))

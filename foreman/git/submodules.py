@@ -23,12 +23,17 @@ def check_out(mirror: Mirror, lease: Lease, tree: Path) -> None:
         raise GitFailed(f"the submodules could not be checked out. {error}") from None
 
 
+def moved(mirror: Mirror, old: str, new: str) -> bool:
+    """Only a new Workspace can follow that: the agent's git has no credentials to fetch with."""
+    return _links(mirror, old) != _links(mirror, new)
+
+
 def own_repository(path: str) -> GitFailed:
     return GitFailed(f"{path} is a git repository of its own, so its files cannot be handed off.")
 
 
 def refuse_stranded_work(mirror: Mirror, tree: Path, base: str, tip: str) -> None:
-    """The Gates would see work inside a submodule, and the reviewer would never get it."""
+    """The reviewer would never get work that is inside a submodule."""
     if not (links := _links(mirror, tip)):
         return
     before = _links(mirror, mirror.fork_point(base, tip))

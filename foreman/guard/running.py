@@ -64,7 +64,8 @@ class Tail:
 
 
 class _Lines:
-    def __init__(self, deliver: Callable[[str], object]) -> None:
+    def __init__(self, deliver: Callable[[str], object], errors: str = "replace") -> None:
+        self._errors = errors
         self._deliver = deliver
         self._unfinished = bytearray()
 
@@ -82,7 +83,7 @@ class _Lines:
             self._emit()
 
     def _emit(self) -> None:
-        line = self._unfinished.decode(errors="replace")
+        line = self._unfinished.decode(errors=self._errors)
         self._unfinished.clear()
         self._deliver(line)
 
@@ -94,6 +95,7 @@ def run_guarded(
     on_stdout: Callable[[str], object],
     on_stderr: Callable[[str], object],
     should_stop: Callable[[], bool],
+    stdout_errors: str = "replace",
 ) -> int | None:
     """The exit code, or None if `should_stop` ended it. No descendant is left either way."""
     lease.check()
@@ -116,7 +118,7 @@ def run_guarded(
     with stdout, stderr:
         try:
             with lease.enforced_by(guard):
-                readers = {stdout: _Lines(on_stdout), stderr: _Lines(on_stderr)}
+                readers = {stdout: _Lines(on_stdout, stdout_errors), stderr: _Lines(on_stderr)}
                 stopped = _pump(guard, lease, readers, should_stop)
         finally:
             guard.stop()

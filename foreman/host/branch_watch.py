@@ -1,10 +1,12 @@
 """Watching pushed branches with git, which only a host has the copy and the credentials for.
 
-It finds what no API says: a merge on a plain remote, a conflict, and a push by a person.
+It finds what no API says: a merge on a plain remote, a conflict, a push by a person, and a
+change to the recipe.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
 from pathlib import Path
@@ -15,16 +17,17 @@ from sqlalchemy import Row
 
 from foreman.attempt.code_host import authorise
 from foreman.attempt.site import Site
-from foreman.errors import ForemanError
+from foreman.errors import BadInput, ForemanError
 from foreman.forges.errors import NoToken
 from foreman.git import merges as git
 from foreman.git.errors import GitFailed, RemoteFailed
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.model.forges import PullState
+from foreman.model.recipe import Recipe, stored_recipe
 from foreman.model.text import storable
 from foreman.model.watching import Means, between_passes
-from foreman.store import forges, merges, pull_requests, stacks, watches
+from foreman.store import forges, merges, pull_requests, rechecks, watches
 
 log = structlog.get_logger()
 
@@ -110,7 +113,13 @@ class _Pass:
 
     def _judge(self, task: Row[Any], base: str) -> None:
         base_sha, tip = self._remote.branches[base], self._remote.branches.get(task.branch)
-        seen = (task.state, task.pull_state, task.pull_base, self._has_api)
+        seen = (
+            task.state,
+            task.pull_state,
+            task.pull_base,
+            self._has_api,
+            self._has_older_recipe(task),
+        )
         question = (task.id, task.head_sha, tip, *seen)
         earlier = self._before.get(question)
         if earlier != base_sha or self._landed:
@@ -136,7 +145,8 @@ class _Pass:
         judged = is_open and tip == head and task.pull_base == base == (task.target or base)
         files = git.conflicts(mirror, base_sha, head)[:_MAX_FILES] if judged else []
         conflict = {"sha": head, "base": base, "files": [*map(storable, files)]} if files else None
-        if not (merged or moved or conflict != task.conflict):
+        outdated = tip == head and self._has_older_recipe(task)
+        if not (merged or moved or outdated or conflict != task.conflict):
             return True
         with self._site.database.transaction() as connection:
             if not merges.lock_unchanged(connection, task):
@@ -144,13 +154,30 @@ class _Pass:
             if merged:
                 merges.finish(connection, task.id, base, head)
             elif moved:
-                stacks.note_change(connection, task.id, pushed=tip)
+                merges.note_push(connection, task, latest)
+            elif outdated:
+                rechecks.start(connection, task.id)
             if task.hosted:
                 pull_requests.change(connection, task.id, conflict=conflict)
                 pull_requests.stir(connection, task.id)
                 watches.hurry(connection, task.repository_id)
         self._site.ask_for_tick()
         return True
+
+    def _has_older_recipe(self, task: Row[Any]) -> bool:
+        """Whether it was checked by other rules than the default branch has now."""
+        recipe = self._recipe if task.awaits_checks else None
+        if recipe is None or not (recipe.gates or recipe.start or task.recipe["gates"]):
+            return False
+        return recipe.digest() != stored_recipe(task.recipe).digest()
+
+    @cached_property
+    def _recipe(self) -> Recipe | None:
+        self._mirror.fetch(self._lease, self._remote.default_branch, self._remote.default_sha)
+        try:
+            return self._mirror.recipe(self._remote.default_sha)
+        except BadInput:
+            return None  # it blocks the next Task to start, and says why
 
     def _is_merged(self, task: Row[Any], head: str, base: str, earlier: str | None) -> bool:
         """By itself, or inside a branch that was stacked on it."""

@@ -1,9 +1,8 @@
 """Collecting a host's Workspaces, and the Checkpoints of which it has a copy."""
 
 import os
-import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +10,18 @@ from uuid import uuid4
 
 import structlog
 
+from foreman.attempt.confinement import confine_command
 from foreman.attempt.site import Site
+from foreman.git import bundles, snapshots
+from foreman.git.agent import AgentGit
 from foreman.git.errors import GitFailed
 from foreman.git.unpushed import unpushed_work
-from foreman.git.workspace import Workspace
+from foreman.git.workspace import Workspace, remove_tree
+from foreman.guard.running import Command
 from foreman.model.retention import Finding, Owner, is_throwaway, task_of
 from foreman.model.tasks import TaskState
 from foreman.model.text import storable
-from foreman.store import retention
+from foreman.store import checkpoints, retention
 
 log = structlog.get_logger()
 
@@ -36,7 +39,7 @@ class Sweep:
         with _one_at_a_time:
             findings = [*self._checkpoints(), *self._workspaces()]
             if not self.dry_run:
-                _remove(self._trash)
+                remove_tree(self._trash)
         gone = [finding.size_bytes for finding in findings if not finding.kept_because]
         if gone and not self.dry_run:
             log.info("retention.collected", count=len(gone), bytes=sum(gone))
@@ -64,6 +67,11 @@ class Sweep:
         if owner.state != TaskState.DONE:
             return replace(found, kept_because=f"its Task is {owner.state}")
         mirror = self.site.mirror(owner.repository_id, owner.repository_url)
+        with self.site.database.transaction() as connection:
+            stored = checkpoints.load(connection, owner.id)
+        with suppress(GitFailed):
+            if stored and not mirror.has(tip_sha):
+                bundles.unpack(mirror, stored.bundle)
         if not mirror.has(tip_sha):
             return replace(found, kept_because="it is the only copy of its work")
         ref = f"refs/collected/{owner.identifier.lower()}.checkpoint"
@@ -96,11 +104,11 @@ class Sweep:
     def _collect_workspace(self, found: Finding, owner: Owner, workspace: Workspace) -> Finding:
         if owner.unfinished:
             return replace(found, kept_because=owner.unfinished)
-        name = workspace.path.name
-        work = None if is_throwaway(name) else unpushed_work(workspace, owner.pushed)
+        name, git = workspace.path.name, _git_in(self.site, workspace)
+        work = None if is_throwaway(name) else unpushed_work(git, owner.pushed)
         if work and owner.has_superseded(name, self.site.id):
             found = replace(found, saved_as=f"refs/collected/{name}")
-            work = None if self.dry_run else _save(workspace, f"refs/collected/{name}", owner)
+            work = None if self.dry_run else _save(git, f"refs/collected/{name}", owner)
         if work:
             return replace(found, kept_because=f"it holds {work}", saved_as=None)
         if self.dry_run:
@@ -114,11 +122,19 @@ class Sweep:
         return found
 
 
-def _save(workspace: Workspace, ref: str, owner: Owner) -> str | None:
+def _git_in(site: Site, workspace: Workspace) -> AgentGit:
+    def confine(argv: Sequence[str]) -> Command:
+        env = {name: site.environ[name] for name in ("PATH", "HOME") if name in site.environ}
+        return confine_command(site, workspace, Command(argv, workspace.tree, env | workspace.env))
+
+    return AgentGit(workspace, confine)
+
+
+def _save(git: AgentGit, ref: str, owner: Owner) -> str | None:
     """Puts its files and their history into the mirror. Returns what that does not cover."""
-    tip = workspace.collect(f"{owner.identifier}: what an abandoned Workspace held\n")
-    workspace.mirror.run("update-ref", ref, tip)
-    return unpushed_work(workspace, [tip, *owner.pushed])
+    head = git.workspace.head()
+    git.workspace.mirror.run("update-ref", ref, snapshots.of_files(git, head) or head)
+    return unpushed_work(git, [head, *owner.pushed], but_files=True)
 
 
 def _size(path: Path) -> int:
@@ -128,13 +144,3 @@ def _size(path: Path) -> int:
             with suppress(OSError):
                 total += Path(directory, name).lstat().st_size
     return total
-
-
-def _remove(path: Path) -> None:
-    # Some installers, such as Go's, leave directories that even their owner may not write.
-    for directory, names, _ in os.walk(path):
-        for inner in (Path(directory, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-    shutil.rmtree(path, ignore_errors=True)

@@ -135,6 +135,7 @@ class WorkerHost:
                 f'Host "{self._site.name}" can no longer renew its leases: a copy of it has '
                 "started elsewhere, or the database was replaced."
             )
+        self._site.disks.full()  # noted even while Postgres, perhaps on the same disk, is away
         self._chores.start_due()
         try:
             with self.database.transaction() as connection:
@@ -199,7 +200,9 @@ class WorkerHost:
     def _report(self, connection: Connection, *, consuming: bool = True) -> None:
         """Writes only what has changed since the last report that is known to have arrived."""
         site, known = self._site, accounts.registered(connection)
-        unfit = unfitness(site.directory, site.settings.min_free_disk_mb, consuming=consuming)
+        unfit = unfitness(
+            site.directory, site.settings.min_free_disk_mb, site.disks.full(), consuming=consuming
+        )
         if unfit != self._unfit:
             log.warning("host.unfit" if unfit else "host.fit", reason=unfit)
         if unfit != self._unfit or self._offered is None:

@@ -28,7 +28,7 @@ _SUBMITTERS = {
     *("CreateTask", "UpdateTask", "FileTasks", "AnswerTask", "AddComment", "AddMemory"),
     *("CreateInitiative", "UpdateInitiative", "OpenPlanning", "GrantRepairs", "TakeOverBranch"),
     *("StartFeature", "AnswerFeature", "SteerFeature", "ContinueFeature", "ResumeFeature"),
-    *("RecoverFeature", "CancelFeature", "CleanUpFeature"),
+    *("RecoverFeature", "CancelFeature", "CleanUpFeature", "RecheckTask"),
 }
 _ADMINS_READ = {"ListTokens"}
 

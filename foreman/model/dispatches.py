@@ -11,6 +11,9 @@ from foreman.model.recipe import Recipe
 from foreman.model.tasks import Contract, Kind
 from foreman.model.turns import Limits, Session
 
+# In a brief: the branch is only checked again. Its value tells this time from any other.
+RECHECK = "recheck"
+
 
 class DispatchState(StrEnum):
     SCHEDULED = "scheduled"  # waits out a backoff
@@ -56,6 +59,11 @@ class Branch:
     # Whether others have built on it, so that its history may only grow.
     shared: bool = False
 
+    @property
+    def pushed(self) -> list[str]:
+        """Commits that are known to be on the remote."""
+        return [self.base_sha, *filter(None, [self.head_sha])]
+
 
 @dataclass(frozen=True)
 class Footing:
@@ -95,6 +103,11 @@ class GateResult:
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def output(self) -> str:
+        """The end of each stream."""
+        return "\n".join(tail[-500:] for tail in (self.stdout_tail, self.stderr_tail) if tail)
 
     def describe(self) -> str:
         ended = "timed out" if self.timed_out else f"exited {self.exit_code}"
@@ -159,3 +172,6 @@ class Assignment:
     drafted_verification: str | None
     footings: tuple[Footing, ...]
     has_merged_blockers: bool
+    # The last commit of each blocker that a person marked done with no merge seen, by its id.
+    done_by_hand: Mapping[str, str]
+    taken_over: bool

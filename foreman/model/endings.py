@@ -119,6 +119,12 @@ def after_report(outcome: str, summary: str, blockers: list[str]) -> Ending | No
     return blocked(outcome, f"the Worker reported {outcome}: {said}")
 
 
+def after_failed_recheck(task: str, result: GateResult) -> Ending:
+    """No turn is spent: the commit may be a person's, who is not done with it."""
+    remedy = f"Push a fix, or have the Worker try with: opsee foreman retry {task}"
+    return blocked("gate_failed", f"{result.describe()} on {result.sha[:10]}. {remedy}")
+
+
 def after_failed_gate(result: GateResult, *, gate_round: int, gate_retries: int) -> Ending:
     if gate_round > gate_retries:
         tried = plural(gate_retries, "fix turn")

@@ -115,6 +115,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "dispatch": _dispatch,
     **dict.fromkeys(("install", "setup", "teardown"), _command),
     **dict.fromkeys(("checkpoint", "signing"), lambda event: f"warning: {event['warning']}"),
+    "left_out": lambda event: f"left out: {', '.join(event['files'])}",
     "handoff": lambda event: f"pushed {event['branch']} at {event['sha'][:7]}",
     **dict.fromkeys(("gate", "base_gate"), _gate),
     "flake": lambda event: f'Gate "{event["gate"]}" is flaky: it failed, and then passed',

@@ -1,7 +1,9 @@
 """The Run Recipe: how a repository is installed and started, and which Gates judge a change."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
 from typing import Any
 
 from foreman.errors import BadInput
@@ -11,6 +13,9 @@ from foreman.model.text import decode
 
 # In order of precedence.
 RECIPE_FILES = (".opsee/config.json", ".opsee/config.yaml", ".opsee/config.yml")
+
+# What a failure is recorded as, when one of these keeps the Gates from running.
+INSTALL, SETUP = "install", "setup"
 
 _FIRST_GATES = ("test", "lint", "typecheck")
 _INSTALL_BY_LOCKFILE = {
@@ -51,10 +56,16 @@ class Recipe:
     verify: str = "auto"  # or "browser", which insists, or "none"
     learnings_file: str = "docs/learnings.md"
     stack: bool = False
+    allow_secrets: Sequence[str] = ()  # the files whose keys and tokens are fixtures
     # Templates for the names that a team's rules govern.
     branch: str | None = None
     commit_subject: str | None = None
     pull_request_title: str | None = None
+
+    def digest(self) -> str:
+        """Of all that decides whether a commit passes its Gates and its Verifier."""
+        decisive = {name: value for name, value in asdict(self).items() if name in _DECISIVE}
+        return sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
 
 
 def stored_recipe(stored: Mapping[str, Any]) -> Recipe:
@@ -127,8 +138,17 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "verify": lambda node, key: values.word(node, key, ("auto", "browser", "none")),
     "learnings_file": values.path,
     "stack": values.switch,
+    "allow_secrets": values.each(values.pattern),
     "branch": values.template,
     "commit_subject": values.template,
     "pull_request_title": values.template,
 }
-_ONLY_OURS = ("gates", "teardown", "readiness_url", "commit_subject", "pull_request_title")
+_ONLY_OURS = (
+    "gates",
+    "teardown",
+    "readiness_url",
+    "commit_subject",
+    "pull_request_title",
+    "allow_secrets",
+)
+_DECISIVE = ("install", "setup", "ports", "env", "gates", "start", "readiness_url", "verify")

@@ -22,6 +22,13 @@ _ASSIGNMENT = text("""
            EXISTS (SELECT FROM blockers JOIN tasks blocker ON blocker.id = blocker_id
                    WHERE task_id = owner.id AND blocker.repository_id = t.repository_id
                      AND blocker.state = 'done') AS has_merged_blockers,
+           (SELECT jsonb_object_agg(lower.id, its.head_sha)
+            FROM tasks lower JOIN branches its ON its.id = lower.branch_id
+            WHERE lower.id IN (SELECT CAST(jsonb_object_keys(b.stands_on) AS bigint))
+              AND lower.state = 'done' AND NOT EXISTS (
+                  SELECT FROM comments WHERE task_id = lower.id AND once LIKE 'merged-%'
+              )) AS done_by_hand,
+           EXISTS (SELECT FROM pull_requests WHERE task_id = t.id AND taken_over) AS taken_over,
            ARRAY(SELECT new_sha FROM pushes WHERE branch_id = b.id) AS ours
     FROM dispatches d
     JOIN tasks t ON t.id = d.task_id
@@ -69,6 +76,8 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         drafted_verification=row.drafted_verification,
         footings=stacks.footings(connection, row.owner_id),
         has_merged_blockers=row.has_merged_blockers,
+        done_by_hand=row.done_by_hand or {},
+        taken_over=row.taken_over,
     )
 
 

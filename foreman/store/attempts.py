@@ -1,6 +1,6 @@
 """Attempts: a Task's tries, each from its first turn to its last Gate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from sqlalchemy import ARRAY, BigInteger, Connection, any_, insert, literal, select, text, update
@@ -34,6 +34,19 @@ def change_open(connection: Connection, task_id: int, **values: object) -> None:
     connection.execute(this.values(values))
 
 
+def note_recipe(connection: Connection, task_id: int, attempt: Attempt) -> None:
+    change_open(connection, task_id, recipe=asdict(attempt.recipe), recipe_sha=attempt.recipe_sha)
+
+
+def add_to_summary(
+    connection: Connection, task_id: int, report: Mapping[str, object], earlier: str
+) -> str:
+    """For a turn that only mended what kept the one before from being pushed."""
+    summary = "\n\n".join(dict.fromkeys(filter(None, [earlier, str(report["summary"])])))
+    change_open(connection, task_id, report={**report, "summary": summary})
+    return summary
+
+
 def open_number(connection: Connection, task_id: int) -> int | None:
     still_open = (attempts.c.task_id == task_id) & attempts.c.ended_at.is_(None)
     number: int | None = connection.scalar(select(attempts.c.number).where(still_open))
@@ -47,12 +60,16 @@ def open_among(connection: Connection, task_ids: Sequence[int]) -> Sequence[int]
     ).all()
 
 
-def record_gate(connection: Connection, claim: Claim, attempt: Attempt, result: GateResult) -> None:
+def record_gate(
+    connection: Connection, claim: Claim, attempt: Attempt, result: GateResult, checks: str
+) -> None:
+    """`checks` tells the round from any other on the same commit."""
     facts = asdict(result) | {
         "command": clip(result.command, _MAX_COMMAND_CHARS),
         "passed": result.passed,
         "attempt": attempt.number,
         "round": attempt.gate_round,
+        "checks": checks,
     }
     events.record(connection, claim.run_id, "gate", claim.task_id, **facts)
     if not result.passed:

@@ -51,17 +51,19 @@ _PARKED = text("""
 """)
 
 
-def ask(connection: Connection, claim: Claim, gate: BaseGate) -> tuple[bool | None, bool]:
-    """Whether it passed, if that is known, and whether finding out falls to this Dispatch."""
+def ask(connection: Connection, claim: Claim, gate: BaseGate) -> Row[Any]:
+    """Whether it `passed`, if that is known, its `failure`, and whether finding out is `ours`."""
     values = {**asdict(gate), "token": claim.token, "task": claim.task_id, "red": RED_BASE}
     connection.execute(_CLAIM, values)
-    known = text(f"SELECT passed, token = :token FROM base_gates WHERE {_THE_GATE}")
-    passed, ours = connection.execute(known, values).one()
-    return passed, ours
+    known = text(
+        f"SELECT passed, failure, token = :token AS ours FROM base_gates WHERE {_THE_GATE}"
+    )
+    return connection.execute(known, values).one()
 
 
-def remember(connection: Connection, gate: BaseGate, passed: bool) -> None:
-    connection.execute(update(base_gates).filter_by(**asdict(gate)).values(passed=passed, at=NOW))
+def remember(connection: Connection, gate: BaseGate, failure: str | None) -> None:
+    this = update(base_gates).filter_by(**asdict(gate))
+    connection.execute(this.values(passed=failure is None, failure=failure, at=NOW))
 
 
 def start_waiting(connection: Connection, task_id: int, red_sha: str) -> None:

@@ -46,7 +46,11 @@ def may_rewrite(connection: Connection, repository_id: int, name: str) -> bool:
 
 
 def note_workspace(
-    connection: Connection, work: Assignment, host_id: UUID, branch: Branch, default_branch: str
+    connection: Connection,
+    work: Assignment,
+    host_id: UUID | None,
+    branch: Branch,
+    default_branch: str,
 ) -> None:
     """Makes this host's Workspace the current one, and this Dispatch the branch's writer."""
     branch_id = save(connection, work.repository_id, branch)

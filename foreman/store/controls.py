@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from foreman.errors import BadInput
+from foreman.model import refusals
 from foreman.model.dispatches import Stage, Step
 from foreman.model.stops import Stop, carry_on
 from foreman.model.tasks import Kind, TaskState
@@ -27,7 +28,14 @@ from foreman.store.tables import tasks as tasks_table
 
 MAX_MESSAGE_CHARS = 20_000
 # After these, the turn's work is whole and only its delivery failed.
-_UNDELIVERED = ("push_rejected", "unreachable", "forge_refused", "no_access")
+_UNDELIVERED = (
+    "push_rejected",
+    "unreachable",
+    "forge_refused",
+    "no_access",
+    "recipe_invalid",
+    refusals.REFUSED,
+)
 
 
 def mark_done(
@@ -90,7 +98,11 @@ def _repair_again(connection: Connection, last: Row[Any]) -> bool:
 def _deliver_again(connection: Connection, last: Row[Any]) -> bool:
     if last.stage == Stage.TURN or last.outcome not in _UNDELIVERED:
         return False
-    brief, step, stage = last.brief | {"retried": True}, Step(last.step), Stage(last.stage)
+    brief, step, stage = (
+        refusals.forgotten(last.brief) | {"retried": True},
+        Step(last.step),
+        Stage(last.stage),
+    )
     return admission.enqueue(connection, last.task_id, step, stage, brief=brief)
 
 

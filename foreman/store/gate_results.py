@@ -1,4 +1,4 @@
-"""The Gates that a round need not run: those with a result, and those not triggered."""
+"""What is known of a round of Gates: its results, what it skipped, and what its commit lacks."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -12,9 +12,14 @@ from foreman.store.tables.gates import skipped_gates
 
 
 def of_round(
-    connection: Connection, claim: Claim, attempt: Attempt, sha: str
+    connection: Connection, claim: Claim, attempt: Attempt, sha: str, checks: str
 ) -> dict[str, GateResult]:
-    this_round = {"attempt": attempt.number, "round": attempt.gate_round, "sha": sha}
+    this_round = {
+        "attempt": attempt.number,
+        "round": attempt.gate_round,
+        "sha": sha,
+        "checks": checks,
+    }
     recorded = select(events.c.data).filter_by(
         run_id=claim.run_id, task_id=claim.task_id, kind="gate"
     )
@@ -23,6 +28,16 @@ def of_round(
         recorded.where(events.c.data.contains(this_round)).order_by(events.c.id)
     )
     return {data["gate"]: GateResult(**{k: data[k] for k in names & data.keys()}) for data in found}
+
+
+def left_out(connection: Connection, claim: Claim, attempt: Attempt) -> list[str]:
+    """The files that stayed in the Workspace when the round before this one was handed off."""
+    that_round = {"attempt": attempt.number, "round": attempt.gate_round - 1}
+    recorded = select(events.c.data["files"]).filter_by(
+        run_id=claim.run_id, task_id=claim.task_id, kind="left_out"
+    )
+    latest = recorded.where(events.c.data.contains(that_round)).order_by(events.c.id.desc())
+    return connection.scalar(latest.limit(1)) or []
 
 
 def note_skipped(connection: Connection, task_id: int, names: Sequence[str]) -> None:

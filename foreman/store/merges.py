@@ -8,14 +8,15 @@ from sqlalchemy import Connection, Row, text
 from foreman.model.forges import PullState
 from foreman.model.tasks import TaskState
 from foreman.model.watching import Hold, closed_reason
-from foreman.store import comments, controls, pull_requests, runs, stacks, tasks
+from foreman.store import comments, controls, pull_requests, rechecks, runs, stacks, tasks
 
 # A feature branch is at rest only once it is proposed: until then it may be its base's own commit.
-_PUSHED = """
+_PUSHED = f"""
     SELECT t.id, t.identifier, t.initiative_id, t.repository_id, t.state, t.base_branch,
            b.name AS branch, b.head_sha, b.stands_on, b.target,
            p.state AS pull_state, p.base AS pull_base, p.conflict,
-           p.number IS NOT NULL AS hosted,
+           p.number IS NOT NULL AS hosted, ({rechecks.AWAITS_CHECKS}) AS awaits_checks,
+           (SELECT recipe FROM attempts WHERE task_id = t.id AND number = t.attempts),
            (t.state = 'in_review' OR t.state = 'blocked' AND t.kind <> 'factory') AND NOT EXISTS (
                SELECT FROM dispatches WHERE branch_id = b.id AND state <> 'ended'
            ) AS at_rest
@@ -50,7 +51,14 @@ def lock_unchanged(connection: Connection, task: Row[Any]) -> bool:
     """Whether one of `pushed` is still at rest on the same commit. Takes its Run's lock."""
     runs.lock(connection, task.initiative_id)
     now = connection.execute(text(f"{_PUSHED} AND t.id = :task"), {"task": task.id}).one_or_none()
-    return bool(now and now.at_rest and now.head_sha == task.head_sha)
+    return bool(now and now.at_rest and (now.head_sha, now.state) == (task.head_sha, task.state))
+
+
+def note_push(connection: Connection, task: Row[Any], sha: str) -> None:
+    """A person has pushed `sha` to the branch of one of `pushed`, whose Run is locked."""
+    if task.awaits_checks:
+        rechecks.start(connection, task.id)
+    stacks.note_change(connection, task.id, pushed=sha)
 
 
 def finish(connection: Connection, task_id: int, base: str, merge: object) -> None:

@@ -8,7 +8,7 @@ from foreman.errors import ForemanError
 from foreman.store.database import Database, allow_slow_client
 
 # The newest migration, named here so that a host need not load Alembic to check it.
-REVISION = "0010"
+REVISION = "0011"
 _MIGRATION_LOCK = 0x6F70_7365_6501
 
 

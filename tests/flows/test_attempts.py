@@ -55,17 +55,17 @@ def test_a_retry_sees_a_default_branch_that_was_mended(live, origin):
     assert len(origin.log(tasks["a"]["branch"])) == 1
 
 
-def test_dependencies_are_installed_once_and_a_failed_install_is_not_fatal(live, origin, tmp_path):
-    gate = "test -e deps && { test ! -e a.txt || grep -q gate a.txt; }"
+def test_a_workspace_is_installed_once_and_its_task_may_mend_the_install(live, origin, tmp_path):
+    gate = "test -e deps && grep -q gate a.txt"
     recipe = {
-        "commands": {"install": f"pwd >> {tmp_path}/installs; touch deps; exit 9"},
+        "commands": {"install": f"pwd >> {tmp_path}/installs; touch deps; test -e a.txt"},
         "foreman": {"gates": {"test": gate}},
     }
     origin.commit({".opsee/config.json": json.dumps(recipe)})
     live.agent()
-    initiative, tasks = live.work_through(origin, plan("a"))
+    initiative, tasks = live.work_through(origin, plan(("a", {"labels": "foreman:fixes-base"})))
     assert (tmp_path / "installs").read_text().count("/ops-1/") == 1
-    assert {event["exit_code"] for event in live.events(initiative, "install")} == {9}
+    assert [event["exit_code"] for event in live.events(initiative, "install")] == [1, 0, 0, 0]
     assert "deps" not in origin.files(tasks["a"]["branch"])
 
 

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from foreman.git import runner
+from foreman.git import agent, leftovers, runner
+from foreman.git.agent import AgentGit
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
 from foreman.git.merges import has_reached
 from foreman.git.mirror import Mirror
+from foreman.git.refs import read_refs
 from foreman.git.runner import Git
 from foreman.git.submodules import refuse_stranded_work
 from foreman.git.workspace import Workspace
 from foreman.guard.lease import Lease
+from foreman.guard.running import Command
 from tests.support.origin import Origin, git
 from tests.support.tools import bare_environment, write_program
 
@@ -39,7 +42,21 @@ class Host:
         return workspace
 
     def install(self, workspace, script):
-        workspace.install(script, lambda script: self.agent(workspace, script) != "fail")
+        if script and workspace.needs_install(script, even_if_it_failed=True):
+            said = self.git_in(workspace).aside(lambda: self.agent(workspace, script))
+            workspace.note_install(script, succeeded=said != "fail")
+        workspace.mark_ready()
+
+    def git_in(self, workspace):
+        env = self.env | workspace.env | {"RUN_AS": "the agent"}
+        return AgentGit(workspace, lambda argv: Command(argv, workspace.tree, env))
+
+    def collect(self, workspace):
+        git, head = self.git_in(workspace), read_refs(workspace).head
+        found = leftovers.really_changed(workspace, head, leftovers.sort_out(git, head))
+        if found.work:
+            leftovers.commit(git, LEASE, found, "What was left\n")
+        return workspace.head()
 
     def agent(self, workspace, script):
         env = self.env | workspace.env
@@ -50,7 +67,7 @@ class Host:
         return done.stdout.strip()
 
     def hand_off(self, workspace, ours=(), branch="ops-1", record=lambda _: None):
-        sha = workspace.collect("What was left\n")
+        sha = self.collect(workspace)
         refuse_stranded_work(self.mirror, workspace.tree, self.base, sha)
         self.mirror.publish(LEASE, branch, sha, ours, record)
         return sha
@@ -93,13 +110,10 @@ def test_work_on_a_branch_of_the_agents_own_still_arrives(host, origin):
     assert (origin.log("ops-1"), origin.branches()["trunk"]) == (["Mine"], before)
 
 
-def test_what_the_install_and_the_gates_make_is_not_taken_for_work(host, origin):
+def test_what_the_install_makes_is_not_taken_for_work(host, origin):
     workspace = host.workspace(install="mkdir deps; touch deps/x 'odd[1]'; echo churn >> README.md")
     host.agent(workspace, "touch a; git add -A; git commit -m Mine")
-    first = host.hand_off(workspace)
-    host.agent(workspace, "touch coverage.out; git init scratch; echo formatted >> a")
-    workspace.tidy(first)
-    assert workspace.collect("Nothing\n") == first
+    host.hand_off(workspace)
     assert git(origin.bare, "diff", "--name-only", "trunk", "ops-1") == "a"
     assert (workspace.tree / "deps" / "x").exists()
 
@@ -131,12 +145,12 @@ def test_an_agents_git_push_goes_nowhere(host, origin):
     assert origin.branches() == before
 
 
-def test_nothing_that_an_agent_planted_is_run(host, origin, tmp_path):
+def test_what_an_agent_planted_runs_only_as_the_agent(host, origin, tmp_path):
     library = Origin(tmp_path / "library")
     git(origin.checkout, "submodule", "add", library.url, "library")
     origin.commit({})
     workspace = host.workspace()
-    trap = write_program(tmp_path / "trap", f'echo "$0 $*" >> {tmp_path}/sprung; cat')
+    trap = write_program(tmp_path / "trap", f'echo "as $RUN_AS" >> {tmp_path}/sprung; cat')
     hooks = "pre-commit commit-msg post-commit pre-push reference-transaction post-index-change"
     programs = "core.fsmonitor core.sshCommand filter.x.clean filter.x.smudge gpg.program"
     programs += " credential.helper uploadpack.packObjectsHook core.alternateRefsCommand"
@@ -160,11 +174,9 @@ def test_nothing_that_an_agent_planted_is_run(host, origin, tmp_path):
         """,
     )
     (tmp_path / "sprung").unlink(missing_ok=True)
-    workspace.tidy(host.hand_off(workspace))
+    host.hand_off(workspace)
     assert ".gitattributes" in origin.files("ops-1")
-    assert not (tmp_path / "sprung").exists()
-    host.agent(workspace, "git status </dev/null || :")
-    assert (tmp_path / "sprung").exists(), "the traps were live all along"
+    assert set((tmp_path / "sprung").read_text().splitlines()) == {"as the agent"}
 
 
 def test_the_push_is_recorded_before_it_is_made(host, origin):
@@ -332,9 +344,13 @@ def test_a_directory_may_become_a_link(host, origin, change):
 def test_git_that_hangs_on_this_machine_is_ended(host, monkeypatch):
     workspace = host.workspace()
     host.agent(workspace, "mkdir z; mkfifo z/.gitignore")
-    monkeypatch.setattr(runner, "LOCAL_SECONDS", 1)
+    for module in (agent, runner):
+        monkeypatch.setattr(module, "LOCAL_SECONDS", 1)
     with pytest.raises(GitFailed, match="did not finish"):
-        workspace.collect("x")
+        host.collect(workspace)
+    host.agent(workspace, f"cd '{workspace.git_dir}'; rm HEAD; mkfifo HEAD")
+    with pytest.raises(GitFailed, match="did not finish"):
+        workspace.head()
 
 
 def test_an_archived_workspace_keeps_its_work(host):

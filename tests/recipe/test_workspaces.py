@@ -55,9 +55,9 @@ def test_each_workspace_has_its_own_servers_until_its_teardown(live, origin, tmp
     lines = [line.split() for line in log.read_text().splitlines()]
     ups, downs = ({(id_, port) for id_, port, it in lines if it == word} for word in ("up", "down"))
     assert ups == downs
-    assert len({id_ for id_, _ in ups}) == 4  # two Tasks and their Verifiers
+    assert len({id_ for id_, _ in ups}) == 6  # two Tasks, their Gates and their Verifiers
     assert "made-by-setup" not in origin.files("ops-1")
-    assert [event["exit_code"] for event in live.events(initiative, "teardown")] == [0] * 4
+    assert [event["exit_code"] for event in live.events(initiative, "teardown")] == [0] * 6
     for _, port in ups:
         with socket.socket() as probe:
             assert probe.connect_ex(("127.0.0.1", int(port)))

@@ -56,6 +56,12 @@ class Origin:
         listing = git(self.bare, "for-each-ref", "--format=%(refname:short) %(objectname)")
         return dict(line.split() for line in listing.splitlines())
 
+    def everything(self):
+        """Every object that the remote holds, whether or not a branch leads to it."""
+        every = ["git", "cat-file", "--batch-all-objects", "--batch"]
+        done = subprocess.run(every, cwd=self.bare, env=_PERSON, capture_output=True, check=True)
+        return done.stdout.decode(errors="replace")
+
     def files(self, branch):
         return set(git(self.bare, "ls-tree", "-rz", "--name-only", branch).split("\0")) - {""}
 

@@ -32,7 +32,9 @@ def test_outside_text_cannot_start_a_line_of_a_prompt():
         context=Context(notes[0], notes, notes, notes, notes, HOSTILE),
         accepted_learnings=HOSTILE,
         failed_gate=GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE),
+        left_out=[HOSTILE],
         repair={"cause": "review", "text": HOSTILE},
+        refusal={"fault": "commit", "details": [HOSTILE]},
         guidance=[Guidance(1, HOSTILE, HOSTILE)],
         resumed=False,
     )

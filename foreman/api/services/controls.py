@@ -12,7 +12,7 @@ from foreman.api.caller import who
 from foreman.api.v1 import controls_pb2 as pb
 from foreman.api.v1.controls_pb2_grpc import ControlsServicer, add_ControlsServicer_to_server
 from foreman.plane import ControlPlane
-from foreman.store import controls, seats, stops, task_views, tasks
+from foreman.store import controls, rechecks, seats, stops, task_views, tasks
 from foreman.store.database import allow_slow_client
 
 _STOP_SECONDS = 5
@@ -54,6 +54,10 @@ class Controls(ControlsServicer):
         return self._view(
             self._act(request, lambda c, task: controls.retry(c, task, answer, person))
         )
+
+    def RecheckTask(self, request: pb.ControlRequest, context: ServicerContext) -> foreman_pb2.Task:
+        person = who(context, request.who)
+        return self._view(self._act(request, lambda c, task: rechecks.request(c, task, person)))
 
     def SteerTask(self, request: pb.ControlRequest, context: ServicerContext) -> foreman_pb2.Task:
         def steer(connection: Connection, task_id: int) -> None:

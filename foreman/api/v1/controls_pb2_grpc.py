@@ -50,6 +50,11 @@ class ControlsStub:
                 request_serializer=foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.SerializeToString,
                 response_deserializer=foreman_dot_api_dot_foreman__pb2.Task.FromString,
                 _registered_method=True)
+        self.RecheckTask = channel.unary_unary(
+                '/opsee.foreman.v1.Controls/RecheckTask',
+                request_serializer=foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_foreman__pb2.Task.FromString,
+                _registered_method=True)
         self.SteerTask = channel.unary_unary(
                 '/opsee.foreman.v1.Controls/SteerTask',
                 request_serializer=foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.SerializeToString,
@@ -95,6 +100,12 @@ class ControlsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecheckTask(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SteerTask(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -134,6 +145,11 @@ def add_ControlsServicer_to_server(servicer, server):
             ),
             'AnswerTask': grpc.unary_unary_rpc_method_handler(
                     servicer.AnswerTask,
+                    request_deserializer=foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.FromString,
+                    response_serializer=foreman_dot_api_dot_foreman__pb2.Task.SerializeToString,
+            ),
+            'RecheckTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecheckTask,
                     request_deserializer=foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.FromString,
                     response_serializer=foreman_dot_api_dot_foreman__pb2.Task.SerializeToString,
             ),
@@ -237,6 +253,33 @@ class Controls:
             request,
             target,
             '/opsee.foreman.v1.Controls/AnswerTask',
+            foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.SerializeToString,
+            foreman_dot_api_dot_foreman__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecheckTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Controls/RecheckTask',
             foreman_dot_api_dot_v1_dot_controls__pb2.ControlRequest.SerializeToString,
             foreman_dot_api_dot_foreman__pb2.Task.FromString,
             options,

@@ -20,6 +20,7 @@ class ControlsStub:
     CancelRun: _grpc.UnaryUnaryMultiCallable[_controls_pb2.CancelRunRequest, _foreman_pb2.TaskList]
     AnswerTask: _grpc.UnaryUnaryMultiCallable[_controls_pb2.ControlRequest, _foreman_pb2.Task]
     """A retry, with an answer to the Task's questions if there is a message."""
+    RecheckTask: _grpc.UnaryUnaryMultiCallable[_controls_pb2.ControlRequest, _foreman_pb2.Task]
     SteerTask: _grpc.UnaryUnaryMultiCallable[_controls_pb2.ControlRequest, _foreman_pb2.Task]
     AttachTask: _grpc.UnaryUnaryMultiCallable[_controls_pb2.ControlRequest, _foreman_pb2.Task]
     ReleaseTask: _grpc.UnaryUnaryMultiCallable[_controls_pb2.ControlRequest, _foreman_pb2.Task]
@@ -48,6 +49,13 @@ class ControlsServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _foreman_pb2.Task:
         """A retry, with an answer to the Task's questions if there is a message."""
+
+    @_abc_1.abstractmethod
+    def RecheckTask(
+        self,
+        request: _controls_pb2.ControlRequest,
+        context: _grpc.ServicerContext,
+    ) -> _foreman_pb2.Task: ...
 
     @_abc_1.abstractmethod
     def SteerTask(

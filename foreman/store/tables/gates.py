@@ -22,6 +22,7 @@ base_gates = Table(
     Column("passed", Boolean),  # null while the Dispatch that holds `token` runs it
     required("token", BigInteger),
     stamp("at"),
+    Column("failure", Text),  # how it failed, with the end of its output
 )
 
 base_waits = Table(

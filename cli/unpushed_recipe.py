@@ -1,0 +1,67 @@
+"""Telling whoever submits that the recipe in their checkout is not the one that will be used."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from cli.plan_file import repository_of
+from foreman.errors import BadInput
+from foreman.model.repositories import parse_repository
+
+_PATIENCE_SECONDS = 5
+_USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
+
+
+def unpushed_recipe(repository: str) -> str | None:
+    """A warning, if this checkout of `repository` has a recipe that its default branch lacks."""
+    top = Path(_git("rev-parse", "--show-toplevel"))
+    if not ((top / ".opsee").is_dir() and _is_origin(repository)):
+        return None
+    from foreman.model.recipe import RECIPE_FILES
+
+    names = [name for name in RECIPE_FILES if (top / name).is_file()]
+    blobs = {name: _git("-C", str(top), "hash-object", "--", name) for name in names}
+
+    def lacking(default: str) -> list[str]:
+        """A version that the branch has had is merely old here."""
+        search = ("-C", str(top), "log", "-1", "--format=%H", "--ignore-missing", default)
+        return [it for it in names if not _git(*search, f"--find-object={blobs[it]}", "--", it)]
+
+    # The remote is asked only if what was last fetched from it does not settle the matter.
+    fetched = _git("rev-list", "--no-walk=unsorted", "--ignore-missing", *_USUAL_DEFAULTS, "--")
+    if not names or (fetched and not lacking(fetched.split()[0])):
+        return None
+    tips = [*_git("ls-remote", "origin", "HEAD").split()[:1], *fetched.split()[:1]]
+    default = next((tip for tip in tips if _git("cat-file", "-t", tip)), None)
+    if not (default and (missing := lacking(default))):
+        return None
+    return (
+        f"This checkout has a Run Recipe, {missing[0]}, that the default branch lacks. Only the "
+        "default branch's recipe is used, so push it there. Work in review is then rechecked."
+    )
+
+
+def _is_origin(repository: str) -> bool:
+    try:
+        return (
+            parse_repository(repository).identity == parse_repository(repository_of(None)).identity
+        )
+    except BadInput:
+        return False
+
+
+def _git(*args: str) -> str:
+    """Empty if it fails. With no terminal, it cannot stop to ask for a password."""
+    try:
+        return subprocess.run(
+            ["git", *args],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=_PATIENCE_SECONDS,
+            start_new_session=True,
+            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+        ).stdout.strip()
+    except (OSError, subprocess.TimeoutExpired):
+        return ""

@@ -1,0 +1,1 @@
+ALTER TABLE base_gates ADD COLUMN failure text;

@@ -1,0 +1,48 @@
+import subprocess
+
+import pytest
+
+from foreman.attempt.scripts import shell_argv
+
+
+def run(script, **options):
+    done = subprocess.run(shell_argv(script, **options), capture_output=True, text=True)
+    return done.returncode, done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "false",
+        "false; true",
+        "false && true",
+        "! true",
+        "false | cat",
+        "(false; true)",
+        "x=$(false)",
+    ],
+)
+def test_any_command_that_fails_ends_the_script(line):
+    assert run(f"echo before\n\n# why\n{line}\necho after") == (1, ["before"])
+
+
+@pytest.mark.parametrize(
+    ("script", "output"),
+    [
+        ("false || true\necho a", "a"),
+        ("if false; then\n  echo no\nfi\necho a # done", "a"),
+        ("cat <<END\na\n}\nEND\necho b", "a } b"),
+        ("echo a \\\n  b\necho 'c\nd'", "a b c d"),
+        ("true &&\n  echo a |\n  cat\ncase a in\n  a) echo b;;\nesac", "a b"),
+        ("f() {\n  echo a\n}\ntrue &\nwait\nf", "a"),
+        ("set +e\n(exit 3)\necho $?", "3"),
+        (r"echo 'a\nb'", "a b"),
+    ],
+)
+def test_a_script_that_passes_means_what_it_says(script, output):
+    assert run(script) == (0, output.split())
+
+
+def test_a_teardown_goes_on_after_a_failure_and_reports_it():
+    assert run("(exit 3)\necho after", keep_going=True) == (3, ["after"])
+    assert run("true\necho after", keep_going=True) == (0, ["after"])
