@@ -57,10 +57,9 @@ def current_attempt(job: Job, attempt: Attempt | None, remote: Remote) -> Attemp
     sha = remote.default_sha
     if attempt is None:
         return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha)
-    if attempt.recipe_sha == sha:
-        return attempt
     current = replace(attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
-    job.record(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
+    if (sha, current.recipe.digest()) != (attempt.recipe_sha, attempt.recipe.digest()):
+        job.record(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
     return current
 
 

@@ -25,7 +25,7 @@ def leave_purged_commits(job: Job, progress: Progress, remote: Remote, sha: str)
     for name in filter(None, watched & remote.branches.keys()):
         mirror.fetch(job.lease, name, remote.branches[name])
     former = [tip for name in filter(None, watched) for tip in mirror.former_tips(name)]
-    former += _fetched_by_the_agent(progress, remote) if not former else []
+    former += _fetched_by_the_agent(progress, remote)
     if not former:
         return False
 

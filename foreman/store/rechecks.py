@@ -17,7 +17,8 @@ AWAITS_CHECKS = """
         SELECT FROM attempts a WHERE a.task_id = t.id AND a.number = t.attempts AND (
             t.state = 'in_review' OR t.state = 'blocked' AND a.outcome <> 'stopped' AND (
                 a.failed_gate IS NOT NULL AND a.outcome NOT IN ('completed', 'defects')
-                OR a.outcome IN ('no_verdict', 'defects_remain') OR p.hold = 'cap'
+                OR a.outcome IN ('no_verdict', 'defects_remain')
+                OR a.outcome = 'completed' AND p.hold = 'cap'
             )
         )
     )

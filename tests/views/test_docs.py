@@ -10,7 +10,7 @@ from tests.views.test_help import every_command
 
 PAGES = {
     page: MarkdownIt().enable("table").parse(page.read_text())
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 }
 
 

@@ -6,7 +6,6 @@ foreman:
   env:
     DATABASE: ${FOREMAN_WORKSPACE}/.data/${FOREMAN_WORKSPACE_ID}.db
   setup: |
-    set -e
     test -s .env || { echo "This host supplies no .env." >&2; exit 1; }
     mkdir -p .data
     python3 api/stock.py
