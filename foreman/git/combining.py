@@ -20,6 +20,8 @@ REPLACES = "Foreman-Replaces: "
 # More might not fit on a command line.
 _MOST_PATHS = 500
 
+Squashed = Callable[[Mirror, str, str], list[str]]
+
 
 @dataclass(frozen=True)
 class Merge:
@@ -34,7 +36,7 @@ def merge(
     subject: str,
     *,
     replacing: Mapping[str, str] | None = None,
-    squashed: Callable[[Mirror, str, str], Sequence[str]] = lambda *_: (),
+    squashed: Squashed = lambda *_: [],
 ) -> Merge:
     """One commit that holds `ours` and all of `theirs`.
 
@@ -51,13 +53,11 @@ def merge(
     so_far, conflicts, trailers = ours, list[str](), list[str]()
     for sha in missing:
         base = (replacing or {}).get(sha)
-        if base and not mirror.contains(sha, base):
-            replaced: Sequence[str] = [base]
-            tree, files = merge_trees(mirror, so_far, sha, base)
+        if base is None:
+            tree, files, replaced = _merge_across_squashes(mirror, so_far, sha, squashed)
         else:
-            replaced, brought = squashed(mirror, so_far, sha), squashed(mirror, sha, so_far)
-            sides = _as_if_merged(mirror, so_far, brought), _as_if_merged(mirror, sha, replaced)
-            tree, files = merge_trees(mirror, *sides, None)
+            replaced = [] if mirror.contains(sha, base) else [base]
+            tree, files = merge_trees(mirror, so_far, sha, base if replaced else None)
         trailers += [f"{REPLACES}{old}\n" for old in replaced]
         conflicts += files
         so_far = history.write(mirror, Commit(tree, (so_far, sha), subject))
@@ -86,6 +86,20 @@ def merge_trees(mirror: Mirror, ours: str, theirs: str, base: str | None) -> tup
     options = ("--write-tree", "-z", "--name-only", "--no-messages")
     tree, *files = mirror.run("merge-tree", *options, *sides, allow=(0, 1)).split("\0")
     return tree, [name for name in files if name]
+
+
+def _merge_across_squashes(
+    mirror: Mirror, ours: str, theirs: str, squashed: Squashed
+) -> tuple[str, list[str], list[str]]:
+    """The tree, the files that conflict, and the commits of `ours` that `theirs` replaces."""
+    tree, files = merge_trees(mirror, ours, theirs, None)
+    replaced, brought = squashed(mirror, ours, theirs), squashed(mirror, theirs, ours)
+    if replaced or brought:
+        sides = _as_if_merged(mirror, ours, brought), _as_if_merged(mirror, theirs, replaced)
+        better, fewer = merge_trees(mirror, *sides, None)
+        if set(fewer) <= set(files):
+            return better, fewer, replaced
+    return tree, files, []
 
 
 def _as_if_merged(mirror: Mirror, side: str, commits: Sequence[str]) -> str:

@@ -59,7 +59,8 @@ def squashed(mirror: Mirror, ours: str, theirs: str) -> list[str]:
     for sha in reversed(history.between(mirror, [ours], [theirs])[:_MAX_COMMITS]):
         if not any(mirror.contains(it, sha) for it in found) and has_reached(mirror, theirs, sha):
             found.append(sha)
-    return found
+    # One that both sides had before they parted is in their merge base already.
+    return [sha for sha in found if not has_reached(mirror, fork, sha)]
 
 
 def _emptied_by(mirror: Mirror, base: str, head: str) -> bool:

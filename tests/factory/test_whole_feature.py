@@ -51,6 +51,7 @@ def studio(fleet, gitea):
         yield studio
 
 
+@pytest.mark.timeout(900)  # every role is a turn of a real CLI
 def test_four_slices_in_two_waves_become_one_pull_request(studio, fleet, gitea):
     gitea.gate("test -e README.md")
     hosts = {name: fleet.host(name) for name in ("north", "south")}

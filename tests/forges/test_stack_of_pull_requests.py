@@ -11,7 +11,7 @@ from tests.support.waiting import until
 AFTER = {"a": "", "b": "a", "c": "b", "x": "b", "d": "c, x", "e": "d"}
 
 
-@pytest.mark.timeout(600)  # twenty-odd pushes, each through Gitea's hooks
+@pytest.mark.timeout(900)  # twenty-odd pushes, each through Gitea's hooks
 def test_a_chain_with_a_diamond_reaches_review_and_is_squashed_bottom_to_top(on_gitea, gitea):
     gitea.gate("true")
     # Each edits the line that the one below it wrote, which is what a squash makes hard.
@@ -77,7 +77,9 @@ def test_a_red_status_a_review_comment_and_a_conflict_each_lead_to_one_repair(on
         "review",
         "conflict",
     ]
-    assert len(on_gitea.query("SELECT 1 FROM turns")) == len(on_gitea.events(1, "gate")) == 4
+    assert len(on_gitea.query("SELECT 1 FROM turns")) == 4
+    gated = [event["sha"] for event in on_gitea.events(1, "gate")]
+    assert (len(gated), gated[3]) == (5, theirs)
     assert theirs in [commit["sha"] for commit in gitea.api("GET", "/pulls/1/commits")]
     [pull] = gitea.pulls()
     assert pull["draft"]
