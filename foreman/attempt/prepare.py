@@ -97,22 +97,27 @@ def _bring_up_to_date(job: Job, remote: Remote, progress: Progress) -> bool:
 
 
 def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
-    workspace, recipe, failed = (
-        progress.workspace,
-        progress.attempt.recipe,
-        progress.attempt.failed_gate,
-    )
+    workspace, recipe = progress.workspace, progress.attempt.recipe
     readying.enter(job, workspace, recipe)
     readying.install(job, workspace, recipe, even_if_it_failed=retry_install)
     result = readying.set_up(job, workspace, recipe)
-    if not (failed and failed.gate == SETUP):  # which the Worker is here to mend
-        readying.require_setup(job, result)
+    if result and result.exit_code and not _may_be_the_workers_doing(job, progress):
+        raise EndsHere(readying.setup_failed(job, result))
     workspace.mark_ready()
     # Only now, because a setup such as `git-crypt unlock` needs a clean tree.
     if progress.snapshot:
         git = job.git_in(workspace)
         progress.conflicts += tuple(snapshots.restore(git, workspace.head(), progress.snapshot))
         workspace.mark_stale(False)
+
+
+def _may_be_the_workers_doing(job: Job, progress: Progress) -> bool:
+    """Whether its work could be why the setup failed, so that only the Worker can mend that. The
+    Gates still need the setup to pass."""
+    failed, workspace = progress.attempt.failed_gate, progress.workspace
+    if refusals.in_brief(job.work.brief) or (failed and failed.gate == SETUP):
+        return True
+    return progress.kept and bool(job.git_in(workspace).status())
 
 
 def _fetch_base(job: Job, remote: Remote, progress: Progress) -> None:
@@ -209,10 +214,8 @@ def _catch_up(job: Job, remote: Remote, progress: Progress, tips: Sequence[str])
             idle = head in branch.ours or not history.unpushed(mirror, [head])
             head = theirs if idle else combining.merge(mirror, head, [theirs], subject).sha
         subject = f"Merge {branch.target or remote.default_branch} into {branch.name}"
-        replacing = built_on(job, remote, head, tips)
-        head = combining.merge(
-            mirror, head, tips, subject, replacing=replacing, squashed=squashed
-        ).sha
+        known = built_on(job, remote, head, tips)
+        head = combining.merge(mirror, head, tips, subject, replacing=known, squashed=squashed).sha
         _move(job, remote, progress, before, head)
     if pending := combining.unresolved(mirror, head):
         progress.conflicts += pending.conflicts

@@ -31,7 +31,8 @@ def make_ready(job: Job, workspace: Workspace, recipe: Recipe) -> None:
     the one that mends it."""
     enter(job, workspace, recipe)
     install(job, workspace, recipe)
-    require_setup(job, set_up(job, workspace, recipe))
+    if (result := set_up(job, workspace, recipe)) and result.exit_code:
+        raise EndsHere(setup_failed(job, result))
 
 
 def recipe_for(job: Job, attempt: Attempt, sha: str) -> Recipe:
@@ -81,11 +82,6 @@ def set_up(job: Job, workspace: Workspace, recipe: Recipe) -> Captured | None:
     return result
 
 
-def require_setup(job: Job, result: Captured | None) -> None:
-    if result and result.exit_code:
-        raise EndsHere(_setup_failed(job, result))
-
-
 def _require_labels(job: Job, recipe: Recipe) -> None:
     """Only a host that has read the recipe can know, so the first to try passes the work on."""
     if lacking := sorted(set(recipe.requires) - job.site.labels):
@@ -123,7 +119,7 @@ def _run_setup(job: Job, workspace: Workspace, script: str, servers: ExitStack) 
     return Captured(code, process.output_tail(job.secrets), "", elapsed_ms, status is None)
 
 
-def _setup_failed(job: Job, result: Captured) -> Ending:
+def setup_failed(job: Job, result: Captured) -> Ending:
     ended = "timed out" if result.timed_out else f"exited {result.exit_code}"
     said = f" Its output ended: {result.stdout_tail[-500:]}" if result.stdout_tail else ""
     reason = (

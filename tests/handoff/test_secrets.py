@@ -172,3 +172,12 @@ def test_a_key_that_ssh_keygen_made_is_told_from_the_one_in_the_base(live, origi
     )
     [key] = live.home.glob("hosts/*/workspaces/ops-1/tree/new")
     assert not [line for line in key.read_text().splitlines()[1:-1] if line in stored(live)]
+
+
+def test_a_turn_that_left_an_unlocked_repository_dirty_can_go_on(live, origin, encrypted, tmp_path):
+    origin.commit(recipe(setup=encrypted))
+    live.agent("grep new secret/old || { echo new words >> secret/old; exit 3; }")
+    live.work_through(origin, plan("a"), expect=1)
+    live.opsee("foreman retry OPS-1")
+    live.wait(1)
+    assert decrypted(origin, tmp_path, "ops-1", "secret/old") == "old words\nnew words\n"
