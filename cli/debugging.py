@@ -82,7 +82,7 @@ def turn(
         account=account,
         env=untrusted_environment(os.environ, keys),
         key=os.environ[account.source].strip() if account.source_kind == "key_env" else None,
-        secrets=secret_values(os.environ, keys),
+        secrets=tuple(secret_values(os.environ, keys)),
         limits=wanted.over(account.limits),
         resume=turns.Session(resume) if resume else None,
         about={"FOREMAN_TURN": "implement", "FOREMAN_ACCOUNT": account.name},

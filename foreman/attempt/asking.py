@@ -33,7 +33,7 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
         account=account,
         env=job.environment(workspace),
         key=job.site.environ.get(account.source, "").strip() if by_key else None,
-        secrets=job.secrets,
+        secrets=tuple(job.secrets),
         limits=work.limits,
         git_dirs=workspace.git_dirs if workspace else (),
         confine=confine_turn(job.site, where, account),

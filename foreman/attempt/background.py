@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -25,7 +25,7 @@ class Background:
     def is_running(self) -> bool:
         return self.guard.process.poll() is None
 
-    def output_tail(self, secrets: Sequence[str] = ()) -> str:
+    def output_tail(self, secrets: Collection[str] = ()) -> str:
         # More than is kept, so that a secret is not cut before it is redacted.
         wanted, file = 2 * TAIL_BYTES, self._output.fileno()
         ending = os.pread(file, wanted, max(0, os.fstat(file).st_size - wanted))

@@ -16,6 +16,7 @@ from foreman.git.errors import GitFailed
 from foreman.git.mirror import Mirror
 from foreman.git.snapshots import Plan
 from foreman.model.dispatches import Checkpoint
+from foreman.model.secrets.known import Secrets
 from foreman.model.secrets.redaction import redact
 from foreman.model.text import clip, storable
 from foreman.store import checkpoints, comments
@@ -86,9 +87,11 @@ class Checkpointer:
             wait = every if self.take() else min(every, _RETRY_SECONDS)
 
     @cached_property
-    def _secrets(self) -> list[str]:
-        job = self._job
-        return leaks.still_secret(job.mirror, job.secrets, [self._progress.branch.base_sha])
+    def _secrets(self) -> Secrets:
+        """Not those of the repository's encrypted files, which every host can read."""
+        job, progress = self._job, self._progress
+        own = {it: what for it, what in job.secrets.items() if it not in progress.decrypted}
+        return leaks.still_secret(job.mirror, own, [progress.branch.base_sha])
 
     def _store(self, both: Mirror, plan: Plan) -> None:
         job, progress = self._job, self._progress

@@ -11,7 +11,7 @@ from foreman.git.agent import AgentGitFailed
 from foreman.git.filters import find_unfiltered
 from foreman.git.leaks import Leak, find_leaks
 from foreman.git.leftovers import Leftovers
-from foreman.git.refs import Refs, read_refs, work_elsewhere
+from foreman.git.refs import Refs, read_refs, work_elsewhere, worktrees_with_work
 from foreman.git.submodules import refuse_stranded_work
 from foreman.model import byproducts, refusals
 from foreman.model.dispatches import Step
@@ -46,6 +46,8 @@ def collect(job: Job, progress: Progress, message: str) -> str:
     if refs.operation or unmerged:
         files = f", with conflicts in {', '.join(unmerged[:_MOST_NAMED])}" if unmerged else ""
         raise Refused(Fault.UNFINISHED, [f"a {refs.operation or 'merge'}{files}"], unmerged)
+    if job.work.step != Step.RESTACK and (worktrees := worktrees_with_work(git)):
+        raise Refused(Fault.ELSEWHERE, worktrees)
     if refs.head is None:
         raise Refused(Fault.UNFINISHED, ["starting a branch with no history"])
     found = leftovers.really_changed(workspace, refs.head, found)
@@ -60,8 +62,8 @@ def collect(job: Job, progress: Progress, message: str) -> str:
         raise
     if sha != tip or workspace.supplied:
         git.reset(sha)
-    progress.ignored = found.ignored
-    _name_what_is_left_out(job, progress, [*environments, *found.by_products, *found.ignored])
+    progress.ignored, progress.by_products = found.ignored, [*environments, *found.by_products]
+    _name_what_is_left_out(job, progress, [*progress.by_products, *progress.ignored])
     return sha
 
 

@@ -48,6 +48,8 @@ def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | N
     if not may_be_empty and (reason := _nothing_to_push(job, progress, sha)):
         if progress.ignored and job.work.step == Step.IMPLEMENT:
             raise Refused(Fault.IGNORED, progress.ignored)
+        if litter := clip(", ".join(progress.by_products), 500):
+            reason += f" These were left out, as by-products: {litter}"
         return endings.blocked("handoff_incomplete", reason)
     for _ in range(_TRIES_AT_A_MOVING_BRANCH):
         remote = _look_at_the_remote(job, progress)

@@ -6,11 +6,9 @@ from pathlib import Path
 from foreman.attempt.site import Site
 from foreman.git.errors import GitFailed
 from foreman.git.workspace import Workspace
+from foreman.model.dotenv import is_dotenv
 from foreman.model.repositories import parse_repository
 from foreman.model.secrets import known
-
-# A larger file is data, such as a database to test with.
-_LARGEST_SETTINGS_BYTES = 256 * 1024
 
 
 def directory_for(site: Site, url: str) -> Path:
@@ -28,11 +26,15 @@ def names_in(directory: Path) -> list[str]:
     return sorted(str(file.relative_to(directory)) for file in files)
 
 
-def secrets_for(site: Site, url: str) -> set[str]:
-    directory = directory_for(site, url)
-    files = (directory / name for name in names_in(directory))
-    small = (file for file in files if file.stat().st_size <= _LARGEST_SETTINGS_BYTES)
-    return {secret for file in small for secret in known.in_file(file.name, file.read_bytes())}
+def secrets_for(site: Site, url: str) -> known.Secrets:
+    directory, found = directory_for(site, url), known.Secrets()
+    for name in names_in(directory):
+        if (directory / name).stat().st_size <= known.LARGEST_FILE_BYTES:
+            content = (directory / name).read_bytes()
+            found |= known.in_file(name, content)
+            # A `.env` is read in full, so one with only placeholders may be copied.
+            found |= {} if is_dotenv(name) else known.as_a_whole(name, content)
+    return found
 
 
 def supply(site: Site, workspace: Workspace) -> None:

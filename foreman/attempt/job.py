@@ -1,6 +1,6 @@
 """A claimed Dispatch on its host: the lease, and the only way to record facts under it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TypeVar
@@ -23,7 +23,8 @@ from foreman.model import full_disk
 from foreman.model.dispatches import Assignment
 from foreman.model.endings import Ending
 from foreman.model.environment import secret_values, untrusted_environment
-from foreman.model.secrets.known import longest_first
+from foreman.model.secrets.known import Secrets, longest_first
+from foreman.model.secrets.redaction import LOST_SECRET
 from foreman.store import events, leases
 
 Found = TypeVar("Found")
@@ -46,6 +47,7 @@ class Job:
         self.task = work.identifier
         self.right_of_way = RightOfWay(site.starts)
         self.secrets = secret_values(site.environ, work.key_variables)
+        self.add_secrets({LOST_SECRET: "the gap where a Checkpoint left a secret out"})
         # Added to the environment of each turn and command.
         self.variables: dict[str, str] = {}
         # Unwound when the stages are over, before the Dispatch is settled.
@@ -64,8 +66,8 @@ class Job:
         mirror.git = self.site.git.pausing(self.right_of_way.give)
         return mirror
 
-    def add_secrets(self, values: Iterable[str]) -> None:
-        self.secrets = longest_first([*self.secrets, *values])
+    def add_secrets(self, secrets: Secrets) -> None:
+        self.secrets = longest_first(self.secrets | secrets)
 
     def workspace(self, purpose: str | None = None) -> Workspace:
         """The Task's own, or a second one for some other purpose."""

@@ -11,6 +11,7 @@ from foreman.attempt.progress import Progress
 from foreman.attempt.sealing import names_for
 from foreman.git import combining, history, snapshots, submodules
 from foreman.git.errors import GitFailed
+from foreman.git.filters import decrypted_secrets
 from foreman.git.merges import squashed
 from foreman.git.mirror import Remote
 from foreman.git.refs import operation_in
@@ -103,10 +104,12 @@ def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
     result = readying.set_up(job, workspace, recipe)
     if result and result.exit_code and not _may_be_the_workers_doing(job, progress):
         raise EndsHere(readying.setup_failed(job, result))
+    git, base = job.git_in(workspace), progress.branch.base_sha
+    progress.decrypted = secrets = decrypted_secrets(git, base)
+    job.add_secrets(secrets)
     workspace.mark_ready()
     # Only now, because a setup such as `git-crypt unlock` needs a clean tree.
     if progress.snapshot:
-        git = job.git_in(workspace)
         progress.conflicts += tuple(snapshots.restore(git, workspace.head(), progress.snapshot))
         workspace.mark_stale(False)
 

@@ -1,6 +1,6 @@
 """What the stages of one Dispatch pass on to each other."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from foreman.git.mirror import Remote
@@ -24,8 +24,11 @@ class Progress:
     snapshot: str | None = None
     # The files that a merge left for the Worker to resolve.
     conflicts: tuple[str, ...] = ()
-    # The files that the Worker made, and that git ignores.
+    # The secrets of the files that a filter has decrypted.
+    decrypted: Collection[str] = ()
+    # What the Worker made and did not hand off: what git ignores, and by-products.
     ignored: Sequence[str] = ()
+    by_products: Sequence[str] = ()
     # Whether the push is to take the place of the commits on the branch, and not add to them.
     replaces_branch: bool = False
     # As it was when it was last asked, with its default branch fetched.

@@ -37,7 +37,7 @@ def authorise_git(job: Job) -> None:
     if location := code_host.location_of(job):
         try:
             # One from a CLI's login is in no variable, and so is not yet among them.
-            token = {"token": code_host.authorise(job.site, job.mirror, location)}
+            token = {"code host token": code_host.authorise(job.site, job.mirror, location)}
             job.add_secrets(secret_values(token, token))
         except NoToken as error:
             if job.work.kind != Kind.CHECK:  # which proposes nothing, and has its own report

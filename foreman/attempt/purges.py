@@ -11,7 +11,7 @@ from foreman.git.mirror import Remote
 from foreman.git.purges import purged_under, transplant
 from foreman.git.refs import read_refs
 from foreman.model.refusals import Fault
-from foreman.store import branches
+from foreman.store import branches, comments
 
 
 def leave_purged_commits(job: Job, progress: Progress, remote: Remote, sha: str) -> bool:
@@ -33,12 +33,15 @@ def leave_purged_commits(job: Job, progress: Progress, remote: Remote, sha: str)
     mirror.fetch(job.lease, base if base in remote.branches else remote.default_branch, onto)
     current = [remote.default_sha, onto, *(footing.head_sha for footing in work.footings)]
     if not (purged := purged_under(mirror, sha, former, current)):
+        if work.footings and purged_under(mirror, sha, former, [remote.default_sha]):
+            _warn(job, remote)  # the branch under it still has them
         return False
     # If its own commits are among them, it was merged by mistake, and that was undone.
     if own_tip and (is_a_persons or purged & branch.ours or not _may_rewrite(job, branch.name)):
         onto = own_tip
         if not purged_under(mirror, sha, former, [*current, own_tip]):
-            return False  # its branch still has them, so no push brings them back
+            _warn(job, remote)  # its own branch still has them
+            return False
         current.append(own_tip)
 
     moved = transplant(mirror, sha, [*former, *current, branch.base_sha], onto)
@@ -62,6 +65,15 @@ def _fetched_by_the_agent(progress: Progress, remote: Remote) -> list[str]:
     """The agent may have seen the default branch at a commit that this host never did."""
     seen = read_refs(progress.workspace).fetched.get(remote.default_branch)
     return [seen] if seen and seen != remote.default_sha else []
+
+
+def _warn(job: Job, remote: Remote) -> None:
+    """No push brings them back, but a merge would."""
+    said = (
+        f'Its branch holds commits that were removed from "{remote.default_branch}", and merging '
+        "it would bring them back. Rebase it first, with any branch that it is stacked on."
+    )
+    job.record(lambda connection: comments.add(connection, job.claim.task_id, said, once="purged"))
 
 
 def _may_rewrite(job: Job, name: str) -> bool:

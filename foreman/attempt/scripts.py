@@ -1,25 +1,36 @@
 """Running a recipe's script so that any command that fails, fails it."""
 
 import os
+import re
 import shutil
 import subprocess
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from foreman.guard.children import spawn
 
-# `set -e` overlooks a line like `build && test` or `! grep`. After a script's own `set +e`, the
-# status is left for the next line to read.
-_CHECK = (
-    "_was=$?; case $_was:$- in 0:*) ;; *e*) exit $_was;; *) _failed=$_was; (exit $_was);; esac; "
-)
+# Called after each line, to fail as that line did: `set -e` overlooks `build && test` and `! grep`.
+# It also turns `pipefail` on or off for the next line.
+_PRELUDE = "_line() { [ $1 = 0 ] || _failed=$1; [ $# = 1 ] || set $2 pipefail; return $1; }"
+# It stops reading early, which kills the command before it. That is no failure.
+_EARLY_READER = re.compile(r"\|\s*(head\b|grep\b[^|\n]* (-\w*[qm]|--quiet|--max-count))")
+_LINE_END = re.compile(r"(?<![\\\s])[ \t]*(?:[ \t]#|\n(?!\s*(?:then|do)\b))")
 
 
-def shell_argv(script: str, *, keep_going: bool = False) -> list[str]:
+@lru_cache(maxsize=256)
+def shell_argv(script: str, *, keep_going: bool = False) -> tuple[str, ...]:
     """With `keep_going`, as for a teardown, the lines after a failure still run."""
-    checked = _CHECK.join(_statements(script))
+    shell = _shell()
+    ends = [it.start() for it in _LINE_END.finditer(script) if _ends_a_command(script, it.start())]
+    lines = [script[start:end] for start, end in pairwise([0, *ends, len(script)])]
+    is_ours_to_set = "pipefail" in shell and "pipefail" not in script
+    modes = [("+o" if _EARLY_READER.search(it) else "-o") * is_ours_to_set for it in lines]
+    checked = f"{_PRELUDE}; _line 0 {modes[0]}; {lines[0]}"
+    for mode, line in zip(modes[1:], lines[1:], strict=True):
+        checked += f"; _line $? {mode}{line}"
     if keep_going:
-        return [*_shell(), "-c", f"{checked}\nexit ${{_failed:-$?}}"]
-    return [*_shell(), "-e", "-c", checked]
+        return (*shell, "-c", f"{checked}\nexit ${{_failed:-$?}}")
+    return (*shell, "-e", "-c", checked)
 
 
 @cache
@@ -30,17 +41,10 @@ def _shell() -> tuple[str, ...]:
     return next((shell for shell in choices if _parses(shell, ":")), ("/bin/sh",))
 
 
-@lru_cache(maxsize=256)
-def _statements(script: str) -> tuple[str, ...]:
-    """Its lines, joined wherever the shell says that a statement goes on."""
-    *lines, last = script.split("\n")
-    statements, pending = [], ""
-    for line in lines:
-        pending += f"{line}\n"
-        if _parses(_shell(), f"{{\n{pending}}}"):
-            statements.append(pending)
-            pending = ""
-    return (*statements, pending + last)
+def _ends_a_command(script: str, at: int) -> bool:
+    """The shell is asked. Inside a quotation or a comment, even nonsense would parse."""
+    command, nonsense = (f"{script[:at]}{probe}{script[at:]}" for probe in ("; :", "; ; :"))
+    return _parses(_shell(), command) and not _parses(_shell(), nonsense)
 
 
 def _parses(shell: tuple[str, ...], script: str) -> bool:

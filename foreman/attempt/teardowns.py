@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Collection
 from pathlib import Path
 
 import structlog
@@ -29,7 +30,7 @@ def owe(site: Site, token: int, name: str, command: Command) -> Path:
     return note
 
 
-def settle(site: Site, note: Path, secrets: tuple[str, ...] = ()) -> Captured:
+def settle(site: Site, note: Path, secrets: Collection[str] = ()) -> Captured:
     """Under a lease of its own: the Dispatch's may be lost, or cut short."""
     owed = json.loads(note.read_bytes())
     env = {name: site.environ[name] for name in owed["inherited"] if name in site.environ}

@@ -7,6 +7,7 @@ therefore gets the agent's environment and sandbox, and nothing of the Foreman's
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from foreman.git.errors import GitFailed
@@ -63,11 +64,17 @@ class AgentGit:
         self._confine = confine
 
     def run(
-        self, *args: str, stdin: str = "", allow: Sequence[int] = (0,), lease: Lease | None = None
+        self,
+        *args: str,
+        stdin: str = "",
+        allow: Sequence[int] = (0,),
+        lease: Lease | None = None,
+        index: Path | None = None,
     ) -> str:
         """With no `lease`, it is not cut short when the Dispatch is: a Checkpoint comes after."""
         command = self._confine([self.workspace.mirror.git.program, *_SETTINGS, *args])
-        command = replace(command, stdin=os.fsencode(stdin))
+        env = {**command.env, **({"GIT_INDEX_FILE": str(index)} if index else {})}
+        command = replace(command, env=env, stdin=os.fsencode(stdin))
         lease = lease or Lease(now() + 2 * LOCAL_SECONDS)
         code, stdout, stderr = run_collected(command, lease, LOCAL_SECONDS)
         if code is None:

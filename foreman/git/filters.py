@@ -1,16 +1,19 @@
-"""Whether files went through their clean filters, such as git-crypt's.
+"""Keeping what a filter such as git-crypt's encrypts from being pushed in the clear.
 
 git stores a file as it is, and says nothing, when its filter is not configured.
 """
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from foreman.git import history
 from foreman.git.agent import AgentGit, AgentGitFailed
 from foreman.git.attributes import attribute_at, parse_attribute
 from foreman.git.history import Added
+from foreman.model.secrets import known
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,31 @@ def find_unfiltered(git: AgentGit, tip: str, commits: Sequence[str], base: str) 
         files={it.path: wanted[it.path] for it in current if it.path not in passed},
         doubtful={it.commit for it in added if latest.get(it.path) != it.blob},
     )
+
+
+def decrypted_secrets(git: AgentGit, base: str) -> known.Secrets:
+    """Those of the files of `base` that a filter changes as they are checked out. A copy under
+    another name would not be encrypted again."""
+    mirror, found = git.workspace.mirror, known.Secrets()
+    if not mirror.names_filter(base):
+        return found
+    blobs = {it.path: it.new.sha for it in history.differences(mirror, history.EMPTY_TREE, base)}
+    paths = attribute_at(mirror, base, "filter", blobs)
+    # Not the Workspace's own files, which the agent may have moved.
+    with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
+        index, asked = Path(scratch, "index"), "".join(f"{path}\0" for path in paths)
+        git.run("read-tree", base, index=index)
+        options = (f"--prefix={scratch}/files/", "-z", "--stdin")
+        git.run("checkout-index", *options, stdin=asked, index=index, allow=(0, 1, 128))
+        for path in paths:
+            file = Path(scratch, "files", path)
+            if file.is_symlink() or not file.is_file():
+                continue
+            whole = known.as_a_whole(path, content := file.read_bytes())
+            if blobs[path] not in whole:
+                is_small = len(content) <= known.LARGEST_FILE_BYTES
+                found |= whole | (known.in_file(path, content) if is_small else {})
+    return found
 
 
 def _filtered(git: AgentGit, name: str, added: Collection[Added]) -> list[str]:

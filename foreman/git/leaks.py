@@ -7,7 +7,7 @@ from typing import IO
 
 from foreman.git import history
 from foreman.git.mirror import Mirror
-from foreman.model.secrets.known import is_placeholder
+from foreman.model.secrets.known import Secrets, is_placeholder
 from foreman.model.secrets.scanning import Hit, Scanner
 
 # A search holds the interpreter, and so the heartbeat, until it ends.
@@ -27,7 +27,7 @@ class Leak:
 def find_leaks(
     mirror: Mirror,
     commits: Sequence[str],
-    secrets: Sequence[str],
+    secrets: Secrets,
     allowed: Sequence[str] = (),
 ) -> list[Leak]:
     """Less whatever is in the commits that they are built on. In files that match the `allowed`
@@ -45,20 +45,24 @@ def find_leaks(
         leaks += [Leak(it.commit, f"{it.path}, line {hit.line}", hit) for hit in counted]
         in_name = scanner.scan([os.fsencode(it.path)])
         leaks += [Leak(it.commit, f"the name of {it.path}", hit) for hit in in_name]
-    bases = history.parents_outside(mirror, commits) if leaks else []
+    copies = [it for it in added if it.blob in secrets and it.blob not in hits]
+    bases = history.parents_outside(mirror, commits) if leaks or copies else []
     held = _held(mirror, bases, {line for leak in leaks for line in _lines(leak.hit)})
-    return [leak for leak in leaks if not held.issuperset(_lines(leak.hit))]
+    leaks = [leak for leak in leaks if not held.issuperset(_lines(leak.hit))]
+    blobs = "".join(mirror.run("ls-tree", "-r", base) for base in bases if copies)
+    whole = (it for it in copies if it.blob not in blobs)
+    return leaks + [Leak(it.commit, it.path, Hit(secrets[it.blob], 1, (), True)) for it in whole]
 
 
-def still_secret(mirror: Mirror, secrets: Sequence[str], bases: Collection[str]) -> list[str]:
+def still_secret(mirror: Mirror, secrets: Secrets, bases: Collection[str]) -> Secrets:
     """Those that are no placeholder, and that none of `bases` holds."""
     real = [secret for secret in secrets if not is_placeholder(secret)]
     held = _held(mirror, bases, [secret for secret in real if "\n" not in secret])
-    return [secret for secret in real if secret not in held]
+    return {secret: secrets[secret] for secret in real if secret not in held}
 
 
 def files_holding(
-    mirror: Mirror, commits: Sequence[str], secrets: Sequence[str], *, but: Collection[str]
+    mirror: Mirror, commits: Sequence[str], secrets: Secrets, *, but: Collection[str]
 ) -> set[str]:
     """Those to which one of `commits` gave one of `secrets`."""
     added = (

@@ -1,10 +1,13 @@
 """Where an agent has put its work, besides the files: HEAD, branches, stashes, and a half-done
 merge or rebase."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from foreman.git import history
+from foreman.git.agent import AgentGit
 from foreman.git.combining import merge_trees
 from foreman.git.mirror import Mirror
 from foreman.git.workspace import Workspace
@@ -20,6 +23,8 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "BISECT_LOG": "bisect",
 }
+_SHA = re.compile(r"[0-9a-f]{40}")
+_AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ def read_refs(workspace: Workspace) -> Refs:
     rows = [(row[0] == "*", row[2:].split(" ")) for row in listing.split("\n") if row]
     tips = {name: sha for _, (sha, name) in rows}
     stashes = workspace.on_refs("rev-list", "-g", "refs/stash") if "refs/stash" in tips else ""
+    notes = (workspace.git_dir / name for name in _AUTOSTASHES)
+    autostashes = [it.read_text("ascii", "replace")[:40] for it in notes if it.is_file()]
 
     def under(prefix: str) -> dict[str, str]:
         return {it.removeprefix(prefix): sha for it, sha in tips.items() if it.startswith(prefix)}
@@ -57,7 +64,7 @@ def read_refs(workspace: Workspace) -> Refs:
     return Refs(
         head=next((sha for current, (sha, _) in rows if current), None) or resolve("HEAD"),
         branches=under("refs/heads/"),
-        stashes=tuple(stashes.split()),
+        stashes=(*filter(_SHA.fullmatch, autostashes), *stashes.split()),
         fetched=under("refs/remotes/origin/"),
         operation=operation,
         merging=resolve("MERGE_HEAD") if operation == "merge" else None,
@@ -80,6 +87,21 @@ def work_elsewhere(
             for place, sha in places.items()
             if sha in own and _adds(both, tip, sha, is_stash=sha in refs.stashes)
         ]
+
+
+def worktrees_with_work(git: AgentGit) -> list[str]:
+    """Any that the agent added, and left uncommitted changes in."""
+    if len(list(git.workspace.git_dir.parent.iterdir())) < 2:
+        return []
+    lines = git.run("worktree", "list", "--porcelain", "-z").split("\0")
+    paths = (line.removeprefix("worktree ") for line in lines if line.startswith("worktree "))
+    own = git.workspace.tree.resolve(), git.workspace.clone.resolve()
+    others = (path for path in paths if Path(path).resolve() not in own)
+    return [
+        f"the worktree {path}"
+        for path in others
+        if git.run("-C", path, "status", "--porcelain", allow=(0, 128))
+    ]
 
 
 def _adds(mirror: Mirror, tip: str, sha: str, *, is_stash: bool) -> bool:

@@ -19,7 +19,9 @@ from foreman.git.leaks import files_holding
 from foreman.git.mirror import Mirror
 from foreman.git.refs import Refs, read_refs
 from foreman.git.workspace import Workspace
-from foreman.model.secrets.redaction import REDACTED
+from foreman.model.byproducts import by_products
+from foreman.model.secrets.known import Secrets
+from foreman.model.secrets.redaction import LOST_SECRET
 
 _SUBJECT = "Checkpoint\n"
 # While one of these is under way, HEAD is not where the work is.
@@ -64,7 +66,7 @@ def plan(git: AgentGit, both: Mirror, branch: str, pushed: Collection[str], room
     head = refs.head or refs.branches.get(branch) or next(iter(pushed))
     unpushed = history.unpushed(both, refs.commits, pushed)
     start, others = _arrange(refs, head, branch, set(unpushed) - set(workspace.settled))
-    names = [name for name in leftovers.sort_out(git, head).paths if not name.endswith("/")]
+    names = [name for path in leftovers.sort_out(git, head).paths for name in _files_at(git, path)]
     in_commits = _sizes(both, unpushed)
     taken_out = _overflow(in_commits, room)
     # Its latest version may fit, though all of its versions do not.
@@ -80,7 +82,7 @@ def write(
     mirror: Mirror,
     what: Plan,
     pushed: Collection[str],
-    secrets: Sequence[str],
+    secrets: Secrets,
 ) -> tuple[str, str]:
     """The commit to go on from, and the snapshot. Neither holds any of `secrets`: the host that
     restores it might not know them, and would push them."""
@@ -97,7 +99,7 @@ def write(
 
     def without_secrets(content: bytes) -> bytes:
         for secret in secrets:
-            content = content.replace(os.fsencode(secret), REDACTED.encode())
+            content = content.replace(os.fsencode(secret), LOST_SECRET.encode())
         return content
 
     names = {*what.files, *tainted} - {*workspace.supplied, *what.too_large}
@@ -173,6 +175,17 @@ def _arrange(refs: Refs, head: str, branch: str, unpushed: Collection[str]) -> t
     }
     stashes = [sha for sha in refs.stashes if sha in unpushed]
     return start, Others(branches, stashes, refs.merging if start == head else None, away)
+
+
+def _files_at(git: AgentGit, path: str) -> list[str]:
+    """A scaffolding tool often makes a repository of its own. Its files are work all the same."""
+    if not path.endswith("/"):
+        return [path]
+    if not (git.workspace.tree / path / ".git").is_dir():
+        return []  # another worktree
+    listing = git.run("-C", path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    names = [f"{path}{name}" for name in listing.split("\0") if name and not name.endswith("/")]
+    return sorted({*names} - by_products(names, ()).keys())
 
 
 def _sizes(mirror: Mirror, commits: Sequence[str]) -> Counter[str]:

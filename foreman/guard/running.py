@@ -5,7 +5,7 @@ import selectors
 import subprocess
 import tempfile
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -172,7 +172,7 @@ def _exit_code(command: Command, lease: Lease, status: Status, *, stopped: bool)
 
 
 def run_captured(
-    command: Command, lease: Lease, timeout: float, secrets: Sequence[str] = ()
+    command: Command, lease: Lease, timeout: float, secrets: Collection[str] = ()
 ) -> Captured:
     started = now()
     stdout, stderr = Tail(), Tail()

@@ -70,8 +70,11 @@ def untrusted_environment(
     }
 
 
-def secret_values(environ: Mapping[str, str], key_variables: Collection[str]) -> tuple[str, ...]:
+def secret_values(environ: Mapping[str, str], key_variables: Collection[str]) -> known.Secrets:
     """What must never be stored or pushed."""
-    values = {environ.get(name, "").strip() for name in (*_SECRETS, *key_variables)}
-    declared = (value for value in values if len(value) >= _SHORTEST_SECRET)
-    return known.longest_first([*declared, *known.in_variables(environ)])
+    declared = {
+        value: f"the value of the host's {name}"
+        for name in (*_SECRETS, *key_variables)
+        if len(value := environ.get(name, "").strip()) >= _SHORTEST_SECRET
+    }
+    return known.longest_first(known.in_variables(environ) | declared)

@@ -36,8 +36,11 @@ _REASONS = {
     Fault.IGNORED: "all that the Worker changed is ignored by git:",
 }
 _REMEDIES = {
-    Fault.FILTER: " Have the Run Recipe's setup configure the filter.",
-    Fault.SECRET: " If a key or a token is a fixture, list its path in the recipe's allow_secrets.",
+    Fault.FILTER: " If the filter is not configured, have the Run Recipe's setup do that.",
+    Fault.SECRET: (
+        " A made-up key or token needs its path in the recipe's allow_secrets. A host's value that "
+        "is no secret needs to be on the base branch, as in a .env.example."
+    ),
 }
 
 

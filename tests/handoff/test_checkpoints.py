@@ -125,10 +125,19 @@ def test_a_hosts_secret_does_not_travel_to_a_host_that_would_not_know_it(dying, 
     origin.commit({"example": "made-up-and-public"})
     move = dying("cp .env committed; git add committed; git commit -qm Mine; cp .env left")
     supply(workshop, origin, ".env", "API_KEY=made-up-other\n")
-    move()
-    assert "made-up-7f3a9c" not in origin.everything()
+    move(expect=1)
+    assert list(origin.branches()) == ["trunk"]
     for name in ("committed", "left"):
-        assert origin.show("ops-1", name) == "API_KEY=[redacted]\nOLD_KEY=made-up-and-public"
+        assert f"left a secret out in {name}, line 1" in workshop.tasks(1)["a"]["reason"]
+        [file] = workshop.home.glob(f"hosts/south/workspaces/ops-1/tree/{name}")
+        assert ("7f3a9c" in file.read_text(), "and-public" in file.read_text()) == (False, True)
+
+
+def test_an_autostash_and_a_scaffolds_own_repository_are_work_too(dying, origin):
+    other = "git checkout -qb other; echo x > one; git add one; git commit -qm X; git checkout -q -"
+    rebase = "git rebase --autostash other; git branch -qD other"
+    dying(f"{other}; {WORK}; git init -q app; touch app/main.js; {rebase}")()
+    assert changed(origin) == ["README.md", "app/main.js", "one", "three"]
 
 
 def test_a_checkpoint_is_restored_into_an_encrypted_repository(dying, origin, tmp_path):

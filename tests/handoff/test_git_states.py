@@ -51,8 +51,9 @@ def test_a_new_file_may_be_about_conflict_markers(live, origin):
     [
         ("git stash -qu", "stash@{0}", "git stash pop"),
         ("git add -A; git commit -qm A; git checkout -q trunk", "branch ops-1", "git merge ops-1"),
+        ("git worktree add -q ../wt; mv one ../wt", "the worktree", "mv ../wt/one ."),
     ],
-    ids=["a stash", "another branch"],
+    ids=["a stash", "another branch", "another worktree"],
 )
 def test_work_that_is_off_the_branch_is_asked_for(live, origin, tmp_path, hide, place, bring_back):
     live.agent(turns(f"touch one; {hide}; touch two", bring_back, tmp_path / "prompt"))

@@ -16,11 +16,12 @@ from tests.support.tools import require
 VALUE = "made-up-7f3a9c"
 DOTENV = f"API_KEY={VALUE}\nDB_PASSWORD=postgres\nOLD_TOKEN=made-up-and-public\n"
 LEAKS = {
-    "a backup": ("sed -i.bak s/postgres/x/ .env", ".env.bak, line 1", VALUE),
+    "a backup": ("sed -i.bak s/postgres/x/ .env", "API_KEY from .env in .env.bak, line 1", VALUE),
     "a note": ("(echo Notes; grep API .env) > notes", "notes, line 2", VALUE),
     "a commit": ("cp .env x; git add x; git commit -qm Mine", "x, line 1", VALUE),
     "a name": ("touch $(grep -o 'made-up-7.*' .env)", "the name of [redacted]", VALUE),
     "a key": (f"printf %s '{KEY}' | tee id_rsa", "a private key in id_rsa", KEY_LINES[0]),
+    "a copy": ("cp store.p12 backup", "a copy of store.p12 in backup", "made-up bytes"),
     "a token": (f"echo {TOKEN} > ci.yml", "an access token in ci.yml", TOKEN),
 }
 
@@ -33,6 +34,7 @@ def stored(fleet):
 @pytest.mark.parametrize("kind", LEAKS)
 def test_a_secret_that_stays_blocks_the_task_and_nothing_is_pushed(live, origin, tmp_path, kind):
     script, place, secret = LEAKS[kind]
+    supply(live, origin, "store.p12", "\0made-up bytes")
     supply(live, origin, ".env", DOTENV)
     live.agent(turns(f"echo work > work; {script}", prompt=tmp_path / "prompt"))
     task = live.work_through(origin, plan("a"), expect=1)[1]["a"]
@@ -181,3 +183,14 @@ def test_a_turn_that_left_an_unlocked_repository_dirty_can_go_on(live, origin, e
     live.opsee("foreman retry OPS-1")
     live.wait(1)
     assert decrypted(origin, tmp_path, "ops-1", "secret/old") == "old words\nnew words\n"
+
+
+def test_a_decrypted_file_is_not_pushed_under_another_name(live, origin, encrypted):
+    origin.commit({"secret/prod.env": f"DB_PASSWORD={VALUE}\n", **recipe(setup=encrypted)})
+    live.agent(
+        turns("""case $FOREMAN_TASK_KEY in
+        moved) git mv secret/old plain;; edited) sed s/DB/MY/ secret/prod.env > prod.env;; esac""")
+    )
+    _, tasks = live.work_through(origin, plan("moved", "edited"), expect=1)
+    assert "DB_PASSWORD from secret/prod.env in prod.env" in tasks["edited"]["reason"]
+    assert (VALUE in origin.everything(), "old words" in origin.everything()) == (False, False)

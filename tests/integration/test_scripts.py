@@ -27,8 +27,28 @@ def test_any_command_that_fails_ends_the_script(line):
 
 
 @pytest.mark.parametrize(
+    "script",
+    [
+        "for it in a b; do\n  false && true\n  echo after\ndone",
+        "if false; then :\nelse\n  ! true # why\n  echo after\nfi",
+        "! seq 1000000 | grep -q 1\necho after",
+        "seq 1000000 | head -0\nfalse | cat\necho after",
+    ],
+)
+def test_so_does_one_in_a_loop_a_branch_or_beside_an_early_reader(script):
+    assert run(script) == (1, [])
+
+
+@pytest.mark.parametrize(
     ("script", "output"),
     [
+        ("seq 1000000 | head -1\nseq 1000000 | grep -q 1", "1"),
+        (
+            "# a comment\nwhile false\ndo :\ndone\necho 'a # b'\nfind . -prune -exec true \\;\n:",
+            "a # b",
+        ),
+        ("f() {\n  false && true\n  echo a\n}\nif f; then echo b; fi\n", "a b"),
+        ("set +o pipefail\n:\nfalse | echo a", "a"),
         ("false || true\necho a", "a"),
         ("if false; then\n  echo no\nfi\necho a # done", "a"),
         ("cat <<END\na\n}\nEND\necho b", "a } b"),

@@ -13,7 +13,8 @@ from foreman.model.byproducts import by_products, virtualenvs
         (["web/lcov.info", "web/index.js", "coverage/report.py"], {"web/lcov.info"}),
         (["tests/fixtures/junit.xml", "testdata/node_modules/a.js"], set()),
         (["examples/__pycache__/a.pyc"], {"examples/__pycache__/"}),
-        (["vendored/node_modules/a.js", "pyvenv.cfg", "build/make.sh"], set()),
+        (["vendored/node_modules/a.js", "build/make.sh"], set()),
+        (["a/pyvenv.cfg", "a/bin/python", "a/main.py"], {"a/pyvenv.cfg", "a/bin/"}),
     ],
 )
 def test_what_a_tool_left_is_told_from_work(new, reported):
@@ -27,3 +28,4 @@ def test_only_a_real_virtualenv_is_taken_out_of_a_commit():
         f"{top}/{name}" for top in ("py", "fixtures/py") for name in ("pyvenv.cfg", "bin/activate")
     ]
     assert virtualenvs([*whole, "sample/pyvenv.cfg"]) == ["py/"]
+    assert virtualenvs([*whole, "py/main.py"]) == ["py/bin/", "py/pyvenv.cfg"]

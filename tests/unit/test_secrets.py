@@ -90,7 +90,7 @@ def test_a_private_key_is_redacted_and_found_however_it_is_shown(how):
         assert "END RSA" in shown
         if "JSON" in how:
             assert json.loads(shown).keys() == json.loads(text).keys()
-    assert [hit.what for hit in Scanner(()).scan([text.encode()])] == ["a private key"]
+    assert [hit.what for hit in Scanner({}).scan([text.encode()])] == ["a private key"]
 
 
 def test_output_after_a_key_or_a_bare_header_is_left_alone():
@@ -98,7 +98,7 @@ def test_output_after_a_key_or_a_bare_header_is_left_alone():
     assert [*map(redactor, [*KEY.splitlines(), *after])][-2:] == after
     source = f'HEADER = "{KEY.splitlines()[0]}"\n' + "pass\n" * 80 + after[1]
     assert "\n".join(map(Redactor(()), source.split("\n"))) == redact(source, ()) == source
-    assert Scanner(()).scan([source.encode()]) == []
+    assert Scanner({}).scan([source.encode()]) == []
 
 
 @pytest.mark.parametrize(
@@ -115,32 +115,40 @@ def test_output_after_a_key_or_a_bare_header_is_left_alone():
         ("a.yml", "db:\n  host: warehouse\n  password: made-up-1 # old\n", {"made-up-1"}),
         (".npmrc", "//registry.example/:_authToken=made-up-1\n", {"made-up-1"}),
         ("config/master.key", "0f1e2d3c4b5a\n", {"0f1e2d3c4b5a"}),
+        (".env", "SORT_KEY=created_at\nSESSION_KEY=connect.sid\nPASSWORD_HASHER=argon2id", set()),
+        (".env", "MAPS_KEY=made-up-word\nAPI_KEY=made_up", {"made-up-word", "made_up"}),
+        (".env", "DB=Server=db;User Id=sa;Password=made-up-1;", {"made-up-1"}),
+        (".pgpass", "db:5432:app:app:made-up-1\n", {"made-up-1"}),
+        (".netrc", "machine x.example login app password made-up-1\n", {"made-up-1"}),
+        ("a.php", 'define( "DB_PASSWORD", "made-up-1" );', {"made-up-1"}),
+        ("a.xml", "<id>warehouse</id><password>made-up-1</password>", {"made-up-1"}),
         ("dev.pem", KEY, set(KEY_LINES[:-1])),
     ],
 )
 def test_the_secrets_of_a_hosts_file(name, content, secrets):
-    assert known.in_file(name, content.encode()) == secrets
+    assert known.in_file(name, content.encode()).keys() == secrets
 
 
-def test_a_copy_of_a_binary_key_is_found():
-    key = b"\0KEY" + random.Random(1).randbytes(140) + b"\0\0"
-    assert Scanner(known.in_file("repo.key", key)).scan([key])[0].is_the_hosts
+def test_a_private_key_in_base64_is_found_and_a_certificate_is_not():
+    key, other = (base64.b64encode(KEY.replace("PRIVATE", it).encode()) for it in ("PRIVATE", "X"))
+    assert [len(Scanner({}).scan([b"tls: " + it])) for it in (key, other)] == [1, 0]
+    assert len(redact(key.decode(), ())) < 15
 
 
 def test_a_variable_is_secret_by_its_name():
     variables = {"AWS_SECRET_ACCESS_KEY": "made-up-1", "GIT_AUTHOR_NAME": "Night Shift"}
-    assert known.in_variables(variables | {"PWD": "/work/shop"}) == {"made-up-1"}
+    assert known.in_variables(variables | {"PWD": "/work/shop"}).keys() == {"made-up-1"}
 
 
 @pytest.mark.parametrize("before", ["", "a", "ab"])
 def test_a_hosts_value_is_found_in_base64(before):
     content = base64.b64encode(f"{before}made-up-value-1\n".encode())
-    assert Scanner(["made-up-value-1"]).scan([content])[0].is_the_hosts
+    assert Scanner({"made-up-value-1": ""}).scan([content])[0].is_the_hosts
 
 
 def test_a_secret_is_found_across_chunks_and_at_its_line():
     content = b"line\n" * 20_000 + TOKEN.encode()
-    [hit] = Scanner(()).scan([content[:-10], content[-10:]])
+    [hit] = Scanner({}).scan([content[:-10], content[-10:]])
     assert (hit.what, hit.line, TOKEN in repr(hit)) == ("an access token", 20_001, False)
 
 
@@ -148,4 +156,4 @@ def test_placeholders_and_chance_are_no_secrets():
     noise = base64.b64encode(random.Random(1).randbytes(300)).decode()
     text = f"""postgres ghp_{"x" * 36} AKIAIOSFODNN7{"EXAMPLE"} Bearer {"a_test_" * 5}
         {noise}AIza{noise} https://user:pass@x.example"""
-    assert Scanner(["postgres"]).scan([text.encode()]) == []
+    assert Scanner({"postgres": ""}).scan([text.encode()]) == []

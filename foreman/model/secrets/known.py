@@ -2,10 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha1
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from foreman.model.secrets.shapes import TOKEN, URL_PASSWORD, private_keys
+
+# Each value, with what it is in words that give nothing away.
+Secrets = dict[str, str]
+
+# A larger file is data, such as a database to test with.
+LARGEST_FILE_BYTES = 256 * 1024
 
 # As a `.env`, YAML, JSON, TOML or `.npmrc` file writes one.
 _SETTING = re.compile(
@@ -13,6 +20,12 @@ _SETTING = re.compile(
         (?: "((?:\\.|[^"\\])*)" | '([^']*)' | (?![{\[])["']?(.*?)(?:[ \t]\#.*)?$ )""",
     re.MULTILINE | re.VERBOSE,
 )
+# As XML, PHP's `define` or a hash writes one.
+_OTHER_SETTING = re.compile(
+    r"""[<"']([\w.-]{1,100})(?:>([^<\n]+)</|["'] *(?:,|=>) *["']([^"'\n]+)["'] *[),])"""
+)
+# In a connection string, or in a `.netrc`.
+_PASSWORD = re.compile(r"""(?:[;?&] ?(?:password|pwd)=|login \S+\s+password )([^\s;&"']+)""", re.I)
 _BREAKS = re.compile(r'\\n|["\\\n]')
 _SECRET_NAME = re.compile(
     r"(key|token|secret|passw(or)?d|passphrase|credential|webhook|\w_pwd|_(pass|pat|salt|dsn))s?\d*_"
@@ -21,8 +34,12 @@ _SECRET_NAME = re.compile(
 # These name something about a secret, such as where it is kept.
 _ABOUT_A_SECRET = re.compile(
     r"_(public|publishable|max)_|_(path|file|dir|name|prefix|type|region|algorithm|header|host"
-    r"|user|username|endpoint|ttl|expiry|timeout|length|(?<!webhook_)ur[li])_$"
+    r"|user|username|endpoint|ttl|expiry|timeout|length|algo|hasher|vault|mode|provider|store"
+    r"|version|format|policy|(?<!webhook_)ur[li])_$"
 )
+# Such as SORT_KEY=created_at.
+_ANY_KEY = re.compile(r"(?!.*(api|secret|private|access|sign|crypt|master|auth|pass|token)).*_key_")
+_IDENTIFIER = re.compile(r"[a-z]+([_.][a-z]+)?")
 _STAND_IN = re.compile(
     r"<.*>|\$\{.*\}|\$[A-Z_]+|\{\{.*\}\}|(~|\.\.?|/(home|root|etc|usr|var|run|tmp|opt|srv))/\S*"
 )
@@ -34,12 +51,12 @@ _PLACEHOLDER = re.compile(
     r"|123456789|12345678|123456|1234|123|[x0*._ -])+"
 )
 _LONGEST_PLACEHOLDER = 60
-_KEY_FILE = re.compile(r"key|secret|token|passw|credential|\.(p12|pfx|jks|der|gpg)$")
+_KEY_FILE = re.compile(r"key|secret|token|passw|credential")
 
 
-def longest_first(values: Iterable[str]) -> tuple[str, ...]:
+def longest_first(secrets: Secrets) -> Secrets:
     """The order to redact in, so that no part of one survives another."""
-    return tuple(sorted(set(values), key=len, reverse=True))
+    return dict(sorted(secrets.items(), key=lambda item: -len(item[0])))
 
 
 def is_placeholder(value: str) -> bool:
@@ -48,29 +65,41 @@ def is_placeholder(value: str) -> bool:
     return bool(_STAND_IN.fullmatch(value) or (short and _PLACEHOLDER.fullmatch(value.lower())))
 
 
-def in_variables(variables: Mapping[str, str]) -> set[str]:
-    return _usable(piece for pair in variables.items() for piece in _in_setting(*pair))
+def in_variables(variables: Mapping[str, str]) -> Secrets:
+    return {
+        secret: f"the value of the host's {name}"
+        for name, value in variables.items()
+        for secret in _usable(_in_setting(name, value))
+    }
 
 
-def in_file(name: str, content: bytes) -> set[str]:
+def in_file(name: str, content: bytes) -> Secrets:
     text = content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-    found = {line for _, lines in private_keys(text) for line in lines} | {*TOKEN.findall(text)}
-    found |= {*_url_passwords(text)}
-    for setting, *value in _SETTING.findall(text):
-        found |= {*_in_setting(setting, "".join(value))}
-    if _KEY_FILE.search(PurePosixPath(name).name.lower()):
-        if "\0" in text:
-            # The end of a binary key, which is enough to know a copy by.
-            found.add(content.rstrip(b"\0")[-32:].decode(errors="surrogateescape"))
-        elif len(text.split()) == 1:
-            found.add(text)
-    return _usable(found)
+    file_name = PurePosixPath(name).name.lower()
+    unnamed = [line for _, lines in private_keys(text) for line in lines] + TOKEN.findall(text)
+    unnamed += [*_url_passwords(text), *_PASSWORD.findall(text)]
+    if "pgpass" in file_name:
+        unnamed += [line.rpartition(":")[2] for line in text.split("\n") if line.count(":") > 3]
+    if _KEY_FILE.search(file_name) and len(text.split()) == 1 and "\0" not in text:
+        unnamed.append(text)
+    found = dict.fromkeys(_usable(unnamed), f"a secret from {name}")
+    for setting, *value in (*_SETTING.findall(text), *_OTHER_SETTING.findall(text)):
+        secrets = _usable(_in_setting(setting, "".join(value)))
+        found |= dict.fromkeys(secrets, f"the value of {setting} from {name}")
+    return found
+
+
+def as_a_whole(name: str, content: bytes) -> Secrets:
+    """Its id in git, by which an exact copy is known whatever its format."""
+    blob = sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+    return {blob: f"a copy of {name}"} if content.strip() else {}
 
 
 def _in_setting(name: str, value: str) -> Iterator[str]:
     yield from _url_passwords(value)
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", f"_{name}_").lower()
-    if _SECRET_NAME.search(words) and not _ABOUT_A_SECRET.search(words):
+    is_a_lookup_key = _ANY_KEY.fullmatch(words) and _IDENTIFIER.fullmatch(value)
+    if _SECRET_NAME.search(words) and not (_ABOUT_A_SECRET.search(words) or is_a_lookup_key):
         # In pieces too, since a key of several lines or a value with escapes is printed otherwise.
         yield from (it for it in (value, *_BREAKS.split(value)) if not it.startswith("-----"))
 

@@ -3,9 +3,18 @@
 import re
 from collections.abc import Iterable
 
-from foreman.model.secrets.shapes import KEY_HEADER, TOKEN, URL_PASSWORD, Span, key_lines
+from foreman.model.secrets.shapes import (
+    KEY_HEADER,
+    TOKEN,
+    URL_PASSWORD,
+    Span,
+    encoded_keys,
+    key_lines,
+)
 
 REDACTED = "[redacted]"
+# In a restored file. It counts as a secret itself, so that the file is not pushed with a gap.
+LOST_SECRET = "[redacted-from-the-checkpoint]"
 
 # What `grep --color` puts inside a word, as it is and as JSON spells it.
 _COLOUR = re.compile(r"(?:\x1b|\\(?<!\\\\)u001b)\[[0-9;]*[mK]")
@@ -39,7 +48,7 @@ class Redactor:
         return self._without_values(self._without_keys(text))
 
     def _without_values(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in (*(key[0] for key in encoded_keys(text)), *self._secrets):
             text = text.replace(secret, REDACTED)
         text = URL_PASSWORD.sub(rf"\1{REDACTED}@", text)
         return _BEARER.sub(REDACTED, TOKEN.sub(REDACTED, text))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from foreman.model.secrets.known import is_placeholder
-from foreman.model.secrets.shapes import TOKEN, private_keys
+from foreman.model.secrets.known import Secrets, is_placeholder
+from foreman.model.secrets.shapes import TOKEN, encoded_keys, private_keys
 
 # Chunks are searched with this much of the one before, which is more than any key takes.
 _OVERLAP_BYTES = 32 * 1024
@@ -25,9 +25,9 @@ class Hit:
 
 
 class Scanner:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        real = (secret for secret in secrets if not is_placeholder(secret))
-        self._spellings = list(dict.fromkeys(it for secret in real for it in _spellings(secret)))
+    def __init__(self, secrets: Secrets) -> None:
+        real = {secret: what for secret, what in secrets.items() if not is_placeholder(secret)}
+        self._spellings = {it: what for secret, what in real.items() for it in _spellings(secret)}
 
     def scan(self, chunks: Iterable[bytes]) -> list[Hit]:
         """Each secret once, at its first place."""
@@ -44,12 +44,14 @@ class Scanner:
         return list(hits.values())
 
     def _find(self, content: bytes) -> Iterator[tuple[str, int, tuple[bytes, ...], bool]]:
-        for spelling in self._spellings:
+        for spelling, what in self._spellings.items():
             if (at := content.find(spelling)) >= 0:
-                yield "a secret value of the host's", at, (spelling,), True
+                yield what, at, (spelling,), True
         text = content.decode("latin-1")  # a character for each byte, so that positions agree
         for at, lines in private_keys(text):
             yield "a private key", at, tuple(line.encode() for line in lines), False
+        for key in encoded_keys(text):
+            yield "a private key", key.start(), (key[0].encode(),), False
         for token in TOKEN.finditer(text):
             if not _MADE_UP.search(token[0]):
                 yield "an access token", token.start(), (token[0].encode(),), False

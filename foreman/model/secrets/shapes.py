@@ -1,5 +1,6 @@
 """What a secret looks like when nobody has declared it."""
 
+import base64
 import re
 
 # Each begins with a literal, which keeps the search quick over a long transcript. None can take in
@@ -24,6 +25,8 @@ TOKEN = re.compile(
 URL_PASSWORD = re.compile(r"""(://[^\s/:@"'\\]{0,100}:)([^\s/@"'\\]{1,200})@""")
 
 KEY_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+# "-----BEGIN " and on, as a Kubernetes Secret has it.
+_PEM_IN_BASE64 = re.compile(r"LS0tLS1CRUdJTi(?:[A-Za-z0-9+/]{2})(?:[A-Za-z0-9+/]{4}){20,}")
 # The key's end, an escape that must not be taken for base64, or a run of base64.
 _KEY_PART = re.compile(r"(-----(?:END|BEGIN) )|\\+(?:u[0-9a-f]{4}|[nrt])|((?:[A-Za-z0-9+/=]|\\/)+)")
 _LINE_END = re.compile(r"""[ "',;]*(?:[\r\n]|\\+[nr]|-----END |\Z)""")
@@ -48,6 +51,12 @@ def key_lines(text: str, start: int, *, begun: bool = False) -> tuple[list[Span]
         elif part[2] and (begun or lines) and _LINE_END.match(text, part.end()):
             return [*lines, part.span()], False
     return lines, len(text) - reached <= _LONGEST_GAP
+
+
+def encoded_keys(text: str) -> list[re.Match[str]]:
+    """The private keys that are in one line of base64."""
+    runs = _PEM_IN_BASE64.finditer(text)
+    return [run for run in runs if private_keys(base64.b64decode(run[0]).decode("latin-1"))]
 
 
 def private_keys(text: str) -> list[tuple[int, list[str]]]:
