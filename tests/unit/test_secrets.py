@@ -129,6 +129,12 @@ def test_the_secrets_of_a_hosts_file(name, content, secrets):
     assert known.in_file(name, content.encode()).keys() == secrets
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_files_line_ends_do_not_hide_its_secrets(line_end):
+    content = line_end.join(["API_TOKEN=made-up-1", "DB_PASSWORD=made-up-2", "PORT=3000"])
+    assert known.in_file(".env", content.encode()).keys() == {"made-up-1", "made-up-2"}
+
+
 def test_a_private_key_in_base64_is_found_and_a_certificate_is_not():
     key, other = (base64.b64encode(KEY.replace("PRIVATE", it).encode()) for it in ("PRIVATE", "X"))
     assert [len(Scanner({}).scan([b"tls: " + it])) for it in (key, other)] == [1, 0]

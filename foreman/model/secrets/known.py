@@ -74,7 +74,7 @@ def in_variables(variables: Mapping[str, str]) -> Secrets:
 
 
 def in_file(name: str, content: bytes) -> Secrets:
-    text = content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+    text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", "surrogateescape"))
     file_name = PurePosixPath(name).name.lower()
     unnamed = [line for _, lines in private_keys(text) for line in lines] + TOKEN.findall(text)
     unnamed += [*_url_passwords(text), *_PASSWORD.findall(text)]
