@@ -12,21 +12,33 @@ from foreman.guard.children import spawn
 # Called after each line, to fail as that line did: `set -e` overlooks `build && test` and `! grep`.
 # It also turns `pipefail` on or off for the next line.
 _PRELUDE = "_line() { [ $1 = 0 ] || _failed=$1; [ $# = 1 ] || set $2 pipefail; return $1; }"
-# It stops reading early, which kills the command before it. That is no failure.
+# It stops reading early, which kills the command before it. That is no failure, but any other is.
 _EARLY_READER = re.compile(r"\|\s*(head\b|grep\b[^|\n]* (-\w*[qm]|--quiet|--max-count))")
-_LINE_END = re.compile(r"(?<![\\\s])[ \t]*(?:[ \t]#|\n(?!\s*(?:then|do)\b))")
+_PIPEFAIL_BUT_FOR_SIGPIPE = (
+    "_piped() { [ $1 = 0 ] && [ ${!#} = 0 ] || return $1; "
+    "for _it; do [ $_it = 0 ] || [ $_it = 141 ] || return $_it; done; }"
+)
+_LINE_END = re.compile(r"(?<![\\\s])[ \t]*(?:[ \t]#|[;\n](?!\s*(?:then|do)\b))")
 
 
 @lru_cache(maxsize=256)
 def shell_argv(script: str, *, keep_going: bool = False) -> tuple[str, ...]:
     """With `keep_going`, as for a teardown, the lines after a failure still run."""
-    shell = _shell()
+    shell, script = _shell(), f"{script}\n"
     ends = [it.start() for it in _LINE_END.finditer(script) if _ends_a_command(script, it.start())]
     lines = [script[start:end] for start, end in pairwise([0, *ends, len(script)])]
     is_ours_to_set = "pipefail" in shell and "pipefail" not in script
-    modes = [("+o" if _EARLY_READER.search(it) else "-o") * is_ours_to_set for it in lines]
+    read_early = [bool(_EARLY_READER.search(it)) for it in lines]
+    for nth, end in reversed([*enumerate(ends)]):
+        # The pipe may begin on an earlier line, as in `for …; done | head`.
+        read_early[nth] |= read_early[nth + 1] and not _parses(shell, script[:end])
+    modes = [("+o" if it else "-o") * is_ours_to_set for it in read_early]
     checked = f"{_PRELUDE}; _line 0 {modes[0]}; {lines[0]}"
-    for mode, line in zip(modes[1:], lines[1:], strict=True):
+    if judges_pipes := "+o" in modes and shell[0].endswith("bash"):
+        checked = f"{_PIPEFAIL_BUT_FOR_SIGPIPE}; {checked}"
+    for (before, mode), line in zip(pairwise(modes), lines[1:], strict=True):
+        if judges_pipes and before == "+o":
+            checked += '; _piped $? "${PIPESTATUS[@]}"'
         checked += f"; _line $? {mode}{line}"
     if keep_going:
         return (*shell, "-c", f"{checked}\nexit ${{_failed:-$?}}")
@@ -35,9 +47,9 @@ def shell_argv(script: str, *, keep_going: bool = False) -> tuple[str, ...]:
 
 @cache
 def _shell() -> tuple[str, ...]:
-    """Older versions of dash have no `pipefail`. With `xpg_echo`, bash echoes as dash does."""
+    """Only bash tells how each command of a pipe ended. With `xpg_echo`, it echoes as dash does."""
     bash = shutil.which("bash", path=os.defpath) or "bash"
-    choices = (("/bin/sh", "-o", "pipefail"), (bash, "-O", "xpg_echo", "-o", "pipefail"))
+    choices = ((bash, "-O", "xpg_echo", "-o", "pipefail"), ("/bin/sh", "-o", "pipefail"))
     return next((shell for shell in choices if _parses(shell, ":")), ("/bin/sh",))
 
 

@@ -192,3 +192,10 @@ def test_submit_says_when_the_checkouts_recipe_is_not_on_the_default_branch(work
     assert not warns()
     file.write_text("foreman:\n  stack: true\n")
     assert warns()
+
+
+def test_a_command_that_its_reader_cuts_off_does_not_fail_a_gate(live, origin):
+    origin.gate("yes | head -1")
+    live.agent("touch work")
+    live.work_through(origin, plan("a"))
+    assert [event["passed"] for event in live.events(1, "gate")] == [True]

@@ -20,6 +20,11 @@ def run(script, **options):
         "false | cat",
         "(false; true)",
         "x=$(false)",
+        "false && true; true",
+        "! true ; true",
+        "false && true;",
+        "false | head -1",
+        "{ echo passed; false; } | grep -q passed",
     ],
 )
 def test_any_command_that_fails_ends_the_script(line):
@@ -48,6 +53,9 @@ def test_so_does_one_in_a_loop_a_branch_or_beside_an_early_reader(script):
             "a # b",
         ),
         ("f() {\n  false && true\n  echo a\n}\nif f; then echo b; fi\n", "a b"),
+        ("! false | grep -q a; echo 'b; c'; case a in a) echo d;; esac", "b; c d"),
+        ("if seq 1000000 | grep -q 1; then echo a; fi; for it in b; do echo $it; done", "a b"),
+        ("(:; seq 1000000) | head -1; for it in a; do\n  seq 1000000\ndone | head -1", "1 1"),
         ("set +o pipefail\n:\nfalse | echo a", "a"),
         ("false || true\necho a", "a"),
         ("if false; then\n  echo no\nfi\necho a # done", "a"),
@@ -61,6 +69,10 @@ def test_so_does_one_in_a_loop_a_branch_or_beside_an_early_reader(script):
 )
 def test_a_script_that_passes_means_what_it_says(script, output):
     assert run(script) == (0, output.split())
+
+
+def test_a_failure_before_an_early_reader_counts_on_the_last_line_too():
+    assert run("(exit 3) | head -1") == (3, [])
 
 
 def test_a_teardown_goes_on_after_a_failure_and_reports_it():
