@@ -41,6 +41,7 @@ def sort_out(git: AgentGit, head: str, *, with_ignored: bool = False) -> Leftove
         listing = workspace.on_refs("ls-tree", "-rdz", "--full-tree", "--name-only", head)
         litter = by_products(new, {f"{name}/" for name in listing.split("\0")})
     ignored = {it.path for it in status if it.is_ignored}
+    ignored.update(_overlooked(workspace) if with_ignored else ())
     ignored -= by_products(ignored, ()).keys()
     made = {name for path in ignored for name in _made_by_the_agent(workspace, path)} - supplied
     return Leftovers(
@@ -90,6 +91,12 @@ def _commit(git: AgentGit, lease: Lease, message: str) -> None:
     except AgentGitFailed:
         if git.run("diff-index", "--cached", "--name-only", "HEAD", "--"):
             raise  # or else there was nothing to commit after all
+
+
+def _overlooked(workspace: Workspace) -> list[str]:
+    """The files marked `--assume-unchanged` or `--skip-worktree`, which no status shows."""
+    listing = workspace.on_refs("ls-files", "-vz").split("\0")
+    return [line[2:] for line in listing if line[:1].islower() or line[:1] == "S"]
 
 
 def _made_by_the_agent(workspace: Workspace, ignored: str) -> list[str]:

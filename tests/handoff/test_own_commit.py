@@ -70,6 +70,15 @@ def test_the_agents_excludes_apply_and_what_it_staged_by_force_is_kept(live, ori
     assert live.events(1, "left_out")[0]["files"] == ["mine", "other.gen", "scratch"]
 
 
+def test_an_edit_that_git_was_told_to_overlook_is_named(live, origin):
+    origin.commit(dict.fromkeys(("assumed", "skipped", "unedited"), "old"))
+    live.agent("""git update-index --assume-unchanged assumed unedited
+        git update-index --skip-worktree skipped; echo new | tee assumed skipped work""")
+    live.work_through(origin, plan("a"))
+    assert changed(origin) == ["work"]
+    assert live.events(1, "left_out")[0]["files"] == ["assumed", "skipped"]
+
+
 @pytest.mark.parametrize("then", [":", "git add -A", "git add -A; git commit -qm All"])
 def test_a_virtualenv_is_left_out_and_named(live, origin, then):
     live.agent(
