@@ -88,17 +88,15 @@ class Checkpointer:
 
     @cached_property
     def _secrets(self) -> Secrets:
-        """Not those of the repository's encrypted files, which every host can read."""
-        job, progress = self._job, self._progress
-        own = {it: what for it, what in job.secrets.items() if it not in progress.decrypted}
-        return leaks.still_secret(job.mirror, own, [progress.branch.base_sha])
+        job = self._job
+        return leaks.still_secret(job.mirror, job.secrets, [self._progress.branch.base_sha])
 
     def _store(self, both: Mirror, plan: Plan) -> None:
         job, progress = self._job, self._progress
         left_out = sorted({*plan.too_large, *plan.taken_out} - plan.files.keys())
         if plan.files or not all(both.contains(self._bases[0], sha) for sha in plan.commits):
-            pushed = progress.branch.pushed
-            start, tip = snapshots.write(progress.workspace, both, plan, pushed, self._secrets)
+            git, pushed = job.git_in(progress.workspace), progress.branch.pushed
+            start, tip = snapshots.write(git, both, plan, pushed, self._secrets, progress.decrypted)
             if not self._save(both, start, tip, whole=not left_out):
                 left_out = ["its latest commits"]
         elif self._stored and not left_out:

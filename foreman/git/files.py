@@ -19,7 +19,7 @@ def tree_with(
     workspace: Workspace,
     head: str,
     names: Iterable[str],
-    edit: Callable[[bytes], bytes] = bytes,
+    edit: Callable[[str, bytes], bytes] = lambda _, content: content,
 ) -> str:
     """The tree of `head`, with these files byte for byte as they are now.
 
@@ -36,7 +36,7 @@ def tree_with(
             except OSError:
                 continue  # such as one that its agent has made unreadable
             else:
-                Path(scratch, str(len(modes))).write_bytes(edit(content))
+                Path(scratch, str(len(modes))).write_bytes(edit(name, content))
                 modes[name] = mode
         copies = "".join(f"{number}\n" for number in range(len(modes)))
         hashing = ("hash-object", "-w", "--no-filters", "--stdin-paths")

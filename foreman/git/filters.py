@@ -3,6 +3,7 @@
 git stores a file as it is, and says nothing, when its filter is not configured.
 """
 
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,6 +14,7 @@ from foreman.git import history
 from foreman.git.agent import AgentGit, AgentGitFailed
 from foreman.git.attributes import attribute_at, parse_attribute
 from foreman.git.history import Added
+from foreman.git.mirror import Mirror
 from foreman.model.secrets import known
 
 
@@ -33,8 +35,7 @@ def find_unfiltered(git: AgentGit, tip: str, commits: Sequence[str], base: str) 
         return Unfiltered({}, set())
     added = [it for it in history.added_by(mirror, commits) if it.is_file]
     paths = sorted({it.path for it in added})
-    asked = "".join(f"{path}\0" for path in paths)
-    applied = parse_attribute(git.run("check-attr", "-z", "--stdin", "filter", stdin=asked))
+    applied = filters_of(git, paths)
     wanted = attribute_at(mirror, base, "filter", paths) | applied
     added = [it for it in added if it.path in wanted]
     latest = {it.path: it.new.sha for it in history.differences(mirror, history.EMPTY_TREE, tip)}
@@ -50,6 +51,27 @@ def find_unfiltered(git: AgentGit, tip: str, commits: Sequence[str], base: str) 
     )
 
 
+def filters_of(git: AgentGit, paths: Collection[str]) -> dict[str, str]:
+    asked = "".join(f"{path}\0" for path in paths)
+    return parse_attribute(git.run("check-attr", "-z", "--stdin", "filter", stdin=asked))
+
+
+def clean(git: AgentGit, both: Mirror, path: str, content: bytes) -> bytes:
+    """As a commit would hold it. `both` is a mirror that borrows the Workspace's objects."""
+    blob = git.run("hash-object", "-w", "--stdin", f"--path={path}", stdin=os.fsdecode(content))
+    with both.stream("cat-file", "blob", blob, stdin="") as output:
+        return output.read()
+
+
+def check_out(git: AgentGit, tree: str, paths: Collection[str], prefix: str = "") -> None:
+    """Writes those files of `tree` through their filters, as far as those run."""
+    with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
+        index, asked = Path(scratch, "index"), "".join(f"{path}\0" for path in paths)
+        git.run("read-tree", tree, index=index)
+        options = ("--force", f"--prefix={prefix}", "-z", "--stdin")
+        git.run("checkout-index", *options, stdin=asked, index=index, allow=(0, 1, 128))
+
+
 def decrypted_secrets(git: AgentGit, base: str) -> known.Secrets:
     """Those of the files of `base` that a filter changes as they are checked out. A copy under
     another name would not be encrypted again."""
@@ -60,12 +82,9 @@ def decrypted_secrets(git: AgentGit, base: str) -> known.Secrets:
     paths = attribute_at(mirror, base, "filter", blobs)
     # Not the Workspace's own files, which the agent may have moved.
     with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
-        index, asked = Path(scratch, "index"), "".join(f"{path}\0" for path in paths)
-        git.run("read-tree", base, index=index)
-        options = (f"--prefix={scratch}/files/", "-z", "--stdin")
-        git.run("checkout-index", *options, stdin=asked, index=index, allow=(0, 1, 128))
+        check_out(git, base, paths, f"{scratch}/")
         for path in paths:
-            file = Path(scratch, "files", path)
+            file = Path(scratch, path)
             if file.is_symlink() or not file.is_file():
                 continue
             whole = known.as_a_whole(path, content := file.read_bytes())

@@ -7,11 +7,11 @@ work, and its message says what each of them is.
 import json
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
-from foreman.git import files, history, leftovers, submodules
+from foreman.git import files, filters, history, leftovers, submodules
 from foreman.git.agent import AgentGit, AgentGitFailed
 from foreman.git.combining import merge_trees
 from foreman.git.history import ABSENT, Commit
@@ -38,6 +38,8 @@ class Others:
     stashes: Sequence[str] = ()
     merging: str | None = None
     was_away: bool = False
+    # The uncommitted files that are stored as their filter, such as git-crypt's, made them.
+    filtered: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -78,32 +80,42 @@ def plan(git: AgentGit, both: Mirror, branch: str, pushed: Collection[str], room
 
 
 def write(
-    workspace: Workspace,
+    git: AgentGit,
     mirror: Mirror,
     what: Plan,
     pushed: Collection[str],
     secrets: Secrets,
+    decrypted: Collection[str],
 ) -> tuple[str, str]:
     """The commit to go on from, and the snapshot. Neither holds any of `secrets`: the host that
-    restores it might not know them, and would push them."""
+    restores it might not know them, and would push them. The `decrypted` ones stay in the files
+    that are encrypted again."""
+    workspace = git.workspace
     unpushed = history.unpushed(mirror, what.commits, pushed)
     tainted = files_holding(mirror, unpushed, secrets, but=what.taken_out)
     dropped = [*what.taken_out, *tainted, *workspace.supplied]
     new = {it: history.without_files(mirror, it, dropped, pushed) for it in what.commits}
+    names = sorted({*what.files, *tainted} - {*workspace.supplied, *what.too_large})
+    to_filter = filters.filters_of(git, names) if mirror.names_filter(what.head) else {}
+    filtered = []
+
+    def stored(name: str, content: bytes) -> bytes:
+        if name in to_filter and not (workspace.tree / name).is_symlink():
+            plain = _without(content, (it for it in secrets if it not in decrypted))
+            with suppress(AgentGitFailed):
+                if (cleaned := filters.clean(git, mirror, name, plain)) != plain:
+                    filtered.append(name)
+                    return cleaned
+        return _without(content, secrets)
+
+    tree = files.tree_with(mirror, workspace, new[what.head], names, stored)
     others = Others(
         {name: new[sha] for name, sha in what.others.branches.items()},
         [new[sha] for sha in what.others.stashes],
         new.get(what.others.merging or ""),
         what.others.was_away,
+        filtered,
     )
-
-    def without_secrets(content: bytes) -> bytes:
-        for secret in secrets:
-            content = content.replace(os.fsencode(secret), LOST_SECRET.encode())
-        return content
-
-    names = {*what.files, *tainted} - {*workspace.supplied, *what.too_large}
-    tree = files.tree_with(mirror, workspace, new[what.head], sorted(names), without_secrets)
     message = f"{_SUBJECT}\n{json.dumps(asdict(others))}\n"
     return new[what.start], history.write(mirror, Commit(tree, tuple(new.values()), message))
 
@@ -143,12 +155,20 @@ def restore(git: AgentGit, head: str, snapshot: str) -> list[str]:
         entries = {name: entry for name, entry in entries.items() if name not in conflicts}
         conflicts = []
     files.write_files(workspace, tree, entries)
+    if filtered := [name for name in others.filtered if name in entries]:
+        filters.check_out(git, tree, filtered)
     # Those that git would ignore had been added by force.
     seen = {change.path for change in git.status()}
     git.stage([name for name, entry in entries.items() if entry != ABSENT and name not in seen])
     _restore_others(git, head, others)
     workspace.on_refs("update-ref", KEPT_AS, snapshot)
     return conflicts
+
+
+def _without(content: bytes, secrets: Iterable[str]) -> bytes:
+    for secret in secrets:
+        content = content.replace(os.fsencode(secret), LOST_SECRET.encode())
+    return content
 
 
 def _restore_others(git: AgentGit, head: str, others: Others) -> None:

@@ -151,3 +151,25 @@ def test_a_checkpoint_is_restored_into_an_encrypted_repository(dying, origin, tm
     dying("echo new words >> a.s", f"cat a.s b.s > {tmp_path}/seen")()
     assert (tmp_path / "seen").read_text() == "old\nnew words\nb\n"
     assert (changed(origin), "new words" in origin.everything()) == (["a.s"], False)
+
+
+def test_a_checkpoint_holds_nothing_that_was_decrypted(dying, workshop, origin, tmp_path):
+    require(shutil.which("git-crypt"), "git-crypt")
+    git(origin.checkout, "crypt", "init")
+    git(origin.checkout, "crypt", "export-key", str(tmp_path / "key"))
+    unlock = recipe(setup=f"git-crypt unlock {tmp_path}/key")
+    old = "API_KEY=made-up-7f3a9c\n"
+    origin.commit({".gitattributes": "*.s filter=git-crypt\n", "a.s": old, **unlock})
+    move = dying("cp a.s copy; echo new words >> a.s", f"cp a.s {tmp_path}/seen; rm copy")
+    workshop.stop_host("north")
+    [(tip, _, bundle)] = stored(workshop)
+    (tmp_path / "bundle").write_bytes(bundle)
+    git(origin.checkout, "bundle", "unbundle", str(tmp_path / "bundle"))
+    found = git(origin.checkout, "grep", "-alE", "API_KEY|new words", tip).split()
+    assert (found, "7f3a9c" in git(origin.checkout, "show", f"{tip}:copy")) == (
+        [f"{tip}:copy"],
+        False,
+    )
+    workshop.host("north")
+    move()
+    assert (tmp_path / "seen").read_text() == f"{old}new words\n"
