@@ -55,7 +55,7 @@ def test_a_host_runs_no_more_gates_at_once_than_its_limit(workshop, origin, tmp_
 
 
 def test_a_gate_that_times_out_once_is_a_flake_and_costs_no_turn(live, origin, tmp_path):
-    command = f"mkdir {tmp_path}/tried && echo stuck && sleep 60; true"
+    command = f"if mkdir {tmp_path}/tried; then echo stuck; sleep 60; fi"
     commit_recipe(origin, gates={"test": {"command": command, "timeout": "1s"}})
     live.agent()
     initiative, _ = live.work_through(origin, plan("a"))
