@@ -18,6 +18,8 @@ _PIPEFAIL_BUT_FOR_SIGPIPE = (
     "_piped() { [ $1 = 0 ] && [ ${!#} = 0 ] || return $1; "
     "for _it; do [ $_it = 0 ] || [ $_it = 141 ] || return $_it; done; }"
 )
+_JUDGE_PIPE = '_piped $? "${PIPESTATUS[@]}"'
+_PIPE_END = re.compile(r"&&|\|\||\)|;\s*(then|do)\b")
 _LINE_END = re.compile(r"(?<![\\\s])[ \t]*(?:[ \t]#|[;\n](?!\s*(?:then|do)\b))")
 
 
@@ -25,24 +27,39 @@ _LINE_END = re.compile(r"(?<![\\\s])[ \t]*(?:[ \t]#|[;\n](?!\s*(?:then|do)\b))")
 def shell_argv(script: str, *, keep_going: bool = False) -> tuple[str, ...]:
     """With `keep_going`, as for a teardown, the lines after a failure still run."""
     shell, script = _shell(), f"{script}\n"
+    is_ours_to_set = "pipefail" in shell and "pipefail" not in script
+    judges_pipes = is_ours_to_set and shell[0].endswith("bash") and _EARLY_READER.search(script)
+    if judges_pipes:
+        script = _judging_inner_pipes(script)
     ends = [it.start() for it in _LINE_END.finditer(script) if _ends_a_command(script, it.start())]
     lines = [script[start:end] for start, end in pairwise([0, *ends, len(script)])]
-    is_ours_to_set = "pipefail" in shell and "pipefail" not in script
     read_early = [bool(_EARLY_READER.search(it)) for it in lines]
     for nth, end in reversed([*enumerate(ends)]):
         # The pipe may begin on an earlier line, as in `for …; done | head`.
         read_early[nth] |= read_early[nth + 1] and not _parses(shell, script[:end])
     modes = [("+o" if it else "-o") * is_ours_to_set for it in read_early]
     checked = f"{_PRELUDE}; _line 0 {modes[0]}; {lines[0]}"
-    if judges_pipes := "+o" in modes and shell[0].endswith("bash"):
+    if judges_pipes:
         checked = f"{_PIPEFAIL_BUT_FOR_SIGPIPE}; {checked}"
     for (before, mode), line in zip(pairwise(modes), lines[1:], strict=True):
         if judges_pipes and before == "+o":
-            checked += '; _piped $? "${PIPESTATUS[@]}"'
+            checked += f"; {_JUDGE_PIPE}"
         checked += f"; _line $? {mode}{line}"
     if keep_going:
         return (*shell, "-c", f"{checked}\nexit ${{_failed:-$?}}")
     return (*shell, "-e", "-c", checked)
+
+
+def _judging_inner_pipes(script: str) -> str:
+    """Those that end before their line does, as in `test | head && deploy` or `$(ls | head)`."""
+    places = {
+        end.start()
+        for reader in _EARLY_READER.finditer(script)
+        for end in _PIPE_END.finditer(script, reader.end(), script.index("\n", reader.end()))
+    }
+    ends = sorted(at for at in places if _ends_a_command(script, at))
+    pieces = (script[start:end] for start, end in pairwise([0, *ends, len(script)]))
+    return f" && {_JUDGE_PIPE} ".join(pieces)
 
 
 @cache

@@ -25,6 +25,12 @@ def run(script, **options):
         "false && true;",
         "false | head -1",
         "{ echo passed; false; } | grep -q passed",
+        "{ false; true; } | head -1",
+        "false | head -1 && true",
+        "false | head -n $(echo 1) || exit 1",
+        "(false | head -1)",
+        "x=$(false | head -1)",
+        "if { echo a; false; } | grep -q a; then :; else exit 1; fi",
     ],
 )
 def test_any_command_that_fails_ends_the_script(line):
@@ -56,6 +62,8 @@ def test_so_does_one_in_a_loop_a_branch_or_beside_an_early_reader(script):
         ("! false | grep -q a; echo 'b; c'; case a in a) echo d;; esac", "b; c d"),
         ("if seq 1000000 | grep -q 1; then echo a; fi; for it in b; do echo $it; done", "a b"),
         ("(:; seq 1000000) | head -1; for it in a; do\n  seq 1000000\ndone | head -1", "1 1"),
+        ("x=$(seq 1000000 | head -$((0 + 1))) && echo $x; false | head || echo ')'", "1 )"),
+        ("seq 1000000 | grep -qE '(1|&&)' && echo a; case $(seq 9 | head -1) in 1) :;; esac", "a"),
         ("set +o pipefail\n:\nfalse | echo a", "a"),
         ("false || true\necho a", "a"),
         ("if false; then\n  echo no\nfi\necho a # done", "a"),
