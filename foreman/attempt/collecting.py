@@ -6,12 +6,12 @@ from sqlalchemy import Connection
 
 from foreman.attempt.job import EndsHere, Job
 from foreman.attempt.progress import Progress
-from foreman.git import combining, history, leftovers
+from foreman.git import combining, history, leftovers, worktrees
 from foreman.git.agent import AgentGitFailed
 from foreman.git.filters import find_unfiltered
 from foreman.git.leaks import Leak, find_leaks
 from foreman.git.leftovers import Leftovers
-from foreman.git.refs import Refs, read_refs, work_elsewhere, worktrees_with_work
+from foreman.git.refs import Refs, read_refs, work_elsewhere
 from foreman.git.submodules import refuse_stranded_work
 from foreman.model import byproducts, refusals
 from foreman.model.dispatches import Step
@@ -46,8 +46,8 @@ def collect(job: Job, progress: Progress, message: str) -> str:
     if refs.operation or unmerged:
         files = f", with conflicts in {', '.join(unmerged[:_MOST_NAMED])}" if unmerged else ""
         raise Refused(Fault.UNFINISHED, [f"a {refs.operation or 'merge'}{files}"], unmerged)
-    if job.work.step != Step.RESTACK and (worktrees := worktrees_with_work(git)):
-        raise Refused(Fault.ELSEWHERE, worktrees)
+    if job.work.step != Step.RESTACK and (unfinished := worktrees.with_work(git)):
+        raise Refused(Fault.ELSEWHERE, unfinished)
     if refs.head is None:
         raise Refused(Fault.UNFINISHED, ["starting a branch with no history"])
     found = leftovers.really_changed(workspace, refs.head, found)

@@ -83,8 +83,9 @@ class AgentGit:
             raise AgentGitFailed(f"git exited {code} in the Workspace: {stderr}")
         return "\n".join(stdout)
 
-    def status(self, *, ignored: bool = False) -> list[Change]:
-        lines = self.run(*_STATUS, *(["--ignored=matching"] if ignored else [])).split("\0")
+    def status(self, *, ignored: bool = False, worktree: str = ".") -> list[Change]:
+        options = ["--ignored=matching"] if ignored else []
+        lines = self.run("-C", worktree, *_STATUS, *options).split("\0")
         return [Change(line[3:], line[0], line[1]) for line in lines if line]
 
     def stage(self, names: Collection[str]) -> None:

@@ -4,10 +4,8 @@ merge or rebase."""
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from foreman.git import history
-from foreman.git.agent import AgentGit
 from foreman.git.combining import merge_trees
 from foreman.git.mirror import Mirror
 from foreman.git.workspace import Workspace
@@ -87,21 +85,6 @@ def work_elsewhere(
             for place, sha in places.items()
             if sha in own and _adds(both, tip, sha, is_stash=sha in refs.stashes)
         ]
-
-
-def worktrees_with_work(git: AgentGit) -> list[str]:
-    """Any that the agent added, and left uncommitted changes in."""
-    if len(list(git.workspace.git_dir.parent.iterdir())) < 2:
-        return []
-    lines = git.run("worktree", "list", "--porcelain", "-z").split("\0")
-    paths = (line.removeprefix("worktree ") for line in lines if line.startswith("worktree "))
-    own = git.workspace.tree.resolve(), git.workspace.clone.resolve()
-    others = (path for path in paths if Path(path).resolve() not in own)
-    return [
-        f"the worktree {path}"
-        for path in others
-        if git.run("-C", path, "status", "--porcelain", allow=(0, 128))
-    ]
 
 
 def _adds(mirror: Mirror, tip: str, sha: str, *, is_stash: bool) -> bool:

@@ -9,9 +9,9 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
-from foreman.git import files, filters, history, leftovers, submodules
+from foreman.git import files, filters, history, leftovers, submodules, worktrees
 from foreman.git.agent import AgentGit, AgentGitFailed
 from foreman.git.combining import merge_trees
 from foreman.git.history import ABSENT, Commit
@@ -65,6 +65,7 @@ class Plan:
 def plan(git: AgentGit, both: Mirror, branch: str, pushed: Collection[str], room: int) -> Plan:
     """Files go in smallest first, committed or not, while they fit in `room` bytes."""
     workspace, refs = git.workspace, read_refs(git.workspace)
+    refs = replace(refs, branches={**refs.branches, **worktrees.as_branches(git, both)})
     head = refs.head or refs.branches.get(branch) or next(iter(pushed))
     unpushed = history.unpushed(both, refs.commits, pushed)
     start, others = _arrange(refs, head, branch, set(unpushed) - set(workspace.settled))

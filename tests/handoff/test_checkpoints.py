@@ -64,6 +64,13 @@ def test_work_that_the_agent_has_put_aside_is_still_in_the_checkpoint(dying, ori
     assert origin.log("ops-1")[0] == "One"
 
 
+@pytest.mark.parametrize("place", ["inside", "../beside"])
+def test_uncommitted_work_in_a_second_worktree_moves_with_the_task(dying, origin, place):
+    first = f"{WORK}; git worktree add -q --detach {place}; echo 4 > {place}/four"
+    dying(first, "git merge -q -m Both restored/worktree-1")()
+    assert changed(origin) == ["README.md", "four", "one", "three"]
+
+
 def test_a_merge_under_way_and_a_second_branch_move_with_the_task(dying, workshop, origin):
     side = "git checkout -qb {0} trunk; touch {0}; git add {0}; git commit -qm {0}"
     first = f"{side.format('a')}; {side.format('b')}; git checkout -q ops-1; {WORK}"
