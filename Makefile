@@ -11,7 +11,7 @@ demo: install
 install: .venv/installed
 
 test: .venv/dev .tools/vendor-clis .tools/programs .tools/wheels/fetched
-	$(BIN)/pytest -n 3 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal --durations=30 $(PYTEST_ARGS)
 
 test-fast: .venv/dev
 	$(BIN)/pytest -n 2 tests/unit tests/integration $(PYTEST_ARGS)
@@ -28,13 +28,18 @@ lint: .venv/bench
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Regenerates the API's stubs. A test fails if they are stale.
-PROTO_OUT ?= .
-PROTOS ?= foreman/api/foreman.proto $(wildcard foreman/api/v1/*.proto)
+# Regenerates the API's stubs. A test fails if they are stale. protoc has them import each other
+# from the folder of the .proto files, so sed points them at their own.
+STUBS ?= foreman/api/generated
 proto: .venv/dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I. $(PROTOS) \
-		--python_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) \
-		--mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet,only_sync:$(PROTO_OUT)
+	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && \
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I. foreman/api/proto/*.proto \
+		--python_out="$$out" --grpc_python_out="$$out" \
+		--mypy_out=quiet:"$$out" --mypy_grpc_out=quiet,only_sync:"$$out" && \
+	rm -f "$(STUBS)"/*_pb2* && \
+	for stub in "$$out"/foreman/api/proto/*; do \
+		sed 's/foreman\.api\.proto/foreman.api.generated/g' "$$stub" > "$(STUBS)/$${stub##*/}"; \
+	done
 
 clean:
 	rm -rf .venv .tools

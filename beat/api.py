@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 
 from foreman.api.server import start_remote_server, start_server
+from foreman.db import migrate
+from foreman.db.database import Database
 from foreman.home import Home
-from foreman.host.servers import Addresses
-from foreman.host.stopping import StopSignal
-from foreman.model.endpoints import Endpoint
+from foreman.local.servers import Addresses
+from foreman.local.signals import StopSignal
+from foreman.model.endpoint import Endpoint
 from foreman.plane import ControlPlane
-from foreman.store import migrate
-from foreman.store.database import Database
 from foreman.telemetry.notifications import check_targets
 from tasks.app import ask_for_tick, make_app
 from tasks.startup import await_servers

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 
+from foreman.db.database import Database
 from foreman.home import Home
-from foreman.host.servers import Addresses
-from foreman.model.endpoints import Endpoint
+from foreman.local.servers import Addresses
+from foreman.model.endpoint import Endpoint
 from foreman.plane import ControlPlane
-from foreman.store.database import Database
 from foreman.web.server import serve
 from tasks.startup import await_database
 

@@ -15,14 +15,15 @@ from flower.options import default_options as options
 from flower.views import BaseHandler
 from tornado.ioloop import PeriodicCallback
 
+from foreman.db.database import Database
 from foreman.errors import ForemanError, Unavailable
+from foreman.fleet import accounts
 from foreman.home import Home
-from foreman.host.ports import check_ports
-from foreman.host.servers import Addresses
-from foreman.model.endpoints import Endpoint
+from foreman.local.ports import check_ports
+from foreman.local.servers import Addresses
+from foreman.model.endpoint import Endpoint
 from foreman.model.schedule import account_queue
-from foreman.store import accounts, measures
-from foreman.store.database import Database
+from foreman.telemetry import metrics
 from tasks.app import DISPATCH, make_app
 from tasks.startup import await_broker, await_database
 
@@ -83,6 +84,6 @@ def _name_the_task(
     """A message holds only its Dispatch's id."""
     if event.get("name") == DISPATCH and (number := re.search(r"\d{1,18}", str(event.get("args")))):
         with suppress(Unavailable), database.transaction() as connection:
-            if subject := measures.subject_of(connection, int(number[0])):
-                event["kwargs"] = repr({"task": subject.identifier, "step": subject.step})
+            if subject := metrics.subject_of(connection, int(number[0])):
+                event["kwargs"] = repr({"task": subject.identifier, "step": subject.step.value})
     record(event)

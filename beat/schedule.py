@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from celery.beat import Scheduler, Service
 
-from foreman.host.servers import Addresses
+from foreman.local.servers import Addresses
 from foreman.model.schedule import CONTROL_QUEUE
 from tasks.app import JOBS, TICK, make_app
 

@@ -9,16 +9,15 @@ from functools import partial
 import structlog
 
 from beat import jobs
-from beat.jobs import pulse
+from foreman.db.database import Database
 from foreman.errors import BadInput, ForemanError, Unavailable
 from foreman.home import Home
-from foreman.host.periodic import PeriodicJobs
-from foreman.host.servers import Addresses
-from foreman.model.hours import read_daily
+from foreman.local.servers import Addresses
+from foreman.model.clock import read_daily
 from foreman.model.schedule import CONTROL_QUEUE
+from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
-from foreman.scheduling.tick import tick
-from foreman.store.database import Database
+from foreman.scheduler.tick import tick
 from tasks.app import JOBS, TICK, announce, ask_for_tick, make_app
 from tasks.consumer import Hearing, start_consumer
 from tasks.startup import await_servers, require_schema
@@ -39,9 +38,9 @@ def run_tick_worker(home: Home, addresses: Addresses, on_ready: Callable[[], Non
     await_servers(home, addresses, app, partial(require_schema, database))
     url, tick_now = addresses.database_url, partial(ask_for_tick, app)
     plane = ControlPlane(home, home.settings(), environ, Database(url, connections=4), tick_now)
-    periodic = PeriodicJobs(jobs, plane, Database(url, autocommit=True).exclusively)
+    periodic = PeriodicJobs(jobs.JOBS, plane, Database(url, autocommit=True).exclusively)
     hearing = Hearing()
-    pulse.run(plane)  # so that a fleet that has just started is not said to have no beat
+    jobs.pulse(plane)  # so that a fleet that has just started is not said to have no beat
 
     @app.task(name=JOBS)
     def start_jobs() -> None:

@@ -3,12 +3,12 @@
 import sys
 
 from cli.main import main
-from foreman.attempt.asking import after_failure, ask, request_for
-from foreman.attempt.job import Job
-from foreman.host.flows import changes
-from foreman.model.dispatches import Step
-from foreman.model.endings import Ending, completed
-from foreman.model.tasks import Kind
+from foreman.model.dispatch import Step
+from foreman.model.ending import Ending, completed
+from foreman.model.task import Kind
+from foreman.steps.agent import after_failure, ask, request_for
+from foreman.steps.job import Job
+from foreman.worker.steps import STEPS
 
 
 def nothing(job: Job) -> Ending:
@@ -16,9 +16,9 @@ def nothing(job: Job) -> Ending:
 
 
 def turn(job: Job) -> Ending:
-    result = ask(job, request_for(job, job.work.title, job.site.directory), lambda *_: None)
+    result = ask(job, request_for(job, job.work.title, job.host.directory), lambda *_: None)
     return after_failure(job, result.failure) if result.failure else completed()
 
 
-changes.FLOWS[Kind.TASK, Step.IMPLEMENT] = {"nothing": nothing, "turn": turn}[sys.argv.pop(1)]
+STEPS[Kind.TASK, Step.IMPLEMENT] = {"nothing": nothing, "turn": turn}[sys.argv.pop(1)]
 main()

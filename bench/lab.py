@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from foreman.store.database import Database
+from foreman.db.database import Database
 
 OPSEE = str(Path(sys.executable).with_name("opsee"))
 ROOT = Path(__file__).resolve().parents[1]

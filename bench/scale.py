@@ -12,13 +12,14 @@ from sqlalchemy import text
 from bench.lab import Lab
 from bench.results import Line, percentile, timed
 from bench.store import LEASE_SECONDS, Store
+from foreman.db.database import Database
+from foreman.fleet import hosts
 from foreman.guard.lease import LeaseTerms
-from foreman.model.dispatches import Claim
-from foreman.model.endings import completed
-from foreman.scheduling.tick import tick
-from foreman.store import hosts, leases, settlements
-from foreman.store.database import Database
-from foreman.store.hosts import Incarnation
+from foreman.model.dispatch import Claim
+from foreman.model.ending import completed
+from foreman.model.host import Incarnation
+from foreman.queue import leases, lifecycle
+from foreman.scheduler.tick import tick
 
 # The hosts come in teams, and each team shares its Accounts.
 _TEAM, _ACCOUNTS_EACH, _SLOTS_EACH, _RUNS = 10, 5, 10, 10
@@ -106,7 +107,7 @@ def _renew(database: Database, host: _Host) -> int:
 def _finish(database: Database, claim: Claim) -> None:
     with database.transaction() as connection:
         leases.fence(connection, claim, 1)
-        settlements.settle(connection, claim.dispatch_id, completed())
+        lifecycle.settle(connection, claim.dispatch_id, completed())
 
 
 def _claim_reserved(database: Database, playing: list[_Host]) -> None:
@@ -116,5 +117,5 @@ def _claim_reserved(database: Database, playing: list[_Host]) -> None:
         offering = (host for host in playing if row.account_id in host.accounts)
         host = min(offering, key=lambda host: len(host.claims))
         with database.transaction() as connection:
-            if claim := leases.claim(connection, row.id, host.me, LEASE_SECONDS):
+            if claim := lifecycle.claim(connection, row.id, host.me, LEASE_SECONDS):
                 host.claims[claim.token] = claim

@@ -4,14 +4,19 @@ from typing import Any
 from uuid import uuid4
 
 from bench.lab import Lab, plan
-from foreman.api import foreman_pb2 as pb
-from foreman.api.service import Service
+from foreman.api.generated import fleet_pb2
+from foreman.api.generated import runs_pb2 as pb
+from foreman.api.services.fleet import Foreman
+from foreman.api.services.runs import Runs
+from foreman.db import migrate
+from foreman.fleet import accounts, hosts
+from foreman.model.host import Incarnation
+from foreman.plane import ControlPlane
 from foreman.settings import Settings
-from foreman.store import accounts, hosts, migrate
-from foreman.store.hosts import Incarnation
 
 LEASE_SECONDS = Settings().lease_seconds
 _NO_CALL: Any = None
+_NO_HOME: Any = None
 
 
 class Store:
@@ -20,12 +25,14 @@ class Store:
         self.database = lab.connect(self.url)
         migrate.upgrade(self.database)
         self._autocommit = lab.connect(self.url, autocommit=True)
-        self._service = Service(self.database, lambda: None)
+        self._plane = ControlPlane(_NO_HOME, Settings(), {}, self.database, lambda: None)
 
     def add_account(self, name: str, cap: int) -> int:
-        account = pb.Account(name=name, vendor="command", source_kind="command", source="true")
+        account = fleet_pb2.Account(
+            name=name, vendor="command", source_kind="command", source="true"
+        )
         account.cap = cap
-        self._service.AddAccount(account, _NO_CALL)
+        Foreman(self._plane).AddAccount(account, _NO_CALL)
         with self.database.transaction() as connection:
             return accounts.by_name(connection, name).id
 
@@ -40,7 +47,7 @@ class Store:
         for number in range(runs):
             content = plan(f"Run {number}", tasks_each).encode()
             file = pb.PlanFile(content=content, format="markdown", repository="/remote.git")
-            self._service.Submit(pb.SubmitRequest(plan=file), _NO_CALL)
+            Runs(self._plane).Submit(pb.SubmitRequest(plan=file), _NO_CALL)
 
     def execute(self, statement: str) -> None:
         with self._autocommit.transaction() as connection:

@@ -6,10 +6,10 @@ from statistics import median
 from bench.lab import Lab
 from bench.results import Line, timed, within
 from bench.store import Store
-from foreman.model.routes import route_of
+from foreman.model.pins import route_of
 from foreman.model.schedule import Reservation
-from foreman.scheduling.tick import tick
-from foreman.store import queue
+from foreman.queue import reservations
+from foreman.scheduler.tick import tick
 
 _RUNS, _SLOTS, _TICKS = 5, 8, 101
 # Each changes what the one before it left. The newest hundred Tasks stay ready.
@@ -27,7 +27,8 @@ _BACKLOGS = {
         WITH ended AS (
             UPDATE dispatches SET state = 'ended', ended_at = now() WHERE {_MOST} RETURNING task_id
         )
-        UPDATE tasks SET state = 'blocked', reason = 'It failed.' FROM ended WHERE id = task_id
+        UPDATE tasks SET state = 'blocked', blocked_on = 'person', reason = 'It failed.'
+            FROM ended WHERE id = task_id
     """,
 }
 
@@ -58,5 +59,5 @@ def _tick(store: Store) -> float:
     assert len(made) == _SLOTS
     assert made[0].account_id
     with store.database.transaction() as connection:
-        queue.cancel_reservations(connection, made[0].account_id)
+        reservations.cancel_on_account(connection, made[0].account_id)
     return seconds

@@ -11,16 +11,16 @@ from pathlib import Path
 from cli.garbage import collect_less_often
 from foreman.errors import ForemanError
 from foreman.home import Home
-from foreman.host.servers import addresses
+from foreman.local.servers import addresses
 from foreman.logs import log_to_stderr
-from foreman.model.endpoints import Endpoint
+from foreman.model.endpoint import Endpoint
 
 
 def _supervise(home: Home, spec: str) -> None:
     from cli.session import DAEMON
-    from foreman.host.fleet_record import FleetSpec
-    from foreman.host.local_fleet import READY
-    from foreman.host.supervisor import Supervisor
+    from foreman.local.fleet import READY
+    from foreman.local.fleet_files import FleetSpec
+    from foreman.local.supervisor import Supervisor
 
     def tell_starter() -> None:
         # Whoever started us reads stdout to its end, and may have gone.

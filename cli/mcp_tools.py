@@ -15,11 +15,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cli import tracker_text
 from cli.session import Session
-from cli.tracking import call, checkout, writer
-from foreman.api import foreman_pb2 as pb
-from foreman.api.v1 import tracker_pb2 as tpb
+from cli.tracker_calls import call, checkout, writer
+from foreman.api.generated import fleet_pb2, runs_pb2, tasks_pb2
+from foreman.api.generated import tracker_pb2 as pb
+from foreman.api.generated.tasks_pb2_grpc import TasksStub
 from foreman.errors import ForemanError
-from foreman.model.initiatives import MEMORY_KINDS
+from foreman.model.task import MEMORY_KINDS
 
 _INSTRUCTIONS = """\
 The tracker of the Opsee Foreman, which runs coding agents on Tasks unattended. A Task labelled \
@@ -110,30 +111,30 @@ class _Tools:
 
     def list_projects(self) -> str:
         """The projects, with their keys."""
-        return tracker_text.projects(self._call("ListProjects", pb.Nothing()).projects)
+        return tracker_text.projects(self._call("ListProjects", fleet_pb2.Nothing()).projects)
 
     def list_initiatives(self, projectId: ProjectId = None, search: str = "") -> str:
         """The Initiatives, or those with `search` in their title or summary."""
-        request = tpb.ListInitiativesRequest(project=_text(projectId), search=search)
+        request = pb.ListInitiativesRequest(project=_text(projectId), search=search)
         return tracker_text.initiatives(self._call("ListInitiatives", request).initiatives)
 
     def get_initiative(self, initiativeId: Number) -> str:
         """An Initiative's title, status, summary and core idea."""
-        request = pb.RunRequest(initiative=initiativeId)
+        request = runs_pb2.RunRequest(initiative=initiativeId)
         return tracker_text.initiative(self._call("GetInitiative", request))
 
     def get_initiative_context(
         self, initiativeId: Number, memoryLimit: Number | None = None
     ) -> str:
         """All that is known: the core idea, Tasks, Completion Reports, memory and pull requests."""
-        request = tpb.MemoryRequest(initiative=initiativeId, limit=memoryLimit)
+        request = pb.MemoryRequest(initiative=initiativeId, limit=memoryLimit)
         return tracker_text.context(self._call("GetInitiativeContext", request))
 
     def create_initiative(
         self, title: str, summary: str = "", coreIdea: str = "", projectId: ProjectId = None
     ) -> str:
         """Starts an Initiative in this repository. Every Worker reads its core idea."""
-        request = tpb.InitiativeEdit(
+        request = pb.InitiativeEdit(
             project=_text(projectId),
             title=title,
             summary=summary,
@@ -151,7 +152,7 @@ class _Tools:
         coreIdea: str | None = None,
     ) -> str:
         """Replaces an Initiative's title, summary or core idea."""
-        request = tpb.InitiativeEdit(
+        request = pb.InitiativeEdit(
             initiative=initiativeId,
             title=title,
             summary=summary,
@@ -164,14 +165,14 @@ class _Tools:
         self, initiativeId: Number, kind: Kind | None = None, limit: Number | None = None
     ) -> str:
         """What Workers and people have recorded, newest first."""
-        request = tpb.MemoryRequest(initiative=initiativeId, kind=kind, limit=limit)
+        request = pb.MemoryRequest(initiative=initiativeId, kind=kind, limit=limit)
         return tracker_text.memory(self._call("ListMemory", request))
 
     def add_initiative_memory(
         self, initiativeId: Number, kind: Kind, body: str, taskId: TaskId | None = None
     ) -> str:
         """Records one thing that later Workers and planning sessions should know."""
-        request = tpb.AddMemoryRequest(
+        request = pb.AddMemoryRequest(
             initiative=initiativeId,
             kind=kind,
             body=body,
@@ -183,12 +184,12 @@ class _Tools:
     def list_tasks(self, initiativeId: Number | None = None) -> str:
         """Tasks with their states, and why each that is not moving is not."""
         api = self._new_session().api
-        request = pb.ListTasksRequest(initiative=initiativeId)
-        return tracker_text.tasks(api.call(api.rpc.ListTasks, request).tasks)
+        request = tasks_pb2.ListTasksRequest(initiative=initiativeId)
+        return tracker_text.tasks(api.call(api.stub(TasksStub).ListTasks, request).tasks)
 
     def get_task(self, taskId: TaskId) -> str:
         """A Task with its work contract and comments."""
-        return tracker_text.task(self._call("GetTask", pb.TaskRequest(task=str(taskId))))
+        return tracker_text.task(self._call("GetTask", tasks_pb2.TaskRequest(task=str(taskId))))
 
     def create_task(
         self,
@@ -214,7 +215,7 @@ class _Tools:
             repo=repo,
             base=base,
         )
-        request = tpb.CreateTaskRequest(
+        request = pb.CreateTaskRequest(
             initiative=initiativeId,
             project=_text(projectId),
             edit=_edit(task),
@@ -249,7 +250,7 @@ class _Tools:
         edit = _edit(task)
         edit.labels.add.extend(addLabels or ())
         edit.labels.remove.extend(removeLabels or ())
-        request = tpb.UpdateTaskRequest(
+        request = pb.UpdateTaskRequest(
             edit=edit, initiative=initiativeId, checkout=checkout(), writer=writer(agent=True)
         )
         return tracker_text.task(self._call("UpdateTask", request))
@@ -260,7 +261,7 @@ class _Tools:
 
     def add_comment(self, taskId: TaskId, body: str) -> str:
         """Comments on a Task. Its next Worker reads the comment."""
-        request = tpb.AddCommentRequest(task=str(taskId), body=body, writer=writer(agent=True))
+        request = pb.AddCommentRequest(task=str(taskId), body=body, writer=writer(agent=True))
         return tracker_text.comment(self._call("AddComment", request))
 
     def decompose_initiative(
@@ -279,7 +280,7 @@ class _Tools:
     def _file(
         self, initiative: int, tasks: list[PlannedTask], *, reconcile: bool, dry_run: bool
     ) -> str:
-        request = tpb.FileTasksRequest(
+        request = pb.FileTasksRequest(
             initiative=initiative,
             edits=map(_edit, tasks),
             reconcile=reconcile,
@@ -293,8 +294,8 @@ class _Tools:
         return call(self._new_session(), method, request)
 
 
-def _edit(task: PlannedTask) -> tpb.TaskEdit:
-    return tpb.TaskEdit(
+def _edit(task: PlannedTask) -> pb.TaskEdit:
+    return pb.TaskEdit(
         task=_text(task.existingTaskId),
         key=task.key,
         title=task.title,
@@ -302,8 +303,8 @@ def _edit(task: PlannedTask) -> tpb.TaskEdit:
         priority=task.priority,
         repository=task.repo,
         base=task.base,
-        labels=tpb.ListEdit(replace=task.labels is not None, add=task.labels),
-        after=tpb.ListEdit(replace=task.blockedBy is not None, add=map(str, task.blockedBy or ())),
+        labels=pb.ListEdit(replace=task.labels is not None, add=task.labels),
+        after=pb.ListEdit(replace=task.blockedBy is not None, add=map(str, task.blockedBy or ())),
     )
 
 

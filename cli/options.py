@@ -7,11 +7,14 @@ from typing import Any
 
 import click
 
-from foreman.api import foreman_pb2 as pb
+from foreman.api.generated import fleet_pb2 as pb
+from foreman.model.duration import read_duration
 
 Command = Callable[..., Any]
 
-_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_SCALES = {"": 1, "k": 1000, "m": 1000**2}
+_NAMED_PERIODS = {"day": "1d", "daily": "1d", "week": "7d", "weekly": "7d"}
+_DECIMAL = r"[0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 
 
 def _whole_number(written: str) -> int:
@@ -22,10 +25,9 @@ def _whole_number(written: str) -> int:
 
 
 def _milliseconds(written: str, bare_unit: str = "ms") -> int:
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)?", written.lower())
-    if not match:
+    if (length := read_duration(written, bare=bare_unit, unit="ms")) is None:
         raise click.BadParameter(f'"{written}" is not a duration. Write it like 90s, 10m or 2h.')
-    return round(float(match[1]) * _UNIT_MS[match[2] or bare_unit])
+    return round(length)
 
 
 def _parsed(name: str, parse: Callable[[str], object]) -> "click.ParamType[Any]":
@@ -47,9 +49,7 @@ slots_option = click.option(
 def limit_options(command: Command) -> Command:
     """Hands the command its three limits as one `limits` argument."""
 
-    @click.option(
-        "--max-turns", type=NUMBER, help="Agentic turns in one vendor turn (claude only)."
-    )
+    @click.option("--max-turns", type=NUMBER, help="Agentic turns in one vendor turn (not codex).")
     @click.option(
         "--stall-timeout",
         type=DURATION,
@@ -70,3 +70,42 @@ def limit_options(command: Command) -> Command:
         return command(*args, limits=limits, **options)
 
     return with_limits
+
+
+def _ceiling(name: str, like: str, parse: Callable[[str], float | None]) -> "click.ParamType[Any]":
+    def convert(value: object) -> float:
+        written = str(value).strip().lower()
+        if written == "none":
+            return 0
+        if not (number := parse(written)):
+            raise click.BadParameter(f'"{value}" is not {like}, or none.')
+        return number
+
+    kind: click.ParamType[Any] = click.types.FuncParamType(convert)
+    kind.name = name
+    return kind
+
+
+def _dollars(written: str) -> float | None:
+    match = re.fullmatch(rf"\$?({_DECIMAL})", written)
+    return float(match[1]) if match else None
+
+
+def _tokens(written: str) -> int | None:
+    match = re.fullmatch(rf"([0-9]{{1,15}})|({_DECIMAL})([km])", written)
+    return round(float(match[1] or match[2]) * _SCALES[match[3] or ""]) if match else None
+
+
+def _count(written: str) -> int | None:
+    return int(written) if re.fullmatch(r"[0-9]{1,6}", written) else None
+
+
+def _period(written: str) -> int:
+    return round(read_duration(_NAMED_PERIODS.get(written, written), bare=None) or 0)
+
+
+DOLLARS = _ceiling("usd", "an amount above zero, such as 25 or 0.50", _dollars)
+TOKENS = _ceiling("tokens", "a number above zero, such as 500000 or 2M", _tokens)
+COUNT = _ceiling("n", "a whole number above zero", _count)
+PERCENT = _ceiling("percent", "a percentage, such as 80", lambda it: _count(it.removesuffix("%")))
+PERIOD = _ceiling("period", "day, week or a length such as 12h", _period)

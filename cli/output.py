@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from foreman.model.text import one_line, printable
+from foreman.text import one_line, printable
 
 _SHORTEST_TITLE = 8
 _STATE_COLOURS = {

@@ -1,18 +1,26 @@
-"""Reading what `submit` was pointed at: the plan's bytes and its repository."""
+"""Reading what a command was pointed at: a plan's bytes, and a repository."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-from foreman.api import foreman_pb2 as pb
+import click
+
+from foreman.api.generated import runs_pb2 as pb
 from foreman.errors import BadInput
 
 _FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json"}
 
 
-def read_plan_file(
-    source: str, plan_format: str | None, repo: str | None, new: bool
-) -> pb.PlanFile:
+format_option = click.option(
+    "--format",
+    "plan_format",
+    type=click.Choice(["markdown", "md", "yaml", "json"], case_sensitive=False),
+    help="The plan's format [by its extension, else Markdown].",
+)
+
+
+def read_plan_file(source: str, plan_format: str | None) -> pb.PlanFile:
     from foreman.model.plans.plan import MAX_BYTES, check_size
 
     name = "stdin" if source == "-" else Path(source).name
@@ -22,17 +30,16 @@ def read_plan_file(
     except OSError as error:
         raise BadInput(f"Cannot read the plan {source}: {error.strerror}.") from None
     check_size(len(content))
+    plan_format = "markdown" if plan_format == "md" else plan_format
     return pb.PlanFile(
         content=content,
         format=plan_format or _FORMATS.get(Path(source).suffix.lower(), "markdown"),
         name=name,
-        repository=repository_of(repo),
-        force_new=new,
     )
 
 
 def repository_of(written: str | None) -> str:
-    from foreman.model.repositories import is_path
+    from foreman.model.repository import is_path
 
     start = Path()
     if written is None:

@@ -10,10 +10,10 @@ import click
 
 from cli.output import as_data, fit, styled
 from cli.session import Session
-from foreman.api.v1 import views_pb2 as pb
-from foreman.api.v1.views_pb2_grpc import ViewsStub
-from foreman.model.happenings import doing, duration
-from foreman.model.text import one_line
+from foreman.api.generated import views_pb2 as pb
+from foreman.api.generated.views_pb2_grpc import ViewsStub
+from foreman.text import one_line
+from foreman.views.event_text import doing, duration
 
 _ASK_SECONDS = 1.0
 _BAR_CELLS = 24
@@ -62,8 +62,8 @@ class LiveProgress:
 def lines_for(progress: pb.RunProgress, columns: int) -> list[str]:
     """None is as wide as the terminal: one that wrapped would not be erased."""
     # Here, because `status` imports this module and never draws.
-    from foreman.model.review import progress as in_words
-    from foreman.model.spend import cost_of
+    from foreman.views.cost_text import cost_of
+    from foreman.views.review_text import progress as in_words
 
     room = columns - 1
     spinner = _SPINNER[int(time.monotonic() * 5) % len(_SPINNER)]

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from cli.output import note
-from foreman.api.remote import Remote, configured
+from foreman.api.login import Remote, configured
 from foreman.errors import BadInput
 from foreman.home import Home
-from foreman.host.fleet_record import RunningFleet
-from foreman.host.local_fleet import LocalFleet
+from foreman.local.fleet import LocalFleet
+from foreman.local.fleet_files import RunningFleet
 
 if TYPE_CHECKING:
     from foreman.api.client import Client
@@ -73,8 +73,8 @@ class Session:
     def dial(self, remote: Remote) -> "Client":
         """A wrong address or token is this call's error, and not an outage to be waited out."""
         from foreman.api.client import Client
-        from foreman.api.v1.access_pb2 import CallerRequest
-        from foreman.api.v1.access_pb2_grpc import AccessStub
+        from foreman.api.generated.access_pb2 import CallerRequest
+        from foreman.api.generated.access_pb2_grpc import AccessStub
 
         client = Client(remote)
         click.get_current_context().call_on_close(client.close)

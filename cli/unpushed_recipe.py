@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cli.plan_file import repository_of
 from foreman.errors import BadInput
-from foreman.model.repositories import parse_repository
+from foreman.model.repository import parse_repository
 
 _PATIENCE_SECONDS = 5
 _USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
@@ -17,7 +17,7 @@ def unpushed_recipe(repository: str) -> str | None:
     top = Path(_git("rev-parse", "--show-toplevel"))
     if not ((top / ".opsee").is_dir() and _is_origin(repository)):
         return None
-    from foreman.model.recipe import RECIPE_FILES
+    from foreman.model.recipe.recipe import RECIPE_FILES
 
     names = [name for name in RECIPE_FILES if (top / name).is_file()]
     blobs = {name: _git("-C", str(top), "hash-object", "--", name) for name in names}

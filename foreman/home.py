@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foreman.errors import BadInput, ForemanError
-from foreman.model.units import read_secrets
+from foreman.service_env import read_secrets
 from foreman.settings import Settings, load_settings
 
 # A socket's path is limited to about 100 bytes, and ours also appear unquoted in URLs.

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from foreman.db.database import Database
 from foreman.home import Home
 from foreman.settings import Settings
-from foreman.store.database import Database
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import threading
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from foreman.model.text import clip, one_line, quote
-from foreman.shipped import TEMPLATES
+from foreman.resources import TEMPLATES
+from foreman.text import clip, dollars, one_line, quote
 
 _environment = Environment(
     loader=FileSystemLoader(TEMPLATES),
@@ -14,7 +14,7 @@ _environment = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_environment.filters.update(clip=clip, one_line=one_line, quote=quote)
+_environment.filters.update(clip=clip, dollars=dollars, one_line=one_line, quote=quote)
 # Or each of the turns that start together on a new host would compile the same templates.
 _one_at_a_time = threading.RLock()
 

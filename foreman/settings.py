@@ -2,114 +2,90 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from foreman.errors import BadInput
-from foreman.model.text import decode, suggest
-
-_RANGES = {
-    "lease_seconds": (2, 3600),
-    "slots": (1, 1024),
-    "attempt_retries": (0, 100),
-    "gate_retries": (0, 100),
-    "retry_backoff_seconds": (0, 300),
-    "gate_timeout_seconds": (1, 86_400),
-    "checkpoint_seconds": (0.1, 3600),
-    "checkpoint_megabytes": (0.01, 512),
-    "app_ready_seconds": (1, 3600),
-    "red_base_seconds": (0, 86_400),
-    "min_free_disk_mb": (0, 10_000_000),
-    "gates_at_once": (0, 1024),
-    "breaker_defects": (0, 100_000),
-    "breaker_failures": (0, 100_000),
-    "breaker_paused_seconds": (0, 30 * 86_400),
-    "repair_cap": (0, 100),
-    "watch_seconds": (0.1, 3600),
-    "workspace_retention_days": (0, 3650),
-    "checkpoint_retention_days": (0, 3650),
-    "transcript_retention_days": (0, 3650),
-    "api_calls_per_minute": (1, 1_000_000),
-}
-_PREFIXES = {
-    "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://"),
-    "broker_url": ("redis://", "rediss://", "redis+socket://"),
-    "otlp_endpoint": ("http://", "https://"),
-}
-# Those that hold several values, and what stands between them. In the file, a list will do too.
-_SEPARATORS = {"host_labels": ",", "notify_urls": " ", "sandbox_read": ":", "sandbox_write": ":"}
+from foreman.text import decode, suggest
 
 
 @dataclass(frozen=True)
 class Settings:
-    database_url: str = ""
-    broker_url: str = ""
-    bundled_servers: bool = False
-    lease_seconds: float = 20.0
-    slots: int = 8
-    attempt_retries: int = 2
-    gate_retries: int = 3
-    retry_backoff_seconds: float = 30.0
-    gate_timeout_seconds: float = 900.0
-    checkpoint_seconds: float = 10.0
-    checkpoint_megabytes: float = 64.0
-    app_ready_seconds: float = 120.0
-    red_base_seconds: float = 600.0
+    """A number has a `range`, and a URL has `prefixes`. One with a `separator` holds several
+    values, which in the file may be a list."""
 
-    host_labels: str = ""
-    min_free_disk_mb: int = 1024
-    gates_at_once: int = 0
+    database_url: str = field(
+        default="", metadata={"prefixes": ("postgresql://", "postgres://", "postgresql+psycopg://")}
+    )
+    broker_url: str = field(
+        default="", metadata={"prefixes": ("redis://", "rediss://", "redis+socket://")}
+    )
+    bundled_servers: bool = False
+    lease_seconds: float = field(default=20.0, metadata={"range": (2, 3600)})
+    slots: int = field(default=8, metadata={"range": (1, 1024)})
+    attempt_retries: int = field(default=2, metadata={"range": (0, 100)})
+    gate_retries: int = field(default=3, metadata={"range": (0, 100)})
+    retry_backoff_seconds: float = field(default=30.0, metadata={"range": (0, 300)})
+    gate_timeout_seconds: float = field(default=900.0, metadata={"range": (1, 86_400)})
+    checkpoint_seconds: float = field(default=10.0, metadata={"range": (0.1, 3600)})
+    checkpoint_megabytes: float = field(default=64.0, metadata={"range": (0.01, 512)})
+    app_ready_seconds: float = field(default=120.0, metadata={"range": (1, 3600)})
+    red_base_seconds: float = field(default=600.0, metadata={"range": (0, 86_400)})
+
+    host_labels: str = field(default="", metadata={"separator": ","})
+    min_free_disk_mb: int = field(default=1024, metadata={"range": (0, 10_000_000)})
+    gates_at_once: int = field(default=0, metadata={"range": (0, 1024)})
     browser: str = ""
     playwright_mcp: str = ""
     signing_key: str = ""
     ssh_address: str = ""
 
-    breaker_defects: int = 10
-    breaker_failures: int = 5
-    breaker_paused_seconds: float = 21_600.0
+    breaker_defects: int = field(default=10, metadata={"range": (0, 100_000)})
+    breaker_failures: int = field(default=5, metadata={"range": (0, 100_000)})
+    breaker_paused_seconds: float = field(default=21_600.0, metadata={"range": (0, 30 * 86_400)})
     digest_at: str = ""
-    repair_cap: int = 3
-    watch_seconds: float = 5.0
-    workspace_retention_days: float = 3.0
-    checkpoint_retention_days: float = 14.0
-    transcript_retention_days: float = 30.0
+    repair_cap: int = field(default=3, metadata={"range": (0, 100)})
+    watch_seconds: float = field(default=5.0, metadata={"range": (0.1, 3600)})
+    workspace_retention_days: float = field(default=3.0, metadata={"range": (0, 3650)})
+    checkpoint_retention_days: float = field(default=14.0, metadata={"range": (0, 3650)})
+    transcript_retention_days: float = field(default=30.0, metadata={"range": (0, 3650)})
 
     api_url: str = ""
     api_token: str = field(default="", repr=False)
     api_ca_file: str = ""
     api_tls_cert: str = ""
     api_tls_key: str = ""
-    api_calls_per_minute: int = 1200
+    api_calls_per_minute: int = field(default=1200, metadata={"range": (1, 1_000_000)})
     sandbox: bool = False
-    sandbox_read: str = ""
-    sandbox_write: str = ""
+    sandbox_read: str = field(default="", metadata={"separator": ":"})
+    sandbox_write: str = field(default="", metadata={"separator": ":"})
 
     flower_password: str = field(default="", repr=False)
-    notify_urls: str = field(default="", repr=False)
-    otlp_endpoint: str = ""
+    notify_urls: str = field(default="", repr=False, metadata={"separator": " "})
+    otlp_endpoint: str = field(default="", metadata={"prefixes": ("http://", "https://")})
 
 
 def load_settings(config_file: Path, environ: Mapping[str, str]) -> Settings:
-    kinds = {it.name: type(it.default) for it in fields(Settings)}
+    known = {it.name: it for it in fields(Settings)}
     given: dict[str, tuple[str, str]] = {}
     for written, value in _read(config_file).items():
         name = written.lower().replace("-", "_")
         if isinstance(value, dict):
             raise BadInput(f"{config_file} has no tables such as [{written}]: only name = value.")
-        if name not in kinds:
-            raise BadInput(f'{config_file}: unknown setting "{written}". {suggest(name, kinds)}')
+        if name not in known:
+            raise BadInput(f'{config_file}: unknown setting "{written}". {suggest(name, known)}')
         if name in given:
             raise BadInput(f'{config_file}: "{written}" is set twice.')
         where = f"{config_file}: {written}"
-        given[name] = where, _as_text(name, value, where)
-    for name in kinds:
+        given[name] = where, _as_text(known[name], value, where)
+    for name in known:
         variable = f"OPSEE_{name.upper()}"
         if environ.get(variable):
             given[name] = variable, environ[variable]
     return Settings(
         **{
-            name: _convert(name, kinds[name], value.strip(), where)
+            name: _convert(known[name], value.strip(), where)
             for name, (where, value) in given.items()
         }
     )
@@ -131,27 +107,30 @@ def _read(config_file: Path) -> dict[str, object]:
         ) from None
 
 
-def _as_text(name: str, value: object, where: str) -> str:
+def _as_text(setting: Field[Any], value: object, where: str) -> str:
     if not isinstance(value, list):
         return str(value)
-    if name not in _SEPARATORS:
+    separator: str | None = setting.metadata.get("separator")
+    if separator is None:
         raise BadInput(f"{where} takes one value, not a list.")
     if not all(isinstance(item, str) for item in value):
         raise BadInput(f"{where} must be a list of text, each item in quotes.")
-    return _SEPARATORS[name].join(value)
+    return separator.join(value)
 
 
-def _convert(name: str, kind: type, text: str, where: str) -> Any:
+def _convert(setting: Field[Any], text: str, where: str) -> Any:
+    kind: type = type(setting.default)
     if kind is str:
+        prefixes = setting.metadata.get("prefixes", "")
         # The value stays out of the message: a URL may hold a password.
-        if text and not text.startswith(_PREFIXES.get(name, "")):
-            raise BadInput(f"{where} must start with {' or '.join(_PREFIXES[name])}")
+        if text and not text.startswith(prefixes):
+            raise BadInput(f"{where} must start with {' or '.join(prefixes)}")
         return text
     if kind is bool:
         if text.lower() not in ("true", "false", "1", "0"):
             raise BadInput(f'{where} must be true or false, not "{text}".')
         return text.lower() in ("true", "1")
-    low, high = _RANGES[name]
+    low, high = setting.metadata["range"]
     try:
         if low <= (number := kind(text)) <= high:
             return number

@@ -12,15 +12,15 @@ import structlog
 from foreman.errors import ForemanError
 from foreman.guard.sandbox import require_sandbox
 from foreman.home import Home
-from foreman.host.offers import Listed
-from foreman.host.servers import Addresses
-from foreman.host.stopping import StopSignal
-from foreman.host.worker import WorkerHost
+from foreman.local.servers import Addresses
+from foreman.local.signals import StopSignal
 from foreman.model.schedule import host_queue
+from foreman.worker.accounts import Listed
+from foreman.worker.host import WorkerHost
 from tasks.app import DISPATCH, PING, ask_for_tick, make_app, ping
 from tasks.consumer import Hearing, start_consumer
+from tasks.flower import show_to_flower
 from tasks.startup import await_servers, require_schema
-from tasks.visibility import show_to_flower
 
 log = structlog.get_logger()
 

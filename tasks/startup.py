@@ -7,11 +7,11 @@ import structlog
 from celery import Celery
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from foreman.db import migrate
+from foreman.db.database import Database
 from foreman.errors import Unavailable
 from foreman.home import Home
-from foreman.host.servers import Addresses
-from foreman.store import migrate
-from foreman.store.database import Database
+from foreman.local.servers import Addresses
 from tasks.app import check_broker
 
 log = structlog.get_logger()

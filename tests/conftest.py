@@ -12,6 +12,8 @@ collect_less_often()
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+pytest_plugins = ["tests.support.forge_fixtures", "tests.support.tracker_fixtures"]
+
 
 def pytest_report_header():
     return f"network: {NETWORK}"
@@ -24,7 +26,7 @@ def origin(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    from tests.support.postgres import Postgres
+    from tests.support.servers.postgres import Postgres
 
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
         yield server
@@ -33,14 +35,14 @@ def postgres(tmp_path_factory):
 @pytest.fixture(scope="session")
 def new_database(postgres):
     """Makes databases with no schema."""
-    from foreman.store.database import Database
+    from foreman.db.database import Database
 
     return lambda: Database(postgres.create())
 
 
 @pytest.fixture
 def database(postgres):
-    from foreman.store.database import Database
+    from foreman.db.database import Database
 
     database = Database(postgres.create("migrated"))
     yield database
@@ -58,7 +60,7 @@ def workshop(postgres, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gitea_server(tmp_path_factory):
-    from tests.support.gitea import Gitea
+    from tests.support.servers.gitea import Gitea
 
     server = Gitea(tmp_path_factory.mktemp("gitea"))
     yield server

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from foreman.api.foreman_pb2_grpc import ForemanStub
-from foreman.api.remote import Remote
+from foreman.api.login import Remote
 from foreman.errors import BadInput, ForemanError, NotAllowed, Unavailable
 
 Request = TypeVar("Request")
@@ -40,10 +39,9 @@ class Client:
         else:
             options = (*_OPTIONS, ("grpc.enable_http_proxy", 0))
             self._channel = grpc.insecure_channel(address, options)
-        self.rpc = ForemanStub(self._channel)
 
     def stub(self, kind: Callable[[grpc.Channel], Stub]) -> Stub:
-        """The methods of a service other than `Foreman`, for `call`."""
+        """A service's methods, for `call`."""
         return kind(self._channel)
 
     def call(
@@ -75,11 +73,6 @@ class Client:
                 return Unavailable(error.details())
             case grpc.StatusCode.UNAUTHENTICATED | grpc.StatusCode.PERMISSION_DENIED:
                 return NotAllowed(error.details())
-            case grpc.StatusCode.UNIMPLEMENTED:
-                return ForemanError(
-                    "The control plane runs an older release, which lacks this command. Upgrade "
-                    "it, then run `opsee foreman down` and `up` there."
-                )
         return ForemanError(error.details())
 
 

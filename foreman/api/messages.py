@@ -1,22 +1,26 @@
 """Between the API's messages and the model."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any
 
 from grpc import ServicerContext
-from sqlalchemy import Row
 
-from foreman.api import foreman_pb2 as pb
-from foreman.api.caller import who
+from foreman.api.auth import who
+from foreman.api.generated import fleet_pb2 as pb
+from foreman.api.generated import runs_pb2, tasks_pb2
 from foreman.errors import BadInput
-from foreman.model.accounts import DEFAULT_CAP, Account, SourceKind, Standing
-from foreman.model.hosts import Host
-from foreman.model.sharing import Sharing
+from foreman.model.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
+from foreman.model.account_limits import Sharing
+from foreman.model.host import Host
 from foreman.model.summary import TaskView
-from foreman.model.tasks import identifier
-from foreman.model.text import clip, one_line, rfc3339
-from foreman.model.turns import Limits
+from foreman.model.task import identifier
+from foreman.model.turn import Limits
+from foreman.queue.record.events import EventRow
+from foreman.text import clip, one_line, rfc3339
+from foreman.views.fleet import Fleet
+from foreman.views.status import Worker
 
 
 def limits_from(message: pb.Limits) -> Limits:
@@ -50,8 +54,8 @@ def account_from(message: pb.Account) -> Account:
     )
 
 
-def account(standing: Standing) -> pb.Account:
-    it = standing.account
+def account(status: AccountStatus) -> pb.Account:
+    it = status.account
     return pb.Account(
         name=it.name,
         vendor=it.vendor,
@@ -63,15 +67,15 @@ def account(standing: Standing) -> pb.Account:
         limits=pb.Limits(**asdict(it.limits)),
         reserve=it.reserve,
         sharing=pb.Sharing(**asdict(it.sharing)),
-        used=len(standing.held),
-        state=standing.state,
-        reason=standing.reason,
-        paused_until=rfc3339(standing.paused_until) if standing.paused_until else None,
+        used=len(status.held),
+        state=status.state,
+        reason=status.reason,
+        paused_until=rfc3339(status.paused_until) if status.paused_until else None,
     )
 
 
-def task(view: TaskView) -> pb.Task:
-    return pb.Task(
+def task(view: TaskView) -> tasks_pb2.Task:
+    return tasks_pb2.Task(
         id=view.identifier,
         key=view.key,
         title=view.title,
@@ -84,11 +88,13 @@ def task(view: TaskView) -> pb.Task:
         priority=view.priority,
         after=(identifier(blocker, view.project) for blocker in view.after),
         pull_request=view.pull_request,
+        blocked_on=view.blocked_on,
+        remedy=view.remedy,
     )
 
 
-def event(row: Row[Any]) -> pb.Event:
-    return pb.Event(
+def event(row: EventRow) -> runs_pb2.Event:
+    return runs_pb2.Event(
         id=row.id,
         at=rfc3339(row.at, "milliseconds"),
         kind=row.kind,
@@ -110,15 +116,28 @@ def host(it: Host) -> pb.Host:
     )
 
 
-def worker(row: Row[Any]) -> pb.Worker:
-    return pb.Worker(
-        task=row.identifier,
-        account=row.account,
-        host=row.host,
-        attempt=row.attempt,
-        initiative=row.run_id,
-        title=row.title,
-        step=row.step,
-        stage=row.stage,
-        since=rfc3339(row.claimed_at),
+def worker(it: Worker) -> pb.Worker:
+    return pb.Worker(**timed(asdict(it), "since"))
+
+
+def status(it: Fleet) -> pb.Status:
+    return pb.Status(
+        accounts=map(account, it.accounts),
+        hosts=map(host, it.hosts),
+        workers=map(worker, it.workers),
+        last_tick_at=rfc3339(it.last_tick_at) if it.last_tick_at else None,
+        beat_alive=it.beat_alive,
+        queues=pb.QueueDepths(**asdict(it.queues)),
+        halts=(pb.HaltedRun(**asdict(run)) for run in it.halts),
+        warnings=it.warnings,
+        free_slots=it.free_slots,
+        attached=(
+            pb.AttachedTask(task=left.identifier, title=left.title, who=left.holder)
+            for left in it.attached
+        ),
     )
+
+
+def timed(facts: Mapping[str, Any], *moments: str) -> dict[str, Any]:
+    """With the named times as a message carries them."""
+    return {**facts, **{name: rfc3339(facts[name]) for name in moments if facts[name]}}

@@ -9,20 +9,35 @@ import grpc
 import structlog
 from google.protobuf.message import DecodeError
 
-from foreman.api import services, standard
-from foreman.api.admittance import Admittance, Refused
-from foreman.api.foreman_pb2_grpc import add_ForemanServicer_to_server
-from foreman.api.service import Service
+from foreman.api import health
+from foreman.api.auth import AccessControl, CallRefused
+from foreman.api.generated.access_pb2_grpc import add_AccessServicer_to_server
+from foreman.api.generated.features_pb2_grpc import add_FeaturesServicer_to_server
+from foreman.api.generated.fleet_pb2_grpc import add_ForemanServicer_to_server
+from foreman.api.generated.issues_pb2_grpc import add_IssuesServicer_to_server
+from foreman.api.generated.maintenance_pb2_grpc import add_MaintenanceServicer_to_server
+from foreman.api.generated.runs_pb2_grpc import add_RunsServicer_to_server
+from foreman.api.generated.tasks_pb2_grpc import add_TasksServicer_to_server
+from foreman.api.generated.tracker_pb2_grpc import add_TrackerServicer_to_server
+from foreman.api.generated.views_pb2_grpc import add_ViewsServicer_to_server
+from foreman.api.roles import only_reads
+from foreman.api.services.access import Access
+from foreman.api.services.features import Features
+from foreman.api.services.fleet import Foreman
+from foreman.api.services.issues import Issues
+from foreman.api.services.maintenance import Maintenance
+from foreman.api.services.runs import Runs
+from foreman.api.services.tasks import Tasks
+from foreman.api.services.tracker import Tracker
+from foreman.api.services.views import Views
 from foreman.api.tls import server_credentials
-from foreman.discovery import modules_in
+from foreman.db import migrate
 from foreman.errors import BadInput, ForemanError, Unavailable
-from foreman.model.access import only_reads
-from foreman.model.endpoints import Endpoint
+from foreman.model.endpoint import Endpoint
 from foreman.model.plans.plan import MAX_BYTES
-from foreman.model.text import clip
 from foreman.plane import ControlPlane
-from foreman.store import migrate
 from foreman.telemetry import tracing
+from foreman.text import clip
 
 log = structlog.get_logger()
 
@@ -30,6 +45,17 @@ MAX_REQUEST_BYTES = MAX_BYTES + 1_000_000
 MAX_CALLS_AT_ONCE = 256
 # A status travels in a header, and clients refuse large ones.
 _MAX_DETAIL_CHARS = 800
+SERVICES: dict[Callable[[ControlPlane], object], Callable[[Any, Any], None]] = {
+    Access: add_AccessServicer_to_server,
+    Features: add_FeaturesServicer_to_server,
+    Foreman: add_ForemanServicer_to_server,
+    Issues: add_IssuesServicer_to_server,
+    Maintenance: add_MaintenanceServicer_to_server,
+    Runs: add_RunsServicer_to_server,
+    Tasks: add_TasksServicer_to_server,
+    Tracker: add_TrackerServicer_to_server,
+    Views: add_ViewsServicer_to_server,
+}
 _CODES = (
     (BadInput, grpc.StatusCode.INVALID_ARGUMENT),
     (Unavailable, grpc.StatusCode.UNAVAILABLE),
@@ -47,7 +73,7 @@ def start_server(address: str, plane: ControlPlane) -> grpc.Server:
 def start_remote_server(endpoint: Endpoint, plane: ControlPlane) -> grpc.Server:
     """With threads of its own, so that no flood keeps the home's owner from revoking a token."""
     credentials = server_credentials(plane.home, plane.settings)
-    server = _server(plane, Admittance(plane))
+    server = _server(plane, AccessControl(plane))
     try:
         server.add_secure_port(str(endpoint), credentials)
     except RuntimeError:
@@ -59,34 +85,33 @@ def start_remote_server(endpoint: Endpoint, plane: ControlPlane) -> grpc.Server:
     return server
 
 
-def _server(plane: ControlPlane, admittance: Admittance | None) -> grpc.Server:
+def _server(plane: ControlPlane, access_control: AccessControl | None) -> grpc.Server:
     server = grpc.server(
         ThreadPoolExecutor(8),
-        interceptors=[_Edge(plane, admittance)],
+        interceptors=[_Edge(plane, access_control)],
         options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)],
-        maximum_concurrent_rpcs=MAX_CALLS_AT_ONCE if admittance else None,
+        maximum_concurrent_rpcs=MAX_CALLS_AT_ONCE if access_control else None,
     )
-    registry: Any = standard.Registry(server)
-    add_ForemanServicer_to_server(Service(plane.database, plane.ask_for_tick), registry)
-    for module in modules_in(services):
-        module.register(registry, plane)
-    standard.add_health_and_reflection(server, registry.names, plane.database)
+    registry = health.Registry(server)
+    for servicer, add_to_server in SERVICES.items():
+        add_to_server(servicer(plane), registry)
+    health.add_health_and_reflection(server, registry.names, plane.database)
     return server
 
 
 class _Edge(grpc.ServerInterceptor):
     """Around each of our methods: who may call it, and what its failures become."""
 
-    def __init__(self, plane: ControlPlane, admittance: Admittance | None) -> None:
+    def __init__(self, plane: ControlPlane, access_control: AccessControl | None) -> None:
         self._database = plane.database
-        self._admittance = admittance
+        self._admittance = access_control
         self._collector = tracing.collector(plane.settings, plane.environ)
 
     def intercept_service(
         self, continuation: Callable[[Any], Any], handler_call_details: Any
     ) -> Any:
         handler = continuation(handler_call_details)
-        if handler is None or handler_call_details.method.startswith(standard.OPEN_TO_ALL):
+        if handler is None or handler_call_details.method.startswith(health.OPEN_TO_ALL):
             return handler
         # As a stream, so that a stranger is refused before their request is waited for or read.
         answer = partial(self._answer, handler_call_details.method.rpartition("/")[2], handler)
@@ -95,13 +120,11 @@ class _Edge(grpc.ServerInterceptor):
     def _answer(self, method: str, handler: Any, sent: Iterator[bytes], context: Any) -> Any:
         try:
             caller = self._admittance.admit(method, context) if self._admittance else context
-            return self._call(method, handler, handler.request_deserializer(next(sent)), caller)
-        except Refused as refusal:
+            return self._call(method, handler, _read(handler, sent), caller)
+        except CallRefused as refusal:
             code, detail = refusal.code, str(refusal)
         except ForemanError as error:
             code, detail = next(c for kind, c in _CODES if isinstance(error, kind)), str(error)
-        except (DecodeError, StopIteration, grpc.RpcError):
-            code, detail = grpc.StatusCode.INVALID_ARGUMENT, "The request cannot be read."
         except Exception:
             log.exception("api.crashed", method=method)
             code = grpc.StatusCode.INTERNAL
@@ -115,3 +138,10 @@ class _Edge(grpc.ServerInterceptor):
         parent = dict(context.invocation_metadata()).get("traceparent")
         with tracing.span(self._collector if method == "Submit" else None, "submit", parent):
             return handler.unary_unary(request, context)
+
+
+def _read(handler: Any, sent: Iterator[bytes]) -> Any:
+    try:
+        return handler.request_deserializer(next(sent))
+    except (DecodeError, StopIteration, grpc.RpcError):
+        raise BadInput("The request cannot be read.") from None

@@ -4,36 +4,29 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from foreman.api import foreman_pb2 as pb
 from foreman.api import warnings
+from foreman.api.generated import runs_pb2 as pb
 from foreman.api.messages import limits_from
 from foreman.api.terms import terms_from
-from foreman.errors import ForemanError
-from foreman.model.accounts import Standing
-from foreman.model.forges import caveat
-from foreman.model.plans.changes import Change
-from foreman.model.plans.formats import read_plan
+from foreman.db.database import Database, allow_slow_client
+from foreman.errors import BadInput, ForemanError
+from foreman.fleet import accounts, code_hosts, hosts
+from foreman.model.account import AccountStatus
+from foreman.model.forge import caveat
+from foreman.model.pins import ANYWHERE, Preference, eligible, route_of, why_stuck
+from foreman.model.plans.diff import Change
 from foreman.model.plans.plan import Plan
-from foreman.model.repositories import RepositoryUrl, parse_repository
-from foreman.model.routes import Preference, eligible, route_of
-from foreman.model.sentences import plan_from
-from foreman.model.tasks import PROJECT_KEY, TaskState, identifier, parse_identifier
-from foreman.store import (
-    accounts,
-    forges,
-    halts,
-    hosts,
-    initiatives,
-    runs,
-    submissions,
-    tasks,
-    traces,
-)
-from foreman.store.database import Database, allow_slow_client
-from foreman.store.submissions import Outcome, RunOptions
+from foreman.model.plans.read import read_plan
+from foreman.model.plans.sentence import plan_from
+from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.task import PROJECT_KEY, identifier, parse_identifier
+from foreman.queue import breakers, runs, tasks
 from foreman.telemetry import tracing
+from foreman.tracker import initiatives
+from foreman.tracker import submit as submissions
+from foreman.tracker.submit import PlanChange, RunOptions
 
-_MAX_WARNINGS = 20
+MAX_WARNINGS = 20
 
 
 def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
@@ -44,6 +37,10 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
     with database.transaction() as connection:
         allow_slow_client(connection)
         account = accounts.by_name(connection, request.account) if request.account else None
+        preference = Preference(account.name, account.vendor) if account else None
+        statuses = accounts.statuses(connection)
+        if preference and (stuck := why_stuck(ANYWHERE, preference, statuses)):
+            raise BadInput(f"Nothing was submitted, as no Account can serve it. {stuck}")
         reply, outcomes = (
             _take_plan(connection, request, *source) if source else _take_again(connection, request)
         )
@@ -52,21 +49,19 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
             if reply.initiative
             else PROJECT_KEY
         )
-        preference = Preference(account.name, account.vendor) if account else None
-        standings = accounts.standings(connection)
         if not request.dry_run:
             options = RunOptions(
                 account.id if account else None, limits, request.once, only_task_id
             )
-            halts.set_terms(connection, reply.initiative, terms)
-            traces.remember(connection, reply.initiative, tracing.current())
+            breakers.set_terms(connection, reply.initiative, terms)
+            runs.remember(connection, reply.initiative, tracing.current())
             submissions.open_run(connection, reply.initiative, options)
-            _refuse_to_wait_for_one(connection, reply.initiative, standings)
+            _refuse_to_wait_for_one(connection, reply.initiative, statuses)
         reply.warnings.extend(warnings.about_halts(connection, reply.initiative))
-        reply.warnings.extend(warnings.about_budgets(request, outcomes, preference, standings))
-        fleet = standings, hosts.present(connection)
+        reply.warnings.extend(warnings.about_budgets(request, outcomes, preference, statuses))
+        fleet = statuses, hosts.present(connection)
     reply.dry_run = request.dry_run
-    reply.warnings.extend(warnings.about_tasks(outcomes, preference, *fleet)[:_MAX_WARNINGS])
+    reply.warnings.extend(warnings.about_tasks(outcomes, preference, *fleet)[:MAX_WARNINGS])
     reply.tasks.extend(
         pb.SubmittedTask(
             id=identifier(outcome.id, project) if outcome.id else None,
@@ -91,20 +86,20 @@ def _source(request: pb.SubmitRequest) -> tuple[RepositoryUrl, Plan] | None:
 
 def _take_plan(
     connection: Connection, request: pb.SubmitRequest, repository: RepositoryUrl, plan: Plan
-) -> tuple[pb.Submission, list[Outcome]]:
+) -> tuple[pb.Submission, list[PlanChange]]:
     found = None
     if not (request.plan.force_new or request.sentence.force_new):
         found = submissions.find_initiative(connection, repository, plan.title)
     reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
     if found:
         reply.after_event = runs.get(connection, found).last_event_id
-    reply.warnings.extend(plan.doubts[:_MAX_WARNINGS])
+    reply.warnings.extend(plan.doubts[:MAX_WARNINGS])
     if repository.had_credentials:
         reply.warnings.append(
             "The credentials in the repository's URL are not stored. Each host uses its own "
             "ssh key or git credential helper."
         )
-    if said := caveat(forges.declared(connection), repository.url):
+    if said := caveat(code_hosts.declared(connection), repository.url):
         reply.warnings.append(said)
     if request.dry_run:
         return reply, submissions.compare(connection, found, plan)
@@ -116,26 +111,25 @@ def _take_plan(
 
 def _take_again(
     connection: Connection, request: pb.SubmitRequest
-) -> tuple[pb.Submission, list[Outcome]]:
+) -> tuple[pb.Submission, list[PlanChange]]:
     run = runs.get(connection, request.initiative)
     stored = sorted(tasks.by_key(connection, run.id).values(), key=lambda task: task.id)
     reply = pb.Submission(initiative=run.id, title=run.title, after_event=run.last_event_id)
     return reply, [
-        Outcome(task.planned, Change.UNCHANGED, task.id, task.state == TaskState.DONE)
-        for task in stored
+        PlanChange(task.planned, Change.UNCHANGED, task.id, task.state) for task in stored
     ]
 
 
 def _refuse_to_wait_for_one(
-    connection: Connection, run_id: int, standings: Sequence[Standing]
+    connection: Connection, run_id: int, statuses: Sequence[AccountStatus]
 ) -> None:
     """Someone is watching a Run of one dispatch, and a pause can last for days."""
     run = runs.get(connection, run_id)
     if run.only_task_id is None:
         return
     route = route_of(tasks.get(connection, run.only_task_id).labels)
-    usable = [s for s in eligible(route, run.preference, standings) if not s.needs_person]
-    if usable and all(standing.paused_until for standing in usable):
+    usable = [s for s in eligible(route, run.preference, statuses) if not s.needs_person]
+    if usable and all(status.paused_until for status in usable):
         raise ForemanError(
             f'Nothing was dispatched: Account "{usable[0].account.name}" is paused, '
             f"{usable[0].reason}. Try again then, or name another with --account."

@@ -2,25 +2,29 @@
 
 from sqlalchemy import Connection
 
-from foreman.api import foreman_pb2 as pb
 from foreman.api import messages
-from foreman.api.v1 import tracker_pb2 as tpb
+from foreman.api.generated import runs_pb2
+from foreman.api.generated import tracker_pb2 as pb
+from foreman.api.submit import MAX_WARNINGS
 from foreman.errors import BadInput
-from foreman.model.plans.changes import Change
-from foreman.model.plans.edits import Edit, Filed, ListEdit, file_edits, free_key
-from foreman.model.tasks import LISTED_KINDS, TaskState, identifier
-from foreman.model.text import rfc3339
-from foreman.store import comments, filing, initiatives, projects, task_views, tasks
+from foreman.model.plans.diff import Change
+from foreman.model.plans.edits import Edit, FiledTask, ListEdit, file_edits, file_plan, free_key
+from foreman.model.plans.read import read_plan
+from foreman.model.task import TaskState, identifier
+from foreman.queue import tasks
+from foreman.queue.record import comments
+from foreman.text import rfc3339
+from foreman.tracker import edits as filing
+from foreman.tracker import initiatives, projects
+from foreman.views import tasks as task_views
 
 
-def detail(connection: Connection, task_id: int) -> tpb.TaskDetail:
+def detail(connection: Connection, task_id: int) -> pb.TaskDetail:
     row = tasks.get(connection, task_id)
-    if row.kind not in LISTED_KINDS:
-        raise BadInput(f"{row.identifier} is an errand of the Foreman's own, not a Task.")
     views = task_views.list_tasks(connection, row.initiative_id)
-    return tpb.TaskDetail(
+    return pb.TaskDetail(
         task=messages.task(next(view for view in views if view.id == task_id)),
-        **vars(tasks.contract_of(row)),
+        **vars(row.contract),
         repository=None if row.repository_url == initiatives.NOWHERE else row.repository_url,
         base=row.base_branch,
         parent=tasks.get(connection, row.parent_id).identifier if row.parent_id else None,
@@ -29,7 +33,7 @@ def detail(connection: Connection, task_id: int) -> tpb.TaskDetail:
         issue_url=row.issue_url,
         by_agent=row.by_agent,
         comments=(
-            tpb.TaskComment(
+            pb.TaskComment(
                 id=it.id, author=it.author, body=it.body, by_agent=it.by_agent, at=rfc3339(it.at)
             )
             for it in comments.on(connection, task_id)
@@ -38,40 +42,47 @@ def detail(connection: Connection, task_id: int) -> tpb.TaskDetail:
     )
 
 
-def create(connection: Connection, request: tpb.CreateTaskRequest) -> int:
+def create(connection: Connection, request: pb.CreateTaskRequest) -> int:
     initiative_id = request.initiative
     if not request.HasField("initiative"):
         initiative_id = initiatives.inbox(
             connection, projects.named(connection, request.project).key
         )
-    board = filing.lock_board(
+    existing = filing.lock_tasks(
         connection, initiative_id, request.edit.repository or request.checkout
     )
     request.edit.ClearField("task")
-    request.edit.key = request.edit.key or free_key(request.edit.title, board.tasks)
-    filed = file_edits(board, [_edit(connection, request.edit)])
+    request.edit.key = request.edit.key or free_key(request.edit.title, existing.tasks)
+    filed = file_edits(existing, [_edit(connection, request.edit)])
     [added] = filing.store(
-        connection, initiative_id, board, filed, request.writer.name, by_agent=request.writer.agent
+        connection,
+        initiative_id,
+        existing,
+        filed,
+        request.writer.name,
+        by_agent=request.writer.agent,
     )
     assert added.id
     filing.set_parent(connection, added.id, request.parent)
     return added.id
 
 
-def update(connection: Connection, request: tpb.UpdateTaskRequest) -> int:
+def update(connection: Connection, request: pb.UpdateTaskRequest) -> int:
     edit = _edit(connection, request.edit)
     if edit.task_id is None:
         raise BadInput("Say which Task to update.")
     if request.HasField("initiative"):
         filing.move(connection, edit.task_id, request.initiative, request.checkout)
     task = tasks.get(connection, edit.task_id)
-    board = filing.lock_board(connection, task.initiative_id)
-    filed = file_edits(board, [edit])
+    existing = filing.lock_tasks(connection, task.initiative_id)
+    filed = file_edits(existing, [edit])
     if filed[0].change == Change.KEPT:
-        if issue := board.tasks[task.key].follows:
+        if issue := existing.tasks[task.key].follows:
             raise BadInput(
                 f"{task.identifier} follows the issue {issue}, so change it there: {task.issue_url}"
             )
+        if task.state == TaskState.DROPPED:
+            raise BadInput(f"{task.identifier} was dropped. To try it again, file a new Task.")
         running = task.state == TaskState.RUNNING
         raise BadInput(
             f"{task.identifier} has started, so only its labels and priority can change."
@@ -80,7 +91,7 @@ def update(connection: Connection, request: tpb.UpdateTaskRequest) -> int:
     filing.store(
         connection,
         task.initiative_id,
-        board,
+        existing,
         filed,
         request.writer.name,
         by_agent=request.writer.agent,
@@ -90,32 +101,46 @@ def update(connection: Connection, request: tpb.UpdateTaskRequest) -> int:
     return edit.task_id
 
 
-def file_tasks(connection: Connection, request: tpb.FileTasksRequest) -> pb.Submission:
+def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2.Submission:
     initiative = initiatives.get(connection, request.initiative)
-    if not request.edits:
+    if request.HasField("plan") and request.edits:
+        raise BadInput("Give a plan or a list of Tasks, not both.")
+    if not (request.HasField("plan") or request.edits):
         raise BadInput("The list of Tasks is empty.")
     if initiative.inbox:
         raise BadInput(f"Initiative {initiative.id} is an Inbox. File Tasks in a real Initiative.")
     checkout = None if request.dry_run else request.checkout
-    board = filing.lock_board(connection, initiative.id, checkout)
-    edits = [_edit(connection, edit) for edit in request.edits]
-    filed = file_edits(board, edits, reconcile=request.reconcile)
+    existing = filing.lock_tasks(connection, initiative.id, checkout)
+    doubts: list[str] = []
+    if request.HasField("plan"):
+        file = request.plan
+        plan = read_plan(file.content, file.format, file.name, existing.names)
+        filed = file_plan(existing, plan.tasks, reconcile=request.reconcile)
+        doubts += plan.doubts[:MAX_WARNINGS]
+        if plan.idea and plan.idea != initiative.idea:
+            doubts.append(
+                "The plan's core idea is not stored. To replace the Initiative's: "
+                f"opsee initiative edit {initiative.id} --core-idea-file FILE"
+            )
+    else:
+        edits = [_edit(connection, edit) for edit in request.edits]
+        filed = file_edits(existing, edits, reconcile=request.reconcile)
     if not request.dry_run:
         filed = filing.store(
             connection,
             initiative.id,
-            board,
+            existing,
             filed,
             request.writer.name,
             by_agent=request.writer.agent,
         )
-    return pb.Submission(
+    return runs_pb2.Submission(
         initiative=initiative.id,
         title=initiative.title,
         dry_run=request.dry_run,
         tasks=(
-            pb.SubmittedTask(
-                id=identifier(it.id, board.project) if it.id else None,
+            runs_pb2.SubmittedTask(
+                id=identifier(it.id, existing.project) if it.id else None,
                 key=it.task.key,
                 title=it.task.title,
                 change=Change.REOPENED if it.retried else it.change,
@@ -123,22 +148,22 @@ def file_tasks(connection: Connection, request: tpb.FileTasksRequest) -> pb.Subm
             )
             for it in filed
         ),
-        warnings=filter(None, map(_warning, filed)),
+        warnings=[*doubts, *filter(None, map(_warning, filed))],
     )
 
 
-def _warning(it: Filed) -> str | None:
+def _warning(it: FiledTask) -> str | None:
     name = f'Task "{it.task.key}"'
     if it.change == Change.KEPT:
-        return f"{name} has started or mirrors an issue, so it is left as it is."
-    if it.change == Change.DROPPED:
+        return f"{name} has started, was dropped or mirrors an issue, so it is left as it is."
+    if it.change == Change.LEFT_OUT:
         return f"{name} is left out, so it goes to the project's Inbox and does not run."
     if refusal := it.task.contract.refusal():
-        return f"{name} cannot run: {refusal}"
+        return f"{name} cannot run: {refusal.reason}"
     return None if it.task.ready else f"{name} will not run until it is labelled ready-for-agent."
 
 
-def _edit(connection: Connection, message: tpb.TaskEdit) -> Edit:
+def _edit(connection: Connection, message: pb.TaskEdit) -> Edit:
     given = {field.name: value for field, value in message.ListFields()}
     labels, after = (
         ListEdit(it.replace, list(it.add), list(it.remove))

@@ -3,9 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from foreman.api import foreman_pb2 as pb
+from foreman.api.generated import runs_pb2 as pb
 from foreman.errors import BadInput
-from foreman.model.text import clip
+from foreman.text import clip
 
 _REVIEWER = re.compile(r"\w[\w./-]{0,254}")
 # Each field of the request, with its column and the most that it may be.

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
 
-from foreman.api import foreman_pb2 as pb
-from foreman.model.accounts import Standing
-from foreman.model.holdups import Demand, delay, obstacle
-from foreman.model.hosts import Host
-from foreman.model.plans.changes import Change
-from foreman.model.routes import ANYWHERE, Preference, eligible, route_of
-from foreman.store import runs
-from foreman.store.submissions import Outcome
+from foreman.api.generated import runs_pb2 as pb
+from foreman.model.account import AccountStatus
+from foreman.model.host import Host
+from foreman.model.pins import ANYWHERE, Preference, eligible, route_of
+from foreman.model.plans.diff import Change
+from foreman.model.task import TaskState
+from foreman.model.wait_reasons import Demand, delay, why_stuck
+from foreman.queue import runs
+from foreman.tracker.submit import PlanChange
 
 
 def about_halts(connection: Connection, run_id: int) -> Iterator[str]:
@@ -22,31 +23,31 @@ def about_halts(connection: Connection, run_id: int) -> Iterator[str]:
 
 def about_budgets(
     request: pb.SubmitRequest,
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[PlanChange],
     preference: Preference | None,
-    standings: Sequence[Standing],
+    statuses: Sequence[AccountStatus],
 ) -> Iterator[str]:
     routes = {route_of(outcome.task.labels) for outcome in outcomes}
-    return _unseen(request, routes, preference, standings)
+    return _unseen(request, routes, preference, statuses)
 
 
 def about_feature(
-    budgets: pb.SubmitRequest, preference: Preference | None, standings: Sequence[Standing]
+    budgets: pb.SubmitRequest, preference: Preference | None, statuses: Sequence[AccountStatus]
 ) -> Iterator[str]:
     """Its first Dispatch needs no Account, so its status cannot say this yet."""
-    if found := obstacle(Demand(ANYWHERE, preference), standings, ()):
+    if found := why_stuck(Demand(ANYWHERE, preference), statuses, ()):
         yield f"No agent can start yet: {found}"
-    yield from _unseen(budgets, {ANYWHERE}, preference, standings)
+    yield from _unseen(budgets, {ANYWHERE}, preference, statuses)
 
 
 def _unseen(
     request: pb.SubmitRequest,
     routes: set[str],
     preference: Preference | None,
-    standings: Sequence[Standing],
+    statuses: Sequence[AccountStatus],
 ) -> Iterator[str]:
     serving = {
-        s.account.name: s.account.vendor for r in routes for s in eligible(r, preference, standings)
+        s.account.name: s.account.vendor for r in routes for s in eligible(r, preference, statuses)
     }
     for name, vendor in sorted(serving.items()):
         if vendor == "command" and (request.budget or request.budget_tokens):
@@ -59,29 +60,33 @@ def _unseen(
 
 
 def about_tasks(
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[PlanChange],
     preference: Preference | None,
-    standings: Sequence[Standing],
+    statuses: Sequence[AccountStatus],
     hosts: Sequence[Host],
 ) -> list[str]:
     warnings = []
     by_route: dict[str, list[str]] = defaultdict(list)
     for outcome in outcomes:
         name = f'Task "{outcome.task.key}"'
-        if outcome.change == Change.KEPT:
+        if outcome.state == TaskState.DROPPED:
+            warnings.append(
+                f"{name} was dropped, so it does not run. To redo it, give it a new key."
+            )
+        elif outcome.change == Change.KEPT:
             warnings.append(
                 f"{name} has already started or mirrors an issue, so the plan's changes to it "
                 "are ignored."
             )
-        elif outcome.done:
+        elif outcome.state == TaskState.DONE:
             continue
         elif refusal := outcome.task.contract.refusal():
-            warnings.append(f"{name} is blocked: {refusal}")
+            warnings.append(f"{name} is blocked: {refusal.reason}")
         else:
             by_route[route_of(outcome.task.labels)].append(name)
     for route, names in by_route.items():
-        asked = Demand(route, preference), standings, hosts
-        if holdup := obstacle(*asked) or delay(*asked):
+        asked = Demand(route, preference), statuses, hosts
+        if wait := why_stuck(*asked) or delay(*asked):
             others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-            warnings.insert(0, f"{names[0]}{others} cannot start yet: {holdup}")
+            warnings.insert(0, f"{names[0]}{others} cannot start yet: {wait}")
     return warnings

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from foreman.errors import BadInput
-from foreman.model.text import storable
+from foreman.text import storable
 
 Request = TypeVar("Request", bound=Message)
 

@@ -5,40 +5,40 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from foreman.forges import hub
+from foreman.forges import github_like
 from foreman.forges.errors import Refused
 from foreman.forges.http import MAX_PAGES
-from foreman.model.forges import FailedCheck, PullRequest, Remark
+from foreman.model.forge import FailedCheck, PullRequest, Remark
 
 _PAGE = 50
 
 
-class Gitea(hub.Hub):
+class Gitea(github_like.GitHubLike):
     def find(self, head: str) -> PullRequest | None:
         # Its own lookup by branch can answer with a closed one, and its list has no such filter.
         pulls = self.http.pages(f"{self._repo}/pulls", state="open", limit=_PAGE)
-        return hub.from_branch(pulls, head)
+        return github_like.from_branch(pulls, head)
 
     def latest_first(self) -> Iterator[PullRequest]:
         pulls = self.http.pages(f"{self._repo}/pulls", state="all", sort="recentupdate", limit=20)
-        return map(hub.pull_request, pulls)
+        return map(github_like.pull_request, pulls)
 
     def open(self, head: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
         title = f"WIP: {title}" if draft else title
         wanted = {"head": head, "base": base, "title": title, "body": body}
-        return hub.pull_request(self.http.send("POST", f"{self._repo}/pulls", wanted))
+        return github_like.pull_request(self.http.send("POST", f"{self._repo}/pulls", wanted))
 
     def reviews(self, number: int) -> list[Remark]:
         return [
-            hub.review(review, self._inline(number, review))
+            github_like.review(review, self._inline(number, review))
             for review in self._reviews(number)
             if review["state"] in ("REQUEST_CHANGES", "COMMENT") and not review["dismissed"]
         ]
 
-    def _reviews(self, number: int) -> Iterator[hub.Json]:
+    def _reviews(self, number: int) -> Iterator[github_like.Json]:
         return self._unlinked(f"{self._repo}/pulls/{number}/reviews")
 
-    def _unlinked(self, path: str, within: str | None = None) -> Iterator[hub.Json]:
+    def _unlinked(self, path: str, within: str | None = None) -> Iterator[github_like.Json]:
         """For the lists that have pages but no Link header."""
         for number in range(1, MAX_PAGES):
             page = self.http.get(path, page=number, limit=_PAGE)
@@ -47,7 +47,9 @@ class Gitea(hub.Hub):
             if len(items) != _PAGE:
                 return
 
-    def _inline(self, number: int, review: hub.Json) -> list[tuple[hub.Json, int | None]]:
+    def _inline(
+        self, number: int, review: github_like.Json
+    ) -> list[tuple[github_like.Json, int | None]]:
         if not review["comments_count"]:
             return []
         comments = self.http.get(f"{self._repo}/pulls/{number}/reviews/{review['id']}/comments")
@@ -68,7 +70,7 @@ class Gitea(hub.Hub):
             if it["status"] in ("failure", "error")
         ]
 
-    def _job(self, status: hub.Json) -> int | None:
+    def _job(self, status: github_like.Json) -> int | None:
         """A status of Gitea Actions links to its job's page, which is not named by the job's id."""
         if page := re.search(r"/actions/runs/\d+/jobs/\d+$", status["target_url"]):
             with suppress(Refused):  # older servers have no such list

@@ -4,24 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from foreman.forges import hub
+from foreman.forges import github_like
 from foreman.forges.errors import Refused
-from foreman.model.forges import FailedCheck, PullRequest, Remark
+from foreman.model.forge import FailedCheck, PullRequest, Remark
 
 
-class GitHub(hub.Hub):
+class GitHub(github_like.GitHubLike):
     def find(self, head: str) -> PullRequest | None:
         pulls = self.http.pages(f"{self._repo}/pulls", state="open", head=f"{self._owner}:{head}")
-        return hub.from_branch(pulls, head)
+        return github_like.from_branch(pulls, head)
 
     def latest_first(self) -> Iterator[PullRequest]:
         order = {"state": "all", "sort": "updated", "direction": "desc"}
-        return map(hub.pull_request, self.http.pages(f"{self._repo}/pulls", None, **order))
+        return map(github_like.pull_request, self.http.pages(f"{self._repo}/pulls", None, **order))
 
     def open(self, head: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
         wanted = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
         try:
-            return hub.pull_request(self.http.send("POST", f"{self._repo}/pulls", wanted))
+            return github_like.pull_request(self.http.send("POST", f"{self._repo}/pulls", wanted))
         except Refused as refusal:
             if not draft or "draft pull requests are not supported" not in refusal.said:
                 raise
@@ -39,7 +39,7 @@ class GitHub(hub.Hub):
         for comment in self.http.pages(f"{pull}/comments", per_page=100) if asking else ():
             line = comment.get("line") or comment.get("original_line")
             inline[comment.get("pull_request_review_id")].append((comment, line))
-        return [hub.review(review, inline[review["id"]]) for review in asking]
+        return [github_like.review(review, inline[review["id"]]) for review in asking]
 
     def attach(self, number: int, name: str, content: bytes) -> None:
         """The REST API has no upload for comments."""
@@ -67,7 +67,7 @@ class GitHub(hub.Hub):
             return False
 
 
-def _failed_run(run: hub.Json) -> FailedCheck:
+def _failed_run(run: github_like.Json) -> FailedCheck:
     output = run.get("output") or {}
     said = "\n".join(filter(None, map(output.get, ("title", "summary", "text"))))
     # A check run of GitHub Actions has the id of its job.

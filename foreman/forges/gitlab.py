@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from foreman.forges.errors import Refused
 from foreman.forges.http import Http
-from foreman.model.forges import FailedCheck, PullRequest, PullState, Remark
+from foreman.model.forge import FailedCheck, PullRequest, PullState, Remark
 
 _DEVELOPER = 30
 _STATES = {"merged": PullState.MERGED, "closed": PullState.CLOSED}
@@ -56,6 +56,9 @@ class GitLab:
 
     def retarget(self, number: int, base: str) -> None:
         self._change(number, target_branch=base)
+
+    def close(self, number: int) -> None:
+        self._change(number, state_event="close")
 
     def reopen(self, number: int) -> None:
         self._change(number, state_event="reopen")

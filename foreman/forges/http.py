@@ -4,19 +4,19 @@ import atexit
 import json
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from foreman.forges import limits
+from cachetools import LRUCache
+
+from foreman.db.database import Database
+from foreman.forges import rate_limits, retry_after
 from foreman.forges.errors import RateLimited, Refused, ServerDown
 from foreman.model.secrets.redaction import redact
-from foreman.model.text import clip, one_line
-from foreman.store import rate_limits
-from foreman.store.database import Database
+from foreman.text import clip, one_line
 
 if TYPE_CHECKING:
     import httpx
@@ -25,6 +25,7 @@ TIMEOUT_SECONDS = 30.0
 MAX_BYTES = 16 * 1024 * 1024
 MAX_PAGES = 500
 _MAX_REDIRECTS = 5
+_LEAST_DEFAULT_PAGE = 20
 _REMEMBERED_BYTES = 32 * 1024 * 1024
 
 
@@ -40,32 +41,13 @@ class Reply:
         return self.body.decode(errors="replace")
 
 
-class _Remembered:
-    """The latest replies that had an ETag, by credentials and URL."""
-
-    def __init__(self) -> None:
-        self._replies: OrderedDict[object, Reply] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: object) -> Reply | None:
-        return self._replies.get(key)
-
-    def put(self, key: object, reply: Reply) -> None:
-        with self._lock:
-            if replaced := self._replies.pop(key, None):
-                self._bytes -= _weight(replaced)
-            self._replies[key] = reply
-            self._bytes += _weight(reply)
-            while self._bytes > _REMEMBERED_BYTES:
-                self._bytes -= _weight(self._replies.popitem(last=False)[1])
-
-
 def _weight(reply: Reply) -> int:
     return len(reply.body) + 4096  # and its headers
 
 
-_remembered = _Remembered()
+# The latest replies that had an ETag, by URL and credentials. Even a read reorders them.
+_remembered: LRUCache[tuple[str, ...], Reply] = LRUCache(_REMEMBERED_BYTES, getsizeof=_weight)
+_remembered_lock = threading.Lock()
 
 
 @cache
@@ -109,10 +91,18 @@ class Http:
     def pages(self, path: str, within: str | None = None, **params: object) -> Iterator[Any]:
         """The items of a list, a page at a time. `within` is their key, if a page is an object."""
         query = urlencode(params)
+        size = int(str(params.get("per_page") or params.get("limit") or _LEAST_DEFAULT_PAGE))
         for _ in range(MAX_PAGES):
             reply = self._read(path, query)
             page = self._json(reply)
-            yield from (page[within] if within else page) or ()
+            items = (page[within] if within else page) or ()
+            if reply.next_query:
+                size = len(items)
+            elif len(items) >= size:
+                # When the list grows, a full page gains a link to the next and keeps its ETag.
+                with _remembered_lock:
+                    _remembered.pop(self._key(path, query), None)
+            yield from items
             # Only the link's query is used: behind a proxy, its host is often not one of ours.
             if reply.next_query in (None, query):
                 return
@@ -149,16 +139,21 @@ class Http:
                 wait = rate_limits.book_write(connection, self.server, self._write_gap)
             time.sleep(wait)
 
+    def _key(self, path: str, query: str) -> tuple[str, ...]:
+        return (self._base + path + (f"?{query}" if query else ""), *self._headers.values())
+
     def _read(self, path: str, query: str) -> Reply:
-        url = self._base + path + (f"?{query}" if query else "")
-        key = (url, *self._headers.values())
-        known = _remembered.get(key)
+        key = self._key(path, query)
+        url = key[0]
+        with _remembered_lock:
+            known = _remembered.get(key)
         reply = self._request("GET", url, {"If-None-Match": known.headers["etag"]} if known else {})
         if known and reply.status == 304:
             reply = known
             self.unmodified += 1
         if "etag" in reply.headers:
-            _remembered.put(key, reply)
+            with _remembered_lock:
+                _remembered[key] = reply
         return reply
 
     def _request(
@@ -216,11 +211,11 @@ class Http:
 
     def _judge(self, what: str, reply: Reply, *, ours: bool) -> Reply:
         if reply.status < 400:
-            if ours and limits.is_exhausted(reply.headers):
-                self._hold(limits.seconds_to_wait(reply.headers, time.time()))
+            if ours and retry_after.is_exhausted(reply.headers):
+                self._hold(retry_after.seconds_to_wait(reply.headers, time.time()))
             return reply
-        if ours and limits.is_rate_limit(reply.status, reply.headers, reply.text):
-            self.hold(limits.seconds_to_wait(reply.headers, time.time()))
+        if ours and retry_after.is_rate_limit(reply.status, reply.headers, reply.text):
+            self.hold(retry_after.seconds_to_wait(reply.headers, time.time()))
         message = f"{self.server} answered {reply.status} to {what}: {self._safe(reply.text)}"
         if reply.status >= 500 or reply.status in (408, 429):
             raise ServerDown(message)

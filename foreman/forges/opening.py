@@ -3,7 +3,7 @@
 from foreman.forges import wording
 from foreman.forges.errors import Refused
 from foreman.forges.protocol import Forge
-from foreman.model.forges import PullRequest
+from foreman.model.forge import PullRequest
 
 
 def open_once(

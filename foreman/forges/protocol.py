@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from foreman.forges.http import Http
-from foreman.model.forges import FailedCheck, PullRequest, Remark
+from foreman.model.forge import FailedCheck, PullRequest, Remark
 
 # Under the least that any code host allows.
 MAX_TITLE_CHARS = 240
@@ -33,6 +33,8 @@ class Forge(Protocol):
     def describe(self, number: int, body: str) -> None: ...
 
     def retarget(self, number: int, base: str) -> None: ...
+
+    def close(self, number: int) -> None: ...
 
     def reopen(self, number: int) -> None: ...
 

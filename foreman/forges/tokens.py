@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from foreman.forges.errors import NoToken
 from foreman.guard.children import spawn
-from foreman.model.forges import ForgeKind, Server
+from foreman.model.forge import ForgeKind, Server
 
 _LOGIN_SECONDS = 15
 _GIT_USERS = {ForgeKind.GITHUB: "x-access-token", ForgeKind.GITLAB: "oauth2"}

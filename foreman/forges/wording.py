@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from foreman.forges.inert import inert
+from foreman.forges.escape import inert
 from foreman.forges.protocol import MAX_BODY_CHARS, MAX_TITLE_CHARS
-from foreman.model.text import clip, one_line, quote
 from foreman.rendering import render
+from foreman.text import clip, one_line, quote
 
 _MARKER = "<!-- foreman:"
 _OPENING, _CLOSING = f"{_MARKER}description -->", f"{_MARKER}end -->"

@@ -8,11 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from foreman.git.config import config_file
-from foreman.git.mirror import Mirror, Remote
+from foreman.git.mirror import Mirror, RemoteRefs
 
 
 def write_shared_clone(
-    path: Path, mirror: Mirror, remote: Remote, branches: Mapping[str, str], tags: Mapping[str, str]
+    path: Path,
+    mirror: Mirror,
+    remote: RemoteRefs,
+    branches: Mapping[str, str],
+    tags: Mapping[str, str],
 ) -> None:
     """A bare repository that borrows the mirror's objects, with the default branch and these."""
     settings = [

@@ -23,19 +23,19 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     mode: str
     sha: str
 
 
-ABSENT = Entry("000000", "0" * 40)
+ABSENT = TreeEntry("000000", "0" * 40)
 
 
 @dataclass(frozen=True)
 class Difference:
     path: str
-    old: Entry
-    new: Entry
+    old: TreeEntry
+    new: TreeEntry
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def parents_outside(mirror: Mirror, commits: Sequence[str]) -> list[str]:
 def differences(mirror: Mirror, old: str, new: str) -> list[Difference]:
     words = mirror.run("diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")
     rows = ((about[1:].split(), path) for about, path in zip(words[::2], words[1::2], strict=False))
-    return [Difference(path, Entry(it[0], it[2]), Entry(it[1], it[3])) for it, path in rows]
+    return [Difference(path, TreeEntry(it[0], it[2]), TreeEntry(it[1], it[3])) for it, path in rows]
 
 
 def added_by(mirror: Mirror, commits: Sequence[str], globs: Sequence[str] = ()) -> list[Added]:
@@ -109,7 +109,7 @@ def pathspecs(globs: Iterable[str]) -> list[str]:
     return [f":(glob,exclude){it[1:]}" if it[0] == "!" else f":(glob){it}" for it in globs]
 
 
-def edit_tree(mirror: Mirror, tree: str, entries: Mapping[str, Entry]) -> str:
+def edit_tree(mirror: Mirror, tree: str, entries: Mapping[str, TreeEntry]) -> str:
     # Removals first, since a file may take the place of a directory.
     ordered = sorted(entries.items(), key=lambda item: item[1] != ABSENT)
     lines = "".join(f"{entry.mode} {entry.sha}\t{name}\0" for name, entry in ordered)

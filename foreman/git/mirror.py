@@ -16,7 +16,7 @@ from foreman.git.config import PinnedFile, config_file, replace_file
 from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
-from foreman.model.recipe import RECIPE_FILES, Recipe, read_recipe
+from foreman.model.recipe.recipe import RECIPE_FILES, Recipe, read_recipe
 
 _CONFIG = config_file(
     [("core.repositoryformatversion", "0"), ("core.bare", "true"), ("core.filemode", "true")]
@@ -25,7 +25,7 @@ _REMEMBERED = 128
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteRefs:
     """What the remote said just now: its default branch, its tags, and the branches asked for."""
 
     default_branch: str
@@ -100,7 +100,7 @@ class Mirror:
     def stream(self, *args: str, stdin: str) -> AbstractContextManager[IO[bytes]]:
         return self.git.stream(*args, env=self.env, stdin=stdin)
 
-    def survey(self, lease: Lease, prefix: str) -> Remote:
+    def list_remote(self, lease: Lease, prefix: str) -> RemoteRefs:
         """Asks the remote, never our copy: its default branch can be renamed at any time."""
         wanted = ("HEAD", f"refs/heads/{prefix}*", "refs/tags/*")
         query = ("ls-remote", "--symref", "--", self.url, *wanted)
@@ -122,7 +122,7 @@ class Mirror:
             if name.startswith("refs/heads/")
         }
         tags = {n: sha for n, sha in tips.items() if n.startswith("refs/tags/") and n[-1] != "}"}
-        return Remote(default_branch, tips["HEAD"], branches, tags)
+        return RemoteRefs(default_branch, tips["HEAD"], branches, tags)
 
     def fetch(self, lease: Lease, branch: str, sha: str) -> None:
         """Makes sure that `sha`, which the remote's `branch` held a moment ago, is here."""
@@ -145,7 +145,7 @@ class Mirror:
         """Where the branch was before each time that someone rewrote it."""
         return [file.name for file in self.path.glob(f"{_upstream(branch)}-former/*")]
 
-    def fetch_tags(self, lease: Lease, remote: Remote) -> Mapping[str, str]:
+    def fetch_tags(self, lease: Lease, remote: RemoteRefs) -> Mapping[str, str]:
         """Those of the remote's that are now here, by their full names."""
         with self.lock:
             if remote.tags and remote.tags != self._tags[0]:
@@ -159,9 +159,9 @@ class Mirror:
         listing = self.run("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
-    def update(self, lease: Lease, prefix: str = "") -> Remote:
-        """Surveys the remote, and fetches its default branch."""
-        remote = self.survey(lease, prefix)
+    def update(self, lease: Lease, prefix: str = "") -> RemoteRefs:
+        """Lists the remote's refs, and fetches its default branch."""
+        remote = self.list_remote(lease, prefix)
         self.fetch(lease, remote.default_branch, remote.default_sha)
         return remote
 
@@ -225,13 +225,13 @@ class Mirror:
         sha: str,
         ours: Collection[str],
         record: Callable[[str | None], None],
-        surveyed: Remote | None = None,
+        listed: RemoteRefs | None = None,
     ) -> None:
         """Pushes `sha`, but only over a tip in `ours`, and only once `record` has returned."""
         refusal = None
         # Twice, in case the first failure was the server blinking and not the server refusing.
         for tries_left in (2, 1, 0):
-            remote, surveyed = surveyed or self.survey(lease, branch), None
+            remote, listed = listed or self.list_remote(lease, branch), None
             tip = remote.branches.get(branch)
             if tip == sha:
                 return self._note_pushed(branch, sha)

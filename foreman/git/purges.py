@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from foreman.git import combining, history
-from foreman.git.combining import Merge
+from foreman.git import history, merge
+from foreman.git.merge import Merge
 from foreman.git.mirror import Mirror
 
 
@@ -25,14 +25,14 @@ def transplant(mirror: Mirror, tip: str, built_on: Collection[str], onto: str) -
     if not own:
         return Merge(onto)
     first, *others = history.parents_outside(mirror, own)
-    since = combining.merge(mirror, first, others, "What it was built on").sha
+    since = merge.merge(mirror, first, others, "What it was built on").sha
     is_line = all(len(history.read(mirror, sha).parents) == 1 for sha in own)
-    while is_line and own and (replayed := combining.replay(mirror, own[0], onto)):
+    while is_line and own and (replayed := merge.replay(mirror, own[0], onto)):
         onto, since, own = replayed, own[0], own[1:]
     if not own:
         return Merge(onto)
-    tree, conflicts = combining.merge_trees(mirror, onto, tip, since)
+    tree, conflicts = merge.merge_trees(mirror, onto, tip, since)
     rest = history.as_one([history.read(mirror, sha) for sha in own])
-    message = combining.noting_conflicts(rest.message, conflicts)
+    message = merge.noting_conflicts(rest.message, conflicts)
     commit = replace(rest, tree=tree, parents=(onto,), message=message)
     return Merge(history.write(mirror, commit), tuple(conflicts))

@@ -10,9 +10,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import IO
@@ -24,10 +23,10 @@ from foreman.guard.children import spawn
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, Tail, run_guarded
-from foreman.model.environment import without_git_location
-from foreman.model.repositories import PROTOCOLS
+from foreman.model.repository import PROTOCOLS
+from foreman.model.secrets.environment import without_git_location
 from foreman.model.secrets.redaction import Redactor
-from foreman.model.text import clip, one_line
+from foreman.text import clip, one_line
 
 _LOCAL = {
     "bundle",
@@ -91,18 +90,11 @@ class Git:
             "GIT_CEILING_DIRECTORIES": str(directory.parent),
         }
         self._snapshot: PinnedFile | None = None
-        self._pause: Callable[[], None] = lambda: None
         listing = self.local("config", "--list", "--show-scope", "-z")
         self.operator_config = operator_config(listing, environ.get("EMAIL"))
         self.agent_config = operator_config(listing, environ.get("EMAIL"), hidden=SIGNING)
         self._snapshot = PinnedFile(directory / "gitconfig", self.operator_config)
         self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(self._snapshot.path)}
-
-    def pausing(self, pause: Callable[[], None]) -> "Git":
-        """The same runner, which calls `pause` before each command."""
-        view = copy(self)
-        view._pause = pause
-        return view
 
     @cached_property
     def signs_commits(self) -> bool:
@@ -189,7 +181,6 @@ class Git:
     def _command(
         self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None
     ) -> Command:
-        self._pause()
         if self._snapshot:
             self._snapshot.restore()
         overrides = [word for override in _OVERRIDES for word in ("-c", override)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from foreman.git import history, leftovers
-from foreman.git.agent import AgentGit
-from foreman.git.refs import read_refs
-from foreman.git.submodules import refuse_stranded_work
+from foreman.git import history
+from foreman.git.workspace import leftovers
+from foreman.git.workspace.agent import AgentGit
+from foreman.git.workspace.refs import read_refs
+from foreman.git.workspace.submodules import refuse_stranded_work
 
 
 def unpushed_work(git: AgentGit, pushed: Collection[str], *, but_files: bool = False) -> str | None:

@@ -16,7 +16,7 @@ from foreman.guard.lease import Lease
 from foreman.guard.process import Guard, Status
 from foreman.guard.program import now
 from foreman.model.secrets.redaction import Redactor
-from foreman.model.text import TAIL_BYTES, TAIL_LINES, tail
+from foreman.text import TAIL_BYTES, TAIL_LINES, tail
 
 # A longer line arrives in pieces of about this size, which bounds the host's memory.
 MAX_LINE_BYTES = 64 * 1024 * 1024

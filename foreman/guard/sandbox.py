@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foreman.errors import ForemanError
 from foreman.guard.running import Command
-from foreman.model.text import one_line
+from foreman.text import one_line
 
 # All but the network, which an agent needs for its model and a Verifier for the app. With
 # processes of its own, it cannot read the host's environment out of /proc.

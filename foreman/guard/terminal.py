@@ -1,11 +1,11 @@
-"""Lending a terminal to a host, so that an attended session runs under a guard like any turn.
+"""Lending a terminal to a host, so that a person's session runs under a guard like any turn.
 
-The visitor connects to a Unix socket and sends its standard streams with a line of JSON. Then it
+The client connects to a Unix socket and sends its standard streams with a line of JSON. Then it
 sends a byte for each signal that its terminal raises. The host answers with one line of JSON.
 
     python -P -m foreman.guard.terminal SOCKET
 
-is the visitor's side by itself, for use through ssh.
+is the client's side by itself, for use through ssh.
 """
 
 import json
@@ -38,11 +38,11 @@ _PLAIN_SCREEN = (
 
 
 @dataclass(frozen=True)
-class Visitor:
+class TerminalClient:
     line: socket.socket
     streams: Sequence[int]
     terminal: Mapping[str, str]
-    wishes: Mapping[str, Any]
+    options: Mapping[str, Any]
 
     def dismiss(self, exit_code: int, problem: str, *, began: bool) -> None:
         for stream in self.streams:
@@ -52,10 +52,10 @@ class Visitor:
             self.line.sendall(json.dumps(answer).encode())
 
 
-def visit(path: str, wishes: Mapping[str, object]) -> int:
+def connect(path: str, options: Mapping[str, object]) -> int:
     """Returns the session's exit code once it is over."""
     with _terminal_restored():
-        return _visit(path, wishes)
+        return _connect(path, options)
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def _terminal_restored() -> Iterator[None]:
         raise
 
 
-def _visit(path: str, wishes: Mapping[str, object]) -> int:
+def _connect(path: str, options: Mapping[str, object]) -> int:
     terminal = {name: os.environ[name] for name in _TERMINAL if name in os.environ}
     with socket.socket(socket.AF_UNIX) as line:
         try:
@@ -79,7 +79,7 @@ def _visit(path: str, wishes: Mapping[str, object]) -> int:
         except OSError as error:
             raise ForemanError(f"The host's socket cannot be opened: {error.strerror}.") from None
         socket.send_fds(line, [b" "], [0, 1, 2])
-        line.sendall(json.dumps({"terminal": terminal, "wishes": wishes}).encode() + b"\n")
+        line.sendall(json.dumps({"terminal": terminal, "options": options}).encode() + b"\n")
         earlier = [signal.signal(it, lambda sent, _: line.send(bytes([sent]))) for it in _FORWARDED]
         try:
             answer = json.loads(b"".join(iter(lambda: line.recv(4096), b"")) or "{}")
@@ -93,7 +93,7 @@ def _visit(path: str, wishes: Mapping[str, object]) -> int:
     return int(answer["exit_code"])
 
 
-def receive(listener: socket.socket, lease: Lease, seconds: float) -> Visitor | None:
+def receive(listener: socket.socket, lease: Lease, seconds: float) -> TerminalClient | None:
     """None if nobody came."""
     deadline = now() + seconds
     while not select.select([listener], [], [], 0.2)[0]:
@@ -105,26 +105,26 @@ def receive(listener: socket.socket, lease: Lease, seconds: float) -> Visitor | 
     _, streams, _, _ = socket.recv_fds(line, 1, 3)
     with line.makefile("rb", buffering=0) as reader:
         greeting = json.loads(reader.readline())
-    return Visitor(line, streams, greeting["terminal"], greeting["wishes"])
+    return TerminalClient(line, streams, greeting["terminal"], greeting["options"])
 
 
-def host(visitor: Visitor, command: Command, lease: Lease) -> int:
-    """Runs `command` on the visitor's terminal, until it ends or the visitor leaves."""
+def host(client: TerminalClient, command: Command, lease: Lease) -> int:
+    """Runs `command` on the client's terminal, until it ends or the client leaves."""
     lease.check()
-    stdin, stdout, stderr = visitor.streams
+    stdin, stdout, stderr = client.streams
     guard = Guard(
         command.argv,
         deadline=lease.deadline,
         cwd=command.cwd,
-        env={**command.env, **visitor.terminal},
+        env={**command.env, **client.terminal},
         stdin=stdin,
         stdout=stdout,
         stderr=stderr,
     )
     try:
         with lease.enforced_by(guard):
-            while guard.control not in select.select([guard.control, visitor.line], [], [])[0]:
-                if not (signals := visitor.line.recv(64)):
+            while guard.control not in select.select([guard.control, client.line], [], [])[0]:
+                if not (signals := client.line.recv(64)):
                     break
                 _forward(guard, signals)
     finally:
@@ -145,6 +145,6 @@ def _forward(guard: Guard, signals: bytes) -> None:
 
 if __name__ == "__main__":
     try:
-        sys.exit(visit(sys.argv[1], {}))
+        sys.exit(connect(sys.argv[1], {}))
     except ForemanError as failure:
         sys.exit(f"Error: {failure}")

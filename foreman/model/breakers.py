@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from foreman.model.text import plural, rfc3339
+from foreman.text import dollars, plural, rfc3339
 
 PAUSED = "paused"
-# Outcomes that block a Task without anything having failed: a person's doing, the Worker's
-# question, or a wait for the fixes of its Defects.
-NOT_FAILURES = frozenset({"stopped", "branch_gone", "blocked", "defects"})
 
 
 class Breaker(StrEnum):
@@ -43,7 +40,7 @@ class Thresholds:
 
 
 @dataclass(frozen=True)
-class Gauges:
+class BreakerReadings:
     """A Run's terms, and its counts since they last started again."""
 
     counted_for: timedelta = timedelta()
@@ -56,38 +53,37 @@ class Gauges:
     passed_deadline: datetime | None = None
 
 
-def overspent(gauges: Gauges) -> Halt | None:
-    if gauges.budget_usd is not None and gauges.spent_usd >= gauges.budget_usd:
-        said = f"{dollars(gauges.spent_usd)} is spent, of a budget of {dollars(gauges.budget_usd)}."
-        return Halt(Breaker.BUDGET, said)
-    if gauges.budget_tokens is not None and gauges.spent_tokens >= gauges.budget_tokens:
-        said = f"{gauges.spent_tokens:,} tokens are spent, of a budget of {gauges.budget_tokens:,}."
-        return Halt(Breaker.BUDGET_TOKENS, said)
+def overspent(readings: BreakerReadings) -> Halt | None:
+    if readings.budget_usd is not None and readings.spent_usd >= readings.budget_usd:
+        spent, budget = dollars(readings.spent_usd), dollars(readings.budget_usd)
+        return Halt(Breaker.BUDGET, f"{spent} is spent, of a budget of {budget}.")
+    if readings.budget_tokens is not None and readings.spent_tokens >= readings.budget_tokens:
+        spent, budget = f"{readings.spent_tokens:,}", f"{readings.budget_tokens:,}"
+        return Halt(Breaker.BUDGET_TOKENS, f"{spent} tokens are spent, of a budget of {budget}.")
     return None
 
 
-def before_new_work(gauges: Gauges, thresholds: Thresholds, *, defect: bool) -> Halt | None:
+def before_new_work(
+    readings: BreakerReadings, thresholds: Thresholds, *, defect: bool
+) -> Halt | None:
     """These trip only when there is work for them to stop. `defect` if it has a Defect Task."""
-    if gauges.passed_deadline:
-        said = f"the Run was to start nothing after {rfc3339(gauges.passed_deadline)}."
+    if readings.passed_deadline:
+        said = f"the Run was to start nothing after {rfc3339(readings.passed_deadline)}."
         return Halt(Breaker.DEADLINE, said)
-    if defect and 0 < thresholds.defects <= gauges.defects:
-        said = f"{plural(gauges.defects, 'Defect Task')} dispatched, and the cap is "
+    if defect and 0 < thresholds.defects <= readings.defects:
+        said = f"{plural(readings.defects, 'Defect Task')} dispatched, and the cap is "
         return Halt(Breaker.DEFECT_LOOP, f"{said}{thresholds.defects}.")
-    if 0 < thresholds.failures <= gauges.failures_in_a_row:
-        said = f"{plural(gauges.failures_in_a_row, 'Task')} in a row failed."
+    if 0 < thresholds.failures <= readings.failures_in_a_row:
+        said = f"{plural(readings.failures_in_a_row, 'Task')} in a row failed."
         return Halt(Breaker.CONSECUTIVE_FAILURES, said)
     return None
 
 
-def paused_too_long(gauges: Gauges, thresholds: Thresholds, paused_for: timedelta) -> Halt | None:
-    if not 0 < thresholds.paused_seconds <= min(paused_for, gauges.counted_for).total_seconds():
+def paused_too_long(
+    readings: BreakerReadings, thresholds: Thresholds, paused_for: timedelta
+) -> Halt | None:
+    if not 0 < thresholds.paused_seconds <= min(paused_for, readings.counted_for).total_seconds():
         return None
     hours = f"{thresholds.paused_seconds / 3600:.3g}"
     said = f"every Account that its Tasks can use has been rate limited for over {hours}h."
     return Halt(Breaker.ACCOUNTS_PAUSED, said)
-
-
-def dollars(amount: float) -> str:
-    """To the cent, unless that would hide most of it."""
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from foreman.model.accounts import Account, Standing
-from foreman.model.breakers import Gauges, Halt
-from foreman.model.dispatches import Step
-from foreman.model.hosts import Host
-from foreman.model.rescue import CRASHES_BEFORE_ISOLATION
-from foreman.model.routes import ANYWHERE, Preference
+from foreman.model.account import Account, AccountStatus
+from foreman.model.breakers import BreakerReadings, Halt
+from foreman.model.dispatch import Step
+from foreman.model.ending import CRASHES_BEFORE_ISOLATION
+from foreman.model.host import Host
+from foreman.model.pins import ANYWHERE, Preference
 
 # So that a tick stays short while a large fleet fills up. The next one goes on from there.
 MOST_RESERVATIONS = 200
@@ -56,7 +56,7 @@ class Waiting:
 
     @property
     def runs_alone(self) -> bool:
-        return self.crashes >= CRASHES_BEFORE_ISOLATION and self.step != Step.ATTEND
+        return self.crashes >= CRASHES_BEFORE_ISOLATION and self.step != Step.ATTACH
 
     @property
     def follows_up(self) -> bool:
@@ -74,7 +74,7 @@ class RunLoad:
     halts: tuple[Halt, ...] = ()
     max_open: int | None = None
     open: int = 0  # counted only under a `max_open`
-    gauges: Gauges = field(default_factory=Gauges)
+    readings: BreakerReadings = field(default_factory=BreakerReadings)
 
     def holds(self, waiting: Waiting) -> bool:
         if self.halts:
@@ -86,7 +86,7 @@ class RunLoad:
 
 @dataclass(frozen=True)
 class Snapshot:
-    accounts: Sequence[Standing]
+    accounts: Sequence[AccountStatus]
     # How many more Dispatches each host that is up can take.
     room: Mapping[UUID, int]
     # The Account of each reservation that any host may yet claim.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foreman.model.tasks import PROJECT_KEY, TaskState, identifier
+from foreman.model.task import PROJECT_KEY, BlockedOn, TaskState, identifier
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,17 @@ class TaskView:
     ungated: bool = False
     project: str = PROJECT_KEY
     pull_request: str | None = None
+    blocked_on: BlockedOn | None = None
+    remedy: str | None = None
 
     @property
     def identifier(self) -> str:
         return identifier(self.id, self.project)
+
+    @property
+    def remedy_to_add(self) -> str | None:
+        """For showing after its reason, which may have given the remedy already."""
+        return None if self.remedy and self.remedy in (self.reason or "") else self.remedy
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Summary:
     # The exit code's question. A Run of one dispatch answers only for its one Task.
     failed: bool
     running: Sequence[TaskView] = ()
+    dropped: Sequence[TaskView] = ()
 
 
 def summarise(
@@ -57,5 +65,6 @@ def summarise(
         waiting=[t for t in tasks if t.state == TaskState.TODO and not needs_person(t)],
         done=[task for task in tasks if task.state == TaskState.DONE],
         failed=any(needs_person(task) for task in tasks if only_task_id in (None, task.id)),
+        dropped=[task for task in tasks if task.state == TaskState.DROPPED],
         running=[t for t in tasks if t.state == TaskState.RUNNING and not needs_person(t)],
     )

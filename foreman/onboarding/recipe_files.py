@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from foreman.errors import BadInput
-from foreman.model.documents import Node, field_name, parse_json, parse_yaml
-from foreman.model.recipe import Recipe, read_recipe
-from foreman.onboarding.json_splice import with_member
-from foreman.onboarding.proposing import GATES
+from foreman.model.document import Node, field_name, parse_json, parse_yaml
+from foreman.model.recipe.recipe import Recipe, read_recipe
+from foreman.onboarding.detect import GATES
+from foreman.onboarding.json_files import with_member
 
 Blocks = dict[str, Any]
 

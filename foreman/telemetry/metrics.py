@@ -1,15 +1,19 @@
 """Prometheus metrics. Each is read from Postgres when scraped, so one target covers every host."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row, func, select, text
 
-from foreman.model.accounts import AccountState
-from foreman.model.tasks import TaskState
-from foreman.store import accounts, hosts, measures, schedule
-from foreman.store.database import Database
+from foreman.db.database import Database
+from foreman.db.tables import dispatches, outbox, tasks
+from foreman.fleet import accounts, control_plane, hosts
+from foreman.model.account import AccountState
+from foreman.model.dispatch import Step
+from foreman.model.task import TaskState
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -25,6 +29,12 @@ _LEDGER = {
 Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
 
+@dataclass(frozen=True)
+class DispatchSubject:
+    identifier: str  # its Task's
+    step: Step
+
+
 def exposition(database: Database) -> bytes:
     with database.transaction() as connection:
         parts = (_of_accounts, _of_hosts, _of_work, _of_ledger)
@@ -33,14 +43,14 @@ def exposition(database: Database) -> bytes:
 
 
 def _of_accounts(connection: Connection) -> Iterator[Metric]:
-    standings = [({"account": it.account.name}, it) for it in accounts.standings(connection)]
-    caps = ((labels, it.account.cap) for labels, it in standings)
+    statuses = [({"account": it.account.name}, it) for it in accounts.statuses(connection)]
+    caps = ((labels, it.account.cap) for labels, it in statuses)
     yield _family("account_cap", "The most turns that the Account may run at once.", caps)
-    used = ((labels, len(it.held)) for labels, it in standings)
+    used = ((labels, len(it.held)) for labels, it in statuses)
     yield _family("account_slots_used", "The Account's Slots that are held.", used)
     states = (
         (labels | {"state": state}, it.state == state)
-        for labels, it in standings
+        for labels, it in statuses
         for state in AccountState
     )
     yield _family("account_state", "1 for the state that the Account is in.", states)
@@ -58,21 +68,19 @@ def _of_hosts(connection: Connection) -> Iterator[Metric]:
 
 
 def _of_work(connection: Connection) -> Iterator[Metric]:
-    tasks = dict.fromkeys(map(str, TaskState), 0) | measures.tasks_by_state(connection)
+    tasks = dict.fromkeys(map(str, TaskState), 0) | tasks_by_state(connection)
     yield _family("tasks", "Tasks in each state.", _by("state", tasks))
-    waiting = dict.fromkeys(_OPEN_STATES, 0) | measures.open_dispatches_by_state(connection)
+    waiting = dict.fromkeys(_OPEN_STATES, 0) | open_dispatches_by_state(connection)
     yield _family("dispatches", "Dispatches that have not ended.", _by("state", waiting))
-    undelivered = _by("topic", measures.undelivered_by_topic(connection))
+    undelivered = _by("topic", undelivered_by_topic(connection))
     yield _family("outbox_messages", "Messages for the outside, not yet delivered.", undelivered)
-    ticked = schedule.last_ticked(connection)
+    ticked = control_plane.last_ticked(connection)
     when: Samples = [({}, ticked.timestamp() if ticked else None)]
     yield _family("last_tick_timestamp_seconds", "When the schedule last ran.", when)
 
 
 def _of_ledger(connection: Connection) -> Iterator[Metric]:
-    rows = [
-        ({"account": it.account, "outcome": it.outcome}, it) for it in measures.ledger(connection)
-    ]
+    rows = [({"account": it.account, "outcome": it.outcome}, it) for it in _ledger(connection)]
     for column, (name, meaning) in _LEDGER.items():
         samples = ((labels, getattr(it, column)) for labels, it in rows)
         yield _family(name, meaning, samples, "counter")
@@ -90,3 +98,38 @@ def _family(name: str, meaning: str, samples: Samples, kind: str = "gauge") -> M
         if value is not None:
             family.add_sample(family.name + suffix, dict(labels), float(value))
     return family
+
+
+def tasks_by_state(connection: Connection) -> dict[str, int]:
+    listed = select(tasks.c.state, func.count()).where(tasks.c.kind.in_(("task", "slice")))
+    return dict(connection.execute(listed.group_by(tasks.c.state)).all())
+
+
+def open_dispatches_by_state(connection: Connection) -> dict[str, int]:
+    unended = select(dispatches.c.state, func.count()).where(dispatches.c.state != "ended")
+    return dict(connection.execute(unended.group_by(dispatches.c.state)).all())
+
+
+def undelivered_by_topic(connection: Connection) -> dict[str, int]:
+    counted = select(outbox.c.topic, func.count()).group_by(outbox.c.topic)
+    return dict(connection.execute(counted).all())
+
+
+def _ledger(connection: Connection) -> Sequence[Row[Any]]:
+    """Every ended turn, summed by Account and outcome. What no vendor reported is null."""
+    return connection.execute(
+        text("""
+            SELECT a.name AS account, coalesce(t.outcome, 'unknown') AS outcome, count(*) AS turns,
+                   sum(extract(epoch FROM t.ended_at - t.started_at)) AS seconds,
+                   sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+                   sum(cost_usd) AS cost_usd
+            FROM turns t JOIN accounts a ON a.id = t.account_id
+            WHERE t.ended_at IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2
+        """)
+    ).all()
+
+
+def subject_of(connection: Connection, dispatch_id: int) -> DispatchSubject | None:
+    about = select(tasks.c.identifier, dispatches.c.step).join_from(dispatches, tasks)
+    row = connection.execute(about.where(dispatches.c.id == dispatch_id)).first()
+    return DispatchSubject(row.identifier, Step(row.step)) if row else None

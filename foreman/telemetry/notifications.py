@@ -7,11 +7,11 @@ from typing import Any
 
 import structlog
 
+from foreman.db import outbox
+from foreman.db.database import Database
 from foreman.errors import BadInput, Unavailable
-from foreman.model.text import clip, one_line, printable
 from foreman.settings import Settings
-from foreman.store import outbox
-from foreman.store.database import Database
+from foreman.text import clip, one_line, printable
 
 log = structlog.get_logger()
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from foreman.model.accounts import Account, SourceKind
-from foreman.model.reports import answer_schema
-from foreman.model.turns import Failure, FailureKind, Usage, Utilisation
+from foreman.model.account import Account, SourceKind
+from foreman.model.turn import Failure, FailureKind, Usage, Utilisation, answer_schema
 from foreman.vendors.protocol import (
     Launch,
     McpServer,
+    TerminalSession,
     VendorTurn,
-    Visit,
     as_object,
     as_text,
     json_object,
@@ -90,13 +89,13 @@ class ClaudeTurn(VendorTurn):
         return argv, _identity(request.account, request.key)
 
     @staticmethod
-    def interactive(visit: Visit) -> Launch:
-        argv = ["claude", *_options(visit.account, visit.mcp_servers)]
-        if visit.resume:
-            argv += ["--resume", visit.resume]
-        if visit.prompt:
-            argv += ["--", visit.prompt]
-        return argv, _identity(visit.account, visit.key)
+    def interactive(session: TerminalSession) -> Launch:
+        argv = ["claude", *_options(session.account, session.mcp_servers)]
+        if session.resume:
+            argv += ["--resume", session.resume]
+        if session.prompt:
+            argv += ["--", session.prompt]
+        return argv, _identity(session.account, session.key)
 
     def read(self, line: str) -> bool:
         event = json_object(line)

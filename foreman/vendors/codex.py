@@ -5,14 +5,13 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from foreman.model.accounts import Account, SourceKind
-from foreman.model.reports import answer_schema
-from foreman.model.turns import Failure, FailureKind, Usage
+from foreman.model.account import Account, SourceKind
+from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
 from foreman.vendors.protocol import (
     Launch,
+    TerminalSession,
     TurnRequest,
     VendorTurn,
-    Visit,
     as_object,
     as_text,
     json_object,
@@ -50,7 +49,7 @@ def _identity(account: Account, key: str | None) -> dict[str, str]:
     return {"CODEX_API_KEY": key or ""}
 
 
-def _options(asked: TurnRequest | Visit, config: dict[str, object]) -> list[str]:
+def _options(asked: TurnRequest | TerminalSession, config: dict[str, object]) -> list[str]:
     account = asked.account
     if gateway := account.env.get("OPENAI_BASE_URL") or asked.env.get("OPENAI_BASE_URL"):
         config = config | {"openai_base_url": gateway}
@@ -102,9 +101,9 @@ class CodexTurn(VendorTurn):
         return [*argv, "-"], _identity(request.account, request.key)
 
     @staticmethod
-    def interactive(visit: Visit) -> Launch:
-        argv = ["codex", "resume", visit.resume] if visit.resume else ["codex"]
-        env = _identity(visit.account, visit.key)
+    def interactive(session: TerminalSession) -> Launch:
+        argv = ["codex", "resume", session.resume] if session.resume else ["codex"]
+        env = _identity(session.account, session.key)
         config: dict[str, object] = {}
         if "CODEX_API_KEY" in env:
             # The interface ignores that variable, and would spend on the login in ~/.codex. With
@@ -112,9 +111,9 @@ class CodexTurn(VendorTurn):
             env["OPENAI_API_KEY"] = env["CODEX_API_KEY"]
             config["cli_auth_credentials_store"] = "ephemeral"
             config["shell_environment_policy.exclude"] = list(env)
-        argv += _options(visit, config)
-        if visit.prompt:
-            argv += ["--", visit.prompt]
+        argv += _options(session, config)
+        if session.prompt:
+            argv += ["--", session.prompt]
         return argv, env
 
     def read(self, line: str) -> bool:

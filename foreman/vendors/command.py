@@ -4,8 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
-from foreman.model.reports import CompletionReport, answer_schema
-from foreman.model.turns import Failure, FailureKind
+from foreman.model.turn import CompletionReport, Failure, FailureKind, answer_schema
 from foreman.vendors.protocol import Launch, VendorTurn, json_object, mcp_config
 
 MAX_REPORT_BYTES = 16 * 1024 * 1024

@@ -6,14 +6,13 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from foreman.model.accounts import SourceKind
-from foreman.model.reports import answer_schema
-from foreman.model.turns import Failure, FailureKind, Usage
+from foreman.model.account import SourceKind
+from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
 from foreman.vendors.protocol import (
     Launch,
+    TerminalSession,
     TurnRequest,
     VendorTurn,
-    Visit,
     as_object,
     as_text,
     json_object,
@@ -42,7 +41,7 @@ def _merged(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _variables(asked: TurnRequest | Visit, config: dict[str, Any]) -> dict[str, str]:
+def _variables(asked: TurnRequest | TerminalSession, config: dict[str, Any]) -> dict[str, str]:
     """The Account's identity, and `config` laid over any that its operator set."""
     account = asked.account
     theirs = json_object(account.env.get(_CONFIG) or asked.env.get(_CONFIG, ""))
@@ -115,13 +114,13 @@ class OpencodeTurn(VendorTurn):
         )
 
     @staticmethod
-    def interactive(visit: Visit) -> Launch:
-        argv = ["opencode", str(visit.cwd)]
-        if visit.resume:
-            argv += ["--session", visit.resume]
-        if visit.prompt:
-            argv.append(f"--prompt={visit.prompt}")
-        return argv, _variables(visit, {})
+    def interactive(session: TerminalSession) -> Launch:
+        argv = ["opencode", str(session.cwd)]
+        if session.resume:
+            argv += ["--session", session.resume]
+        if session.prompt:
+            argv.append(f"--prompt={session.prompt}")
+        return argv, _variables(session, {})
 
     def read(self, line: str) -> bool:
         event = json_object(line)

@@ -11,9 +11,8 @@ from pydantic import BaseModel
 
 from foreman.errors import BadInput
 from foreman.guard.running import Command
-from foreman.model.accounts import Account
-from foreman.model.reports import CompletionReport
-from foreman.model.turns import Failure, Limits, Session, Usage, Utilisation
+from foreman.model.account import Account
+from foreman.model.turn import CompletionReport, Failure, Limits, Usage, Utilisation, VendorSession
 
 # A command line, and the variables that it adds to the environment.
 Launch = tuple[list[str], dict[str, str]]
@@ -43,7 +42,7 @@ class TurnRequest:
     key: str | None = field(default=None, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     limits: Limits = field(default_factory=Limits)
-    resume: Session | None = None
+    resume: VendorSession | None = None
     # Directories outside `cwd` that a commit writes to.
     git_dirs: tuple[Path, ...] = ()
     # The turn's `FOREMAN_*` variables.
@@ -57,7 +56,7 @@ class TurnRequest:
 
 
 @dataclass(frozen=True)
-class Visit:
+class TerminalSession:
     """A session with a person at the terminal: one to resume, or a new one."""
 
     account: Account
@@ -93,9 +92,9 @@ class VendorTurn(ABC):
         return self.request.prompt
 
     @staticmethod
-    def interactive(visit: Visit) -> Launch:
+    def interactive(session: TerminalSession) -> Launch:
         raise BadInput(
-            f"Account {visit.account.name} runs a command, which has no interactive session. "
+            f"Account {session.account.name} runs a command, which has no interactive session. "
             "Use a claude, codex or opencode Account."
         )
 

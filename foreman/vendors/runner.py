@@ -12,15 +12,23 @@ from pydantic import ValidationError
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, Tail, run_guarded
-from foreman.model.reports import MAX_ANSWER_CHARS, MAX_ANSWER_ITEMS, describe_invalid
 from foreman.model.secrets.redaction import Redactor, redact
-from foreman.model.text import clip, storable
-from foreman.model.turns import DEFAULT_STALL_MS, DEFAULT_TURN_MS, Failure, FailureKind, TurnResult
+from foreman.model.turn import (
+    DEFAULT_STALL_MS,
+    DEFAULT_TURN_MS,
+    MAX_ANSWER_CHARS,
+    MAX_ANSWER_ITEMS,
+    Failure,
+    FailureKind,
+    TurnResult,
+    describe_invalid,
+)
+from foreman.text import clip, storable
 from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
 from foreman.vendors.command import CommandTurn
 from foreman.vendors.opencode import OpencodeTurn
-from foreman.vendors.protocol import Launch, TurnRequest, VendorTurn, Visit
+from foreman.vendors.protocol import Launch, TerminalSession, TurnRequest, VendorTurn
 
 TURNS: dict[str, type[VendorTurn]] = {
     "claude": ClaudeTurn,
@@ -65,10 +73,10 @@ def run_turn(request: TurnRequest, lease: Lease, observer: Observer) -> TurnResu
     )
 
 
-def interactive_command(visit: Visit) -> Launch:
+def interactive_command(session: TerminalSession) -> Launch:
     """What to run in `visit.cwd` with the terminal inherited, and its whole environment."""
-    argv, added = TURNS[visit.account.vendor].interactive(visit)
-    return argv, {**visit.env, **visit.account.env, **added}
+    argv, added = TURNS[session.account.vendor].interactive(session)
+    return argv, {**session.env, **session.account.env, **added}
 
 
 def _clean(value: Any, request: TurnRequest) -> Any:

@@ -8,9 +8,9 @@ from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from foreman.api import auth
+from foreman.db.database import Database
 from foreman.errors import Unavailable
-from foreman.store import tokens
-from foreman.store.database import Database
 from foreman.web.rendering import page, problem
 
 COOKIE = "opsee_token"
@@ -28,7 +28,7 @@ _HEADERS = {
 }
 
 
-class Door:
+class SignIn:
     def __init__(self, database: Database, *, open_to_loopback: bool) -> None:
         self._database = database
         self._open_to_loopback = open_to_loopback
@@ -77,7 +77,7 @@ class Door:
         if not secret:
             return False
         with self._database.transaction() as connection:
-            return tokens.holder_of(connection, secret) is not None
+            return auth.holder_of(connection, secret) is not None
 
 
 def _refusal(*, wrong: bool) -> Response:

@@ -12,15 +12,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from foreman.api import readings
-from foreman.api.v1.views_pb2 import TranscriptRequest
+from foreman.checks import verdicts
+from foreman.db.database import Database
 from foreman.errors import BadInput
-from foreman.model.text import printable
-from foreman.store import verdicts
-from foreman.store.database import Database
 from foreman.telemetry import metrics
+from foreman.text import printable
+from foreman.views import transcripts
+from foreman.views.snapshot import snapshot
 from foreman.web import pages
-from foreman.web.access import Door
+from foreman.web.access import SignIn
 from foreman.web.pages import Asked, number
 from foreman.web.rendering import HERE, page, problem
 
@@ -30,7 +30,7 @@ _ENTRIES = 1000
 def make_app(database: Database, *, open_to_loopback: bool) -> Starlette:
     def shown(path: str, read: Callable[[Connection, Asked], Mapping[str, object]]) -> Route:
         def endpoint(request: Request) -> Response:
-            with readings.snapshot(database) as connection:
+            with snapshot(database) as connection:
                 values = read(connection, {**request.query_params, **request.path_params})
             return page(read.__name__, values)
 
@@ -38,13 +38,15 @@ def make_app(database: Database, *, open_to_loopback: bool) -> Starlette:
 
     def transcript(request: Request) -> Response:
         start = number(request.query_params, "start", None)
-        wanted = TranscriptRequest(turn=request.path_params["turn"], start=start, last=_ENTRIES)
-        found = readings.transcript(database, wanted)
+        with database.transaction() as connection:
+            found = transcripts.read(connection, request.path_params["turn"], start, _ENTRIES)
         entries = [{"voice": it.voice, "text": printable(it.text)} for it in found.entries]
         if found.skipped:
             whole = "Some lines are left out. For all of them: opsee foreman logs TASK --all"
             entries.insert(0, {"voice": "notice", "text": whole})
-        return JSONResponse({"entries": entries, "next": found.next, "outcome": found.outcome})
+        return JSONResponse(
+            {"entries": entries, "next": found.next, "outcome": found.outcome or ""}
+        )
 
     def screenshot(request: Request) -> Response:
         with database.transaction() as connection:
@@ -72,7 +74,7 @@ def make_app(database: Database, *, open_to_loopback: bool) -> Starlette:
         ],
         middleware=[
             Middleware(GZipMiddleware, compresslevel=3),
-            Middleware(BaseHTTPMiddleware, Door(database, open_to_loopback=open_to_loopback)),
+            Middleware(BaseHTTPMiddleware, SignIn(database, open_to_loopback=open_to_loopback)),
         ],
         exception_handlers={
             BadInput: lambda _, error: problem(404, str(error)),

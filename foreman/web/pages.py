@@ -8,26 +8,19 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from foreman.api import readings
+from foreman.checks import verdicts
 from foreman.errors import BadInput
-from foreman.model.happenings import describe
-from foreman.model.tasks import LISTED_KINDS, TaskState
-from foreman.model.why import explain
-from foreman.store import (
-    accounts,
-    activity,
-    features,
-    history,
-    overview,
-    runs,
-    situations,
-    task_views,
-    tasks,
-    transcripts,
-    verdicts,
-)
-from foreman.store import review as reviews
-from foreman.store import spend as ledger
+from foreman.fleet import accounts
+from foreman.model.task import LISTED_KINDS, TaskState
+from foreman.queue import runs, tasks
+from foreman.views import cost, history, status, transcripts, why
+from foreman.views import features as feature_views
+from foreman.views import fleet as fleet_views
+from foreman.views import review as reviews
+from foreman.views import tasks as task_views
+from foreman.views import timeline as activity
+from foreman.views.event_text import describe
+from foreman.views.why import explain
 from foreman.web import graph
 from foreman.web import timeline as layout
 
@@ -54,10 +47,10 @@ def number(asked: Asked, name: str, default: Default) -> int | Default:
 
 def fleet(connection: Connection, asked: Asked) -> Values:
     return {
-        "fleet": readings.fleet(connection),
-        "counts": overview.counts(connection),
-        "spent": ledger.total(connection, within=timedelta(days=1)).as_data(),
-        "initiatives": overview.initiatives(connection, 6),
+        "fleet": fleet_views.now(connection),
+        "counts": status.counts(connection),
+        "spent": cost.total(connection, within=timedelta(days=1)).as_data(),
+        "initiatives": status.initiatives(connection, 6),
         "night": _night(connection, None, _TURNS_AT_A_GLANCE),
     }
 
@@ -69,7 +62,7 @@ def timeline(connection: Connection, asked: Asked) -> Values:
 
 def initiatives(connection: Connection, asked: Asked) -> Values:
     at = max(1, number(asked, "page", 1))
-    found = overview.initiatives(connection, PAGE + 1, (at - 1) * PAGE)
+    found = status.initiatives(connection, PAGE + 1, (at - 1) * PAGE)
     return {"initiatives": found[:PAGE], "page": at, "more": len(found) > PAGE}
 
 
@@ -85,10 +78,10 @@ def initiative(connection: Connection, asked: Asked) -> Values:
     return {
         "run": run,
         "feature": next(
-            (it for it in features.outstanding(connection) if it.initiative == run.id), None
+            (it for it in feature_views.outstanding(connection) if it.initiative == run.id), None
         ),
-        "counts": overview.counts(connection, run.id),
-        "spent": ledger.total(connection, run.id).as_data(),
+        "counts": status.counts(connection, run.id),
+        "spent": cost.total(connection, run.id).as_data(),
         "nodes": nodes,
         "graph": graph.lay_out(list(nodes), links),
         "tasks": [views[task_id] for task_id in listed[:PAGE]],
@@ -100,8 +93,8 @@ def initiative(connection: Connection, asked: Asked) -> Values:
 
 
 def task(connection: Connection, asked: Asked) -> Values:
-    row = tasks.named(connection, asked["task"])
-    situation = situations.of(connection, row) if row.kind in LISTED_KINDS else None
+    row = tasks.named(connection, asked["task"], internal=True)
+    situation = why.of(connection, row) if row.kind in LISTED_KINDS else None
     turns = transcripts.turns_of(connection, row.id)
     chosen = [turn for turn in turns if str(turn.id) == asked.get("turn")] or turns
     events = history.latest_events(connection, row.initiative_id, row.id)
@@ -130,7 +123,7 @@ def review(connection: Connection, asked: Asked) -> Values:
 def spend(connection: Connection, asked: Asked) -> Values:
     hours = number(asked, "hours", None)
     within = timedelta(hours=min(hours, _MOST_HOURS)) if hours else None
-    report = ledger.report(connection, within=within, dearest=10)
+    report = cost.report(connection, within=within, dearest=10)
     return {
         "hours": hours,
         "totals": report.totals.as_data(),

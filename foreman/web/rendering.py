@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from foreman.model import happenings, review, spend
-from foreman.model.text import clip, plural, printable, rfc3339
+from foreman.text import clip, dollars, plural, printable, rfc3339
+from foreman.views import cost_text, event_text, review_text
 
 HERE = Path(__file__).parent
 
@@ -28,7 +28,7 @@ def _short(count: int | None) -> str:
     for size, letter in ((10**9, "B"), (10**6, "M")):
         if count and count >= size:
             return f"{count / size:,.1f}{letter}"
-    return spend.tokens(count)
+    return cost_text.tokens(count)
 
 
 _environment = Environment(
@@ -44,15 +44,15 @@ _environment.filters.update(
     plural=plural,
     stamp=_stamp,
     short=_short,
-    duration=happenings.duration,
-    doing=happenings.doing,
-    progress=review.progress,
-    checks_passed=review.checks_passed,
-    dollars=spend.dollars,
-    number=spend.tokens,
-    cost_of=spend.cost_of,
-    tokens_of=spend.tokens_of,
-    coverage_note=spend.coverage_note,
+    duration=event_text.duration,
+    doing=event_text.doing,
+    progress=review_text.progress,
+    checks_passed=review_text.checks_passed,
+    dollars=dollars,
+    number=cost_text.tokens,
+    cost_of=cost_text.cost_of,
+    tokens_of=cost_text.tokens_of,
+    coverage_note=cost_text.coverage_note,
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import uvicorn
 
 from foreman.errors import ForemanError
-from foreman.model.endpoints import Endpoint
+from foreman.model.endpoint import Endpoint
 from foreman.plane import ControlPlane
 from foreman.web.app import make_app
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from foreman.model.activity import Pause, TurnSpan
+from foreman.views.timeline import PauseSpan, TurnSpan
 
 # In percent of the width. A run of turns that are each narrower than this is drawn as one bar.
 _NARROW = 0.3
@@ -28,7 +28,7 @@ class Bar:
 class Band:
     left: float
     right: float
-    pause: Pause
+    pause: PauseSpan
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Timeline:
 def lay_out(
     caps: Mapping[str, int],
     turns: Iterable[TurnSpan],
-    pauses: Iterable[Pause],
+    pauses: Iterable[PauseSpan],
     start: datetime,
     end: datetime,
 ) -> Timeline:
@@ -64,7 +64,7 @@ def lay_out(
 
     tracks = {name: Track(name) for name in caps}
     for turn in turns:
-        bar = Bar(across(turn.started_at), across(turn.ended_at), _look(turn), turn)
+        bar = Bar(across(turn.started_at), across(turn.ended_at), _style(turn), turn)
         _place(bar, tracks.setdefault(turn.account, Track(turn.account)).rows)
     for name, cap in caps.items():
         rows = tracks[name].rows
@@ -83,7 +83,7 @@ def lay_out(
 
 
 def fitted(
-    turns: Sequence[TurnSpan], pauses: Sequence[Pause], start: datetime, end: datetime
+    turns: Sequence[TurnSpan], pauses: Sequence[PauseSpan], start: datetime, end: datetime
 ) -> tuple[datetime, datetime]:
     """The part of a window in which there are turns, and up to its end while a pause lasts."""
     first = max(start, turns[0].started_at)
@@ -111,7 +111,7 @@ def _blends(last: Bar, bar: Bar) -> bool:
     return plain and alike and sliver and bar.right - last.right < _NARROW
 
 
-def _look(turn: TurnSpan) -> str:
+def _style(turn: TurnSpan) -> str:
     if turn.outcome in (None, "completed"):
         return {"gate": "fix", "repair": "fix", "verify": "verify", "implement": "implement"}.get(
             turn.step, "other"

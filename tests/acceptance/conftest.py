@@ -13,7 +13,7 @@ def fleet(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _standing_fleet(tmp_path_factory):
+def _shared_fleet(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("standing")
     impatient = {"OPSEE_RETRY_BACKOFF_SECONDS": "0.1", "OPSEE_GATE_RETRIES": "2"}
     with Fleet(scratch, KEPT="kept", **impatient, **SECRETS) as fleet:
@@ -22,12 +22,12 @@ def _standing_fleet(tmp_path_factory):
 
 
 @pytest.fixture
-def live(_standing_fleet):
+def live(_shared_fleet):
     """A fleet that is up, with one host and no Account. Tests take turns on it."""
-    yield _standing_fleet
-    _standing_fleet.cwd = _standing_fleet.scratch
-    for task in _standing_fleet.json("task list"):
+    yield _shared_fleet
+    _shared_fleet.cwd = _shared_fleet.scratch
+    for task in _shared_fleet.json("task list"):
         if task["state"] == "todo":
-            _standing_fleet.opsee("task done", task["id"])
-    for account in _standing_fleet.json("foreman account list"):
-        _standing_fleet.opsee("foreman account remove", account["name"])
+            _shared_fleet.opsee("task done", task["id"])
+    for account in _shared_fleet.json("foreman account list"):
+        _shared_fleet.opsee("foreman account remove", account["name"])

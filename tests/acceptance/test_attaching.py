@@ -11,13 +11,13 @@ import tty
 
 import pytest
 
-from cli import attaching
-from foreman.api.v1.controls_pb2 import Seat
+from cli.foreman import attach
+from foreman.api.generated import tasks_pb2 as pb
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.terminal import receive
 from tests.support.fleet import plan
-from tests.support.model_server import ModelServer
+from tests.support.servers.model_server import ModelServer
 from tests.support.terminal import Terminal
 from tests.support.tools import link_vendor, write_program
 from tests.support.waiting import until
@@ -87,8 +87,8 @@ def test_an_attached_task_holds_a_slot_while_its_terminal_is_open_and_resumes_on
 def test_a_host_on_another_machine_is_reached_through_ssh(tmp_path, monkeypatch):
     write_program(tmp_path / "ssh", f'printf "%s\\n" "$@" > {tmp_path}/arguments')
     monkeypatch.setenv("PATH", str(tmp_path))
-    seat = Seat(socket="/far away/socket", ssh_address="-oProxyCommand=x", python="/opt/py")
-    assert attaching.through_ssh(seat, None) == 0
+    seat = pb.Terminal(socket="/far away/socket", ssh_address="-oProxyCommand=x", python="/opt/py")
+    assert attach.through_ssh(seat, None) == 0
     assert (tmp_path / "arguments").read_text().splitlines() == [
         *("-t", "--", "-oProxyCommand=x"),
         "/opt/py -P -m foreman.guard.terminal '/far away/socket'",
@@ -102,9 +102,9 @@ def test_a_terminal_is_usable_again_after_its_session_was_killed(tmp_path, monke
     with socket.create_server("seat", family=socket.AF_UNIX) as listener:
         visit = [sys.executable, "-m", "foreman.guard.terminal", "seat"]
         process = subprocess.Popen(visit, stdin=theirs, stdout=theirs, stderr=theirs)
-        visitor = receive(listener, Lease(now() + 60), 60)
-    tty.setraw(visitor.streams[0])
-    visitor.dismiss(1, "It was cancelled.", began=True)
+        client = receive(listener, Lease(now() + 60), 60)
+    tty.setraw(client.streams[0])
+    client.dismiss(1, "It was cancelled.", began=True)
     assert process.wait() == 1
     assert termios.tcgetattr(theirs) == before
     assert b"\x1b[?25h" in os.read(ours, 4096)

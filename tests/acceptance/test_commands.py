@@ -26,6 +26,8 @@ def test_the_json_shapes(live, origin):
         "branch": listed["id"].lower(),
         "pull_request": None,
         "reason": None,
+        "blocked_on": None,
+        "remedy": None,
         "labels": ["parser", "foreman:done"],
         "initiative": initiative,
         "priority": "medium",

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from tests.flows.views.conftest import HOSTILE, held_until, json_plan, reporting
 from tests.support.browser import chromium, unused_port
 from tests.support.fleet import DO_THE_WORK, Fleet
 from tests.support.origin import Origin
+from tests.support.servers.webapp import JOURNEY, commit_app
 from tests.support.waiting import until
-from tests.support.webapp import JOURNEY, commit_app
-from tests.views.conftest import HOSTILE, held_until, json_plan, reporting
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="

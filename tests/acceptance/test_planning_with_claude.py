@@ -5,9 +5,9 @@ import re
 import subprocess
 
 from tests.support.fleet import OPSEE
-from tests.support.model_server import ModelServer
+from tests.support.servers.model_server import ModelServer
 from tests.support.tools import bare_environment, link_vendor
-from tests.tracker.conftest import CONTRACT
+from tests.support.tracker_fixtures import CONTRACT
 
 
 def test_it_sees_the_skills_and_files_tasks_that_the_fleet_hands_off(live, origin, tmp_path):

@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.support.fleet import OPSEE
-from tests.support.model_server import ModelServer
+from tests.support.servers.model_server import ModelServer
 from tests.support.tools import bare_environment, link_vendor
 
 

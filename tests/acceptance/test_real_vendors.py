@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.fleet import plan
-from tests.support.model_server import ModelServer
+from tests.support.servers.model_server import ModelServer
 from tests.support.tools import link_vendor
 from tests.support.waiting import until
 

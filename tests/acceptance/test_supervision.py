@@ -5,7 +5,7 @@ import stat
 import psutil
 import pytest
 
-from foreman.host.local_fleet import machine_name
+from foreman.local.fleet import machine_name
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
 from tests.support.waiting import pid_in, until
 

@@ -10,10 +10,10 @@ import psycopg
 import pytest
 
 from tests.support.fleet import plan
-from tests.support.model_server import ModelServer
+from tests.support.servers.model_server import ModelServer
+from tests.support.servers.webapp import JOURNEY, commit_app, page
 from tests.support.tools import link_vendor, pinned_cli, require, write_program
 from tests.support.waiting import is_alive, until
-from tests.support.webapp import JOURNEY, commit_app, page
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
 QUIET += "--disable-component-update --disable-sync"

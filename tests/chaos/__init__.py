@@ -1,1 +1,1 @@
-"""A fleet under seeded faults, judged from outside. See docs/guarantees.md."""
+"""A fleet under seeded faults, judged from outside. See docs/performance.md."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from foreman.settings import Settings
 from tests.chaos.faults import FAULTS
-from tests.chaos.namespaces import OWN_NAMESPACES, obstacle
+from tests.chaos.namespaces import OWN_NAMESPACES, why_stuck
 from tests.chaos.night import run_night
 
 
@@ -51,7 +51,7 @@ def main():
         held = run_night(options, options.inside)
         sys.stdout.flush()
         os._exit(0 if held else 1)
-    if reason := obstacle():
+    if reason := why_stuck():
         sys.exit(reason)
     # Not under TMPDIR: the paths of its sockets must be short.
     scratch = tempfile.mkdtemp(prefix="chaos-", dir="/tmp")

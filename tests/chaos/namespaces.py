@@ -10,7 +10,7 @@ OWN_NAMESPACES = (
 )
 
 
-def obstacle():
+def why_stuck():
     """Why a run cannot be made on this machine, if it cannot."""
     if not all(map(shutil.which, ("ip", "unshare", "nsenter"))):
         return "A chaos run needs Linux, with iproute2 and util-linux."

@@ -105,7 +105,7 @@ def _copy_without_deadline(copy):
 def _strays(machines):
     """With no work left, a host is all that runs on its machine."""
     others = [it for m in machines for it in m.processes() if it.pid != m.process.pid]
-    # A host's chores run short commands of their own.
+    # A host's periodic jobs run short commands of their own.
     return [process.info["cmdline"] for process in psutil.wait_procs(others, 5)[1]]
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from foreman.home import Home
-from foreman.host.servers import postgres_command, redis_command
+from foreman.local.servers import postgres_command, redis_command
 from foreman.settings import Settings
 from tests.chaos import agent
 from tests.chaos.machines import NETWORK, SERVERS, Machine, make_switch

@@ -1,12 +1,12 @@
 import subprocess
 import sys
 
-from tests.chaos.namespaces import obstacle
+from tests.chaos.namespaces import why_stuck
 from tests.support.tools import ROOT, require
 
 
 def chaos(options):
-    reason = obstacle()
+    reason = why_stuck()
     require(reason is None, f"{reason} What it needs")
     argv = [sys.executable, "-m", "tests.chaos", *options]
     return subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)

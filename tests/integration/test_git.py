@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from foreman.git import agent, leftovers, runner
-from foreman.git.agent import AgentGit
+from foreman.git import runner
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
-from foreman.git.merges import has_reached
+from foreman.git.merge_detection import has_reached
 from foreman.git.mirror import Mirror
-from foreman.git.refs import read_refs
 from foreman.git.runner import Git
-from foreman.git.submodules import refuse_stranded_work
-from foreman.git.workspace import Workspace
+from foreman.git.workspace import agent, leftovers
+from foreman.git.workspace.agent import AgentGit
+from foreman.git.workspace.refs import read_refs
+from foreman.git.workspace.submodules import refuse_stranded_work
+from foreman.git.workspace.workspace import Workspace
 from foreman.guard.lease import Lease
 from foreman.guard.running import Command
 from tests.support.origin import Origin, git
@@ -33,7 +34,7 @@ class Host:
         self.mirror = Mirror(Git(self.directory, careless), self.directory / "m.git", origin.url)
 
     def workspace(self, name="ops-1", install=""):
-        remote = self.mirror.survey(LEASE, name)
+        remote = self.mirror.list_remote(LEASE, name)
         self.mirror.fetch(LEASE, remote.default_branch, remote.default_sha)
         workspace = Workspace(self.mirror, self.directory / name)
         workspace.create(LEASE, remote, name, remote.default_sha)
@@ -209,7 +210,7 @@ def test_a_persons_branch_is_never_overwritten(host, origin, when):
 def test_a_taken_name_is_stepped_around(host, origin):
     origin.commit({"a": "x"}, branch="ops-1/spike")
     origin.commit({"b": "x"}, branch="ops-1-2")
-    assert host.mirror.survey(LEASE, "ops-1").free_name("ops-1") == "ops-1-3"
+    assert host.mirror.list_remote(LEASE, "ops-1").free_name("ops-1") == "ops-1-3"
 
 
 def test_the_default_branch_is_not_written_even_when_its_tip_is_ours(host, origin):

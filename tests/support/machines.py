@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from foreman.guard.process import Guard
-from foreman.host import unprivileged
+from foreman.local import unprivileged
 from tests.support.fleet import OPSEE, Fleet
 from tests.support.tools import require, write_program
 from tests.support.waiting import until

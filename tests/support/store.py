@@ -4,31 +4,28 @@ from uuid import uuid4
 
 from sqlalchemy import text
 
-from foreman.api import foreman_pb2 as pb
-from foreman.api.service import Service
-from foreman.model.turns import TurnResult, Usage
-from foreman.scheduling.tick import tick
+from foreman.api.generated import fleet_pb2, tasks_pb2
+from foreman.api.generated import runs_pb2 as pb
+from foreman.api.server import SERVICES
+from foreman.fleet import account_health, accounts, hosts
+from foreman.model.turn import TurnResult, Usage
+from foreman.plane import ControlPlane
+from foreman.queue import lifecycle, runs
+from foreman.queue.record import turns
+from foreman.scheduler.tick import tick
 from foreman.settings import Settings
-from foreman.store import (
-    account_health,
-    accounts,
-    assignments,
-    hosts,
-    leases,
-    runs,
-    settlements,
-    turns,
-)
+from foreman.worker import assignment
 
 
 class Store:
     def __init__(self, database):
         self.database = database
-        self.service = Service(database, lambda: None)
         self.settings = Settings()
 
     def api(self, method, request):
-        return getattr(self.service, method)(request, None)
+        plane = ControlPlane(None, self.settings, {}, self.database, lambda: None)
+        [servicer] = (it for it in SERVICES if hasattr(it, method))
+        return getattr(servicer(plane), method)(request, None)
 
     def do(self, function, *args, **options):
         with self.database.transaction() as connection:
@@ -43,7 +40,7 @@ class Store:
         source = source or f"KEY_{name}"
         self.api(
             "AddAccount",
-            pb.Account(
+            fleet_pb2.Account(
                 name=name, vendor=vendor, source_kind="key_env", source=source, cap=cap, **more
             ),
         )
@@ -63,13 +60,13 @@ class Store:
         return [reservation.dispatch_id for reservation in tick(self.database, self.settings)]
 
     def claim(self, dispatch_id, me):
-        return self.do(leases.claim, dispatch_id, me, 600)
+        return self.do(lifecycle.claim, dispatch_id, me, 600)
 
     def start(self, me):
         return [self.claim(dispatch_id, me) for dispatch_id in self.reserve()]
 
     def settle(self, claim, ending):
-        self.do(settlements.settle, claim.dispatch_id, ending)
+        self.do(lifecycle.settle, claim.dispatch_id, ending)
 
     def expire(self):
         self.sql(
@@ -77,7 +74,9 @@ class Store:
         )
 
     def tasks(self):
-        return {task.key: task for task in self.api("ListTasks", pb.ListTasksRequest()).tasks}
+        return {
+            task.key: task for task in self.api("ListTasks", tasks_pb2.ListTasksRequest()).tasks
+        }
 
     def run(self, initiative=1):
         tick(self.database, self.settings)
@@ -86,13 +85,13 @@ class Store:
     def turn(self, claim, me, failure=None, utilisation=(), **usage):
         """Records a finished turn, as its host does."""
         turn_id, result = uuid4(), TurnResult(None, failure, usage=Usage(**usage))
-        account = self.do(assignments.read, claim).account
+        account = self.do(assignment.read, claim).account
         self.do(turns.begin, claim, turn_id, None, own_session=False)
         self.do(turns.finish, claim, turn_id, result, own_session=False)
         self.do(account_health.note_turn, claim, account, me.host_id, failure, utilisation)
 
-    def standing(self, name="a"):
-        return next(s for s in self.do(accounts.standings) if s.account.name == name)
+    def status(self, name="a"):
+        return next(s for s in self.do(accounts.statuses) if s.account.name == name)
 
     def events(self, kind):
         return [

@@ -21,14 +21,14 @@ from cli.main import opsee
 from cli.session import Session
 from foreman.api.client import Client
 from foreman.api.server import start_server
+from foreman.db.database import Database
 from foreman.errors import ForemanError
 from foreman.home import Home
-from foreman.host import worker
-from foreman.host.periodic import PeriodicJobs
+from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
-from foreman.scheduling.tick import tick
+from foreman.scheduler.tick import tick
 from foreman.settings import load_settings
-from foreman.store.database import Database
+from foreman.worker import host as worker
 from tests.support.fleet import Fleet
 
 _BEAT_SECONDS = 0.25
@@ -80,7 +80,7 @@ class Workshop(Fleet):
         plane = ControlPlane(home, home.settings(), self.env, Database(self.url), self._wake.set)
         self._server = start_server(home.api_address, plane)
         self._client = Client(home.api_address)
-        self._jobs = PeriodicJobs(jobs, plane)
+        self._jobs = PeriodicJobs(jobs.JOBS, plane)
         vars(self)["plane"] = plane
         self._beat.start()
         return plane

@@ -2,8 +2,8 @@ import pytest
 
 from foreman.errors import BadInput
 from foreman.forges import wording
-from foreman.forges.connecting import api_url
-from foreman.model.forges import caveat, declare, locate
+from foreman.forges.client import api_url
+from foreman.model.forge import caveat, declare, locate
 
 SERVERS = [
     declare("GitLab", "https://Git.Example.com:443/lab/", "LAB"),

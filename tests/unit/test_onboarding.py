@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from foreman.errors import BadInput
-from foreman.model.recipe import RECIPE_FILES, read_recipe
-from foreman.onboarding.writing import TRACKER_DOC, write_agent_files, write_recipe
+from foreman.model.recipe.recipe import RECIPE_FILES, read_recipe
+from foreman.onboarding.write import TRACKER_DOC, write_agent_files, write_recipe
 
 PROJECT = {"key": "WEB", "id": 2}
 SKILL = ".claude/skills/to-issues/SKILL.md"
@@ -58,8 +58,9 @@ def test_only_an_unedited_file_of_ours_is_updated(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        (".mcp.json", '{\n\t"mcpServers": {\n\t\t"é": { "args": [1.0,  "}"] }\n\t},\n\t"z": 1\n}'),
+        (".mcp.json", '{\n\t"mcpServers": {\n\t\t"é": {\n\t\t\t"a": "}"\n\t\t}\n\t},\n\t"z": 1\n}'),
         (".mcp.json", '{"other": []}'),
+        (".mcp.json", r'{"other": [3.10, 1e400, -0, 0.10000000000000000001, "\ud83d", "1"]}'),
         (
             ".codex/config.toml",
             "# mine\nmodel  = 'x' # why\n[mcp_servers.a]\ncommand='a'\n[z]\nk=1",
@@ -68,7 +69,7 @@ def test_only_an_unedited_file_of_ours_is_updated(tmp_path):
         ("AGENTS.md", "mixed\r\nline\nends\n"),
         ("CLAUDE.md", "# Rules\n\nWrite `<!-- opsee:skills:begin -->` nowhere."),
         (".opsee/config.yaml", "# header\ncommands:\n    dev: serve   # why\n"),
-        (".opsee/config.json", '{\n    "commands": {"dev": "serve"}\n}\n'),
+        (".opsee/config.json", '{\n    "commands": {\n        "dev": "serve"\n    }\n}\n'),
     ],
 )
 def test_a_shared_file_is_only_added_to(tmp_path, name, text, ending):
@@ -85,6 +86,13 @@ def test_a_shared_file_is_only_added_to(tmp_path, name, text, ending):
     elif name.startswith(".opsee"):
         assert recipe(tmp_path) == {"start": "serve"}
     assert init(tmp_path)[name].status == "unchanged"
+
+
+def test_a_json_file_is_written_again_in_its_own_indentation(tmp_path):
+    init(tmp_path, {".mcp.json": '{\n\t"mcpServers": { "é": {"args": ["x"]} }\n}\n'})
+    servers = {"é": {"args": ["x"]}, "opsee": {"command": "opsee", "args": ["mcp"]}}
+    expected = json.dumps({"mcpServers": servers}, indent="\t", ensure_ascii=False) + "\n"
+    assert (tmp_path / ".mcp.json").read_text() == expected
 
 
 def test_our_entry_and_block_are_replaced_in_place(tmp_path):
@@ -106,6 +114,7 @@ def test_our_entry_and_block_are_replaced_in_place(tmp_path):
     [
         (".mcp.json", b"{ // comment\n}", "not valid JSON"),
         (".mcp.json", b'{"mcpServers": [1]}', "not an object"),
+        (".mcp.json", b'{"mcpServers": {"a": {}, "a": {}}}', '"a" twice'),
         (".codex/config.toml", b"a = ", "not valid TOML"),
         ("AGENTS.md", b"<!-- opsee:skills:begin -->\nmine\n", "markers"),
         ("AGENTS.md", "text".encode("utf-16"), "UTF-8"),

@@ -1,7 +1,7 @@
 import pytest
 
+from foreman.db.database import Database
 from foreman.errors import BadInput
-from foreman.store.database import Database
 from tasks.app import make_app
 
 

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import pytest
 
 from foreman.errors import BadInput
@@ -16,6 +18,11 @@ def load(tmp_path):
 def test_variables_outrank_the_file_which_outranks_the_defaults(load):
     found = load("\ufeffSlots = 3\r\n\r\nlease-seconds = 30\r\n", OPSEE_LEASE_SECONDS="4.5")
     assert found == Settings(slots=3, lease_seconds=4.5)
+
+
+def test_every_setting_may_be_given_its_default(load):
+    given = {f"OPSEE_{name.upper()}": str(value) for name, value in asdict(Settings()).items()}
+    assert load("", **given) == Settings()
 
 
 def test_a_setting_with_several_values_may_be_a_list(load):

@@ -2,17 +2,17 @@ import unicodedata
 from types import SimpleNamespace
 
 from cli.output import table
-from foreman.attempt.progress import Progress
-from foreman.model.context import Context, Note
-from foreman.model.dispatches import Attempt, Branch, GateResult
-from foreman.model.recipe import Gate, Recipe
+from foreman.model.dispatch import NO_BRIEF, Attempt, Branch, GateResult
+from foreman.model.recipe.recipe import Gate, Recipe
 from foreman.model.summary import TaskView, summarise
-from foreman.model.tasks import Contract, TaskState
-from foreman.model.text import printable, tail
-from foreman.model.turns import Usage
+from foreman.model.task import Contract, TaskState
+from foreman.model.turn import Usage
+from foreman.queue.record.turns import Spend
+from foreman.queue.steering import Guidance
 from foreman.rendering import render
-from foreman.store.steering import Guidance
-from foreman.store.turns import Spend
+from foreman.steps.progress import Progress
+from foreman.text import printable, tail
+from foreman.tracker.context import Context, Note
 
 HOSTILE = "x\n## EVIL\r# EVIL\u2028EVIL\x85```\x1b[2J\u202e{{ 7*7 }}"
 
@@ -20,7 +20,9 @@ HOSTILE = "x\n## EVIL\r# EVIL\u2028EVIL\x85```\x1b[2J\u202e{{ 7*7 }}"
 def test_outside_text_cannot_start_a_line_of_a_prompt():
     contract = Contract(*[HOSTILE] * 5)
     texts = dict.fromkeys(("title", "initiative_title", "idea", "drafted_verification"), HOSTILE)
-    work = SimpleNamespace(**texts, contract=contract, brief={}, footings=(), attempts_made=1)
+    work = SimpleNamespace(
+        **texts, contract=contract, brief=NO_BRIEF, lower_branches=(), attempts_made=1
+    )
     attempt = Attempt(1, Recipe(gates=(Gate(HOSTILE, HOSTILE),)), "abc")
     notes = [Note(HOSTILE, HOSTILE, by_agent=True)]
     prompt = render(
@@ -49,7 +51,7 @@ def test_outside_text_cannot_start_a_line_of_a_summary():
     run, spend = SimpleNamespace(id=1, title=HOSTILE, halts=()), Spend(2, 1, Usage(cost_usd=0.5))
     text = render("summary", run=run, summary=summarise([task], None), spend=spend, unseen=())
     assert [line[:7] for line in text.splitlines() if "EVIL" in line] == ["Run sum", "- OPS-1"]
-    assert "2 turns, $0.5000 for the 1 that reported a cost." in text
+    assert "2 turns, $0.50 for the 1 that reported a cost." in text
 
 
 def test_a_table_has_no_control_characters_and_lines_up(capsys):

@@ -1,1 +1,1 @@
-"""The API's further services. Each has `register(server, plane)`, and its .proto in `v1`."""
+"""One servicer for each file in `foreman/api/proto`, under the same name."""

@@ -1,26 +1,20 @@
 """Tokens, and who a caller is."""
 
 from datetime import timedelta
-from typing import Any
 
 import grpc
-from sqlalchemy import Row
 
-from foreman.api.caller import role_of, who
-from foreman.api.v1 import access_pb2 as pb
-from foreman.api.v1.access_pb2_grpc import AccessServicer, add_AccessServicer_to_server
+from foreman.api import auth
+from foreman.api.auth import role_of, who
+from foreman.api.generated import access_pb2 as pb
+from foreman.api.generated.access_pb2_grpc import AccessServicer
+from foreman.api.roles import Role, TokenHolder
 from foreman.errors import BadInput
-from foreman.model.access import Holder, Role
-from foreman.model.accounts import check_name
-from foreman.model.text import rfc3339, storable, suggest
+from foreman.model.account import check_name
 from foreman.plane import ControlPlane
-from foreman.store import tokens
+from foreman.text import rfc3339, storable, suggest
 
 MAX_DAYS = 3650
-
-
-def register(server: grpc.Server, plane: ControlPlane) -> None:
-    add_AccessServicer_to_server(Access(plane), server)
 
 
 class Access(AccessServicer):
@@ -38,33 +32,36 @@ class Access(AccessServicer):
             raise BadInput(f'Unknown role "{request.role}". {suggest(request.role, Role)}')
         if request.HasField("days") and not 1 <= request.days <= MAX_DAYS:
             raise BadInput(f"A token lasts from 1 to {MAX_DAYS} days, not {request.days}.")
-        holder, by = Holder(request.name, Role(request.role)), storable(who(context, request.user))
+        holder, by = (
+            TokenHolder(request.name, Role(request.role)),
+            storable(who(context, request.user)),
+        )
         with self._database.transaction() as connection:
-            secret = tokens.create(connection, holder, by, timedelta(days=request.days) or None)
-            return pb.NewToken(token=_token(tokens.named(connection, holder.name)), secret=secret)
+            secret = auth.create(connection, holder, by, timedelta(days=request.days) or None)
+            return pb.NewToken(token=_token(auth.named(connection, holder.name)), secret=secret)
 
     def ListTokens(
         self, request: pb.ListTokensRequest, context: grpc.ServicerContext
     ) -> pb.TokenList:
         with self._database.transaction() as connection:
-            return pb.TokenList(tokens=map(_token, tokens.unrevoked(connection)))
+            return pb.TokenList(tokens=map(_token, auth.unrevoked(connection)))
 
     def RevokeToken(
         self, request: pb.RevokeTokenRequest, context: grpc.ServicerContext
     ) -> pb.Token:
         check_name(request.name, "a token")
         with self._database.transaction() as connection:
-            row = tokens.named(connection, request.name)
-            tokens.revoke(connection, row.id)
+            row = auth.named(connection, request.name)
+            auth.revoke(connection, row.id)
         return _token(row)
 
 
-def _token(row: Row[Any]) -> pb.Token:
+def _token(row: auth.TokenRow) -> pb.Token:
     return pb.Token(
         name=row.name,
         role=row.role,
         created_by=row.created_by,
         created_at=rfc3339(row.created_at),
-        expires_at=row.expires_at and rfc3339(row.expires_at),
-        last_used_at=row.last_used_at and rfc3339(row.last_used_at),
+        expires_at=rfc3339(row.expires_at) if row.expires_at else None,
+        last_used_at=rfc3339(row.last_used_at) if row.last_used_at else None,
     )

@@ -4,84 +4,77 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from grpc import Server, ServicerContext
-from sqlalchemy import Connection, Row
+from grpc import ServicerContext
+from sqlalchemy import Connection
 
-from foreman.api import foreman_pb2 as pb
 from foreman.api import messages, task_edits
-from foreman.api.caller import who
-from foreman.api.v1 import tracker_pb2 as tpb
-from foreman.api.v1.tracker_pb2_grpc import TrackerServicer, add_TrackerServicer_to_server
+from foreman.api.auth import who
+from foreman.api.generated import fleet_pb2, runs_pb2, tasks_pb2
+from foreman.api.generated import tracker_pb2 as pb
+from foreman.api.generated.tracker_pb2_grpc import TrackerServicer
 from foreman.api.written import tidied, within
+from foreman.db.database import allow_slow_client
 from foreman.errors import BadInput
-from foreman.model.initiatives import MEMORY_KINDS, MEMORY_WINDOW, status_of
+from foreman.features import records as features
+from foreman.fleet import accounts
 from foreman.model.plans.edits import MAX_TEXT_CHARS
 from foreman.model.plans.export import write_plan
 from foreman.model.plans.plan import MAX_NAME_CHARS, Plan
-from foreman.model.repositories import parse_repository
-from foreman.model.text import clip, one_line, rfc3339
+from foreman.model.repository import parse_repository
+from foreman.model.task import MEMORY_KINDS, MEMORY_WINDOW, status_of
 from foreman.plane import ControlPlane
-from foreman.store import (
-    accounts,
-    comments,
-    features,
-    initiatives,
-    memory,
-    planning,
-    projects,
-    task_views,
-    tasks,
-)
-from foreman.store.database import allow_slow_client
+from foreman.queue import tasks
+from foreman.queue.record import comments
+from foreman.text import clip, one_line, rfc3339
+from foreman.tracker import deletion, initiatives, memory, planning, projects
+from foreman.views import tasks as task_views
 
 MAX_NOTE_CHARS = 60_000
-
-
-def register(server: Server, plane: ControlPlane) -> None:
-    add_TrackerServicer_to_server(Tracker(plane), server)
 
 
 class Tracker(TrackerServicer):
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
 
-    def ListProjects(self, request: pb.Nothing, context: ServicerContext) -> tpb.ProjectList:
+    def ListProjects(self, request: fleet_pb2.Nothing, context: ServicerContext) -> pb.ProjectList:
         with self._handling(request) as connection:
-            return tpb.ProjectList(projects=map(_project, projects.every(connection)))
+            return pb.ProjectList(projects=map(_project, projects.every(connection)))
 
-    def GetProject(self, request: tpb.Project, context: ServicerContext) -> tpb.Project:
+    def GetProject(self, request: pb.Project, context: ServicerContext) -> pb.Project:
         with self._handling(request) as connection:
             return _project(projects.named(connection, request.key))
 
-    def CreateProject(self, request: tpb.Project, context: ServicerContext) -> tpb.Project:
+    def CreateProject(self, request: pb.Project, context: ServicerContext) -> pb.Project:
         with self._handling(request) as connection:
             name = within("A project's name", one_line(request.name), MAX_NAME_CHARS)
             return _project(projects.create(connection, request.key, name))
 
     def ListInitiatives(
-        self, request: tpb.ListInitiativesRequest, context: ServicerContext
-    ) -> tpb.InitiativeList:
+        self, request: pb.ListInitiativesRequest, context: ServicerContext
+    ) -> pb.InitiativeList:
         with self._handling(request) as connection:
             key = projects.named(connection, request.project).key if request.project else None
             found = initiatives.counted(connection, project=key, search=request.search)
-        return tpb.InitiativeList(initiatives=(_initiative(row, idea="") for row in found))
+        return pb.InitiativeList(initiatives=(_initiative(row, idea="") for row in found))
 
-    def GetInitiative(self, request: pb.RunRequest, context: ServicerContext) -> tpb.Initiative:
+    def GetInitiative(
+        self, request: runs_pb2.RunRequest, context: ServicerContext
+    ) -> pb.Initiative:
         with self._handling(request) as connection:
             return _whole_initiative(connection, request.initiative)
 
     def GetInitiativeContext(
-        self, request: tpb.MemoryRequest, context: ServicerContext
-    ) -> tpb.InitiativeContext:
+        self, request: pb.MemoryRequest, context: ServicerContext
+    ) -> pb.InitiativeContext:
         with self._handling(request) as connection:
-            return tpb.InitiativeContext(
+            return pb.InitiativeContext(
                 initiative=_whole_initiative(connection, request.initiative),
                 tasks=map(messages.task, task_views.list_tasks(connection, request.initiative)),
                 memory=_memory_log(connection, request),
                 agent_written=tasks.agent_written(connection, request.initiative),
             )
 
-    def GetPlan(self, request: tpb.ExportRequest, context: ServicerContext) -> tpb.ExportedPlan:
+    def GetPlan(self, request: pb.ExportRequest, context: ServicerContext) -> pb.ExportedPlan:
         with self._handling(request) as connection:
             initiative = initiatives.get(connection, request.initiative)
             planned = tuple(it.planned for it in tasks.by_key(connection, initiative.id).values())
@@ -92,11 +85,11 @@ class Tracker(TrackerServicer):
                 f"Initiative {initiative.id} has no Tasks, so there is no plan to write."
             )
         plan = Plan(initiative.title, initiative.idea, planned)
-        return tpb.ExportedPlan(text=write_plan(plan, request.format))
+        return pb.ExportedPlan(text=write_plan(plan, request.format))
 
     def CreateInitiative(
-        self, request: tpb.InitiativeEdit, context: ServicerContext
-    ) -> tpb.Initiative:
+        self, request: pb.InitiativeEdit, context: ServicerContext
+    ) -> pb.Initiative:
         with self._handling(request) as connection:
             created = initiatives.create(
                 connection,
@@ -108,8 +101,8 @@ class Tracker(TrackerServicer):
             return _whole_initiative(connection, created)
 
     def UpdateInitiative(
-        self, request: tpb.InitiativeEdit, context: ServicerContext
-    ) -> tpb.Initiative:
+        self, request: pb.InitiativeEdit, context: ServicerContext
+    ) -> pb.Initiative:
         with self._handling(request) as connection:
             old = initiatives.get(connection, request.initiative)
             wording = _wording(request, tuple(field.name for field, _ in request.ListFields()))
@@ -119,12 +112,23 @@ class Tracker(TrackerServicer):
             initiatives.change(connection, old.id, by_agent=by_agent, **wording)
             return _whole_initiative(connection, old.id)
 
-    def ListMemory(self, request: tpb.MemoryRequest, context: ServicerContext) -> tpb.MemoryLog:
+    def DeleteInitiative(
+        self, request: pb.DeleteInitiativeRequest, context: ServicerContext
+    ) -> pb.Initiative:
+        number = request.initiative
+        with self._handling(request) as connection:
+            deletion.check(connection, number, leave_pull_requests=request.leave_pull_requests)
+            was = _whole_initiative(connection, number)
+            if not request.dry_run:
+                deletion.delete(connection, number)
+        return was
+
+    def ListMemory(self, request: pb.MemoryRequest, context: ServicerContext) -> pb.MemoryLog:
         with self._handling(request) as connection:
             initiatives.get(connection, request.initiative)
             return _memory_log(connection, request)
 
-    def AddMemory(self, request: tpb.AddMemoryRequest, context: ServicerContext) -> tpb.MemoryEntry:
+    def AddMemory(self, request: pb.AddMemoryRequest, context: ServicerContext) -> pb.MemoryEntry:
         with self._handling(request) as connection:
             initiatives.get(connection, request.initiative)
             task = tasks.named(connection, request.task) if request.task else None
@@ -141,25 +145,19 @@ class Tracker(TrackerServicer):
             )
             return _entry(memory.get(connection, added))
 
-    def GetTask(self, request: pb.TaskRequest, context: ServicerContext) -> tpb.TaskDetail:
+    def GetTask(self, request: tasks_pb2.TaskRequest, context: ServicerContext) -> pb.TaskDetail:
         with self._handling(request) as connection:
             return task_edits.detail(connection, tasks.named(connection, request.task).id)
 
-    def CreateTask(
-        self, request: tpb.CreateTaskRequest, context: ServicerContext
-    ) -> tpb.TaskDetail:
+    def CreateTask(self, request: pb.CreateTaskRequest, context: ServicerContext) -> pb.TaskDetail:
         with self._writing(request, context) as connection:
             return task_edits.detail(connection, task_edits.create(connection, request))
 
-    def UpdateTask(
-        self, request: tpb.UpdateTaskRequest, context: ServicerContext
-    ) -> tpb.TaskDetail:
+    def UpdateTask(self, request: pb.UpdateTaskRequest, context: ServicerContext) -> pb.TaskDetail:
         with self._writing(request, context) as connection:
             return task_edits.detail(connection, task_edits.update(connection, request))
 
-    def AddComment(
-        self, request: tpb.AddCommentRequest, context: ServicerContext
-    ) -> tpb.TaskComment:
+    def AddComment(self, request: pb.AddCommentRequest, context: ServicerContext) -> pb.TaskComment:
         with self._handling(request) as connection:
             task_id = tasks.named(connection, request.task).id
             body = within("The comment", request.body, MAX_NOTE_CHARS, required=True)
@@ -168,13 +166,15 @@ class Tracker(TrackerServicer):
             said = task_edits.detail(connection, task_id).comments
             return next(it for it in reversed(said) if (it.author, it.body) == (author, body))
 
-    def FileTasks(self, request: tpb.FileTasksRequest, context: ServicerContext) -> pb.Submission:
+    def FileTasks(
+        self, request: pb.FileTasksRequest, context: ServicerContext
+    ) -> runs_pb2.Submission:
         with self._writing(request, context) as connection:
             return task_edits.file_tasks(connection, request)
 
-    def OpenPlanning(self, request: tpb.PlanningRequest, context: ServicerContext) -> pb.Task:
+    def OpenPlanning(self, request: pb.PlanningRequest, context: ServicerContext) -> tasks_pb2.Task:
         with self._writing(request, context) as connection:
-            errand = planning.open_session(
+            internal = planning.open_session(
                 connection,
                 request.initiative,
                 request.checkout,
@@ -182,7 +182,7 @@ class Tracker(TrackerServicer):
                 host_id=request.host,
                 who=request.writer.name,
             )
-        return pb.Task(id=errand.identifier, title=errand.title, state=errand.state)
+        return tasks_pb2.Task(id=internal.identifier, title=internal.title, state=internal.state)
 
     @contextmanager
     def _handling(self, request: Any) -> Iterator[Connection]:
@@ -200,15 +200,15 @@ class Tracker(TrackerServicer):
         self._plane.ask_for_tick()
 
 
-def _author(context: ServicerContext, writer: tpb.Writer) -> str:
+def _author(context: ServicerContext, writer: pb.Writer) -> str:
     return clip(one_line(who(context, writer.name)), MAX_NAME_CHARS) or "unknown"
 
 
-def _project(row: Row[Any]) -> tpb.Project:
-    return tpb.Project(id=row.id, key=row.key, name=row.name, initiatives=row.initiatives)
+def _project(row: projects.ProjectRow) -> pb.Project:
+    return pb.Project(id=row.id, key=row.key, name=row.name, initiatives=row.initiatives)
 
 
-def _wording(request: tpb.InitiativeEdit, given: tuple[str, ...]) -> dict[str, str]:
+def _wording(request: pb.InitiativeEdit, given: tuple[str, ...]) -> dict[str, str]:
     wording = {}
     if "title" in given:
         title = " ".join(request.title.split())
@@ -220,13 +220,13 @@ def _wording(request: tpb.InitiativeEdit, given: tuple[str, ...]) -> dict[str, s
     return wording
 
 
-def _whole_initiative(connection: Connection, initiative_id: int) -> tpb.Initiative:
+def _whole_initiative(connection: Connection, initiative_id: int) -> pb.Initiative:
     idea = initiatives.get(connection, initiative_id).idea
     return _initiative(initiatives.counted(connection, initiative_id=initiative_id)[0], idea)
 
 
-def _initiative(row: Row[Any], idea: str) -> tpb.Initiative:
-    return tpb.Initiative(
+def _initiative(row: initiatives.CountedInitiative, idea: str) -> pb.Initiative:
+    return pb.Initiative(
         id=row.id,
         project=row.project,
         title=row.title,
@@ -247,15 +247,15 @@ def _kind(written: str) -> str:
     return written.lower()
 
 
-def _memory_log(connection: Connection, request: tpb.MemoryRequest) -> tpb.MemoryLog:
+def _memory_log(connection: Connection, request: pb.MemoryRequest) -> pb.MemoryLog:
     kind = _kind(request.kind) if request.HasField("kind") else None
     limit = max(request.limit, 0) if request.HasField("limit") else MEMORY_WINDOW
     rows, total = memory.newest(connection, request.initiative, kind, limit)
-    return tpb.MemoryLog(entries=map(_entry, rows), left_out=total - len(rows))
+    return pb.MemoryLog(entries=map(_entry, rows), left_out=total - len(rows))
 
 
-def _entry(row: Row[Any]) -> tpb.MemoryEntry:
-    return tpb.MemoryEntry(
+def _entry(row: memory.MemoryRow) -> pb.MemoryEntry:
+    return pb.MemoryEntry(
         id=row.id,
         kind=row.kind,
         body=row.body,

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from foreman.errors import BadInput
-from foreman.model.plans.changes import Change, StoredTask, departs_from_issue, is_moved, respelt
+from foreman.model.plans.diff import (
+    Change,
+    StoredTask,
+    change_for,
+    departs_from_issue,
+    is_moved,
+    respelt,
+)
 from foreman.model.plans.markdown import read_contract
 from foreman.model.plans.plan import (
     DISPATCH_LABEL,
@@ -18,14 +25,15 @@ from foreman.model.plans.plan import (
     slug,
     task_from,
 )
-from foreman.model.tasks import (
+from foreman.model.task import (
+    FINISHED,
     SECTION_TITLES,
     STATUS_LABELS,
     Contract,
     TaskState,
     identifier,
 )
-from foreman.model.text import clip, suggest
+from foreman.text import clip, suggest
 
 MAX_TEXT_CHARS = 1_000_000
 
@@ -62,7 +70,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Filed:
+class FiledTask:
     task: PlannedTask
     change: Change
     id: int | None
@@ -70,12 +78,20 @@ class Filed:
 
 
 @dataclass(frozen=True)
-class Board:
+class InitiativeTasks:
     """An Initiative's Tasks by key, its project's key and its repository."""
 
     tasks: Mapping[str, StoredTask]
     project: str
     home: str | None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Each Task's key, by every way in which it may be named."""
+        names = {}
+        for key, stored in self.tasks.items():
+            names[str(stored.id)] = names[identifier(stored.id, self.project).lower()] = key
+        return names | {key: key for key in self.tasks}
 
 
 def free_key(title: str, taken: Container[str]) -> str:
@@ -84,43 +100,78 @@ def free_key(title: str, taken: Container[str]) -> str:
     return next(key for key in keys if key not in taken)
 
 
-def file_edits(board: Board, edits: Sequence[Edit], *, reconcile: bool = False) -> list[Filed]:
+def file_edits(
+    existing: InitiativeTasks, edits: Sequence[Edit], *, reconcile: bool = False
+) -> list[FiledTask]:
     """What becomes of each edit's Task and then, to reconcile, of each that was left out."""
     if len(edits) > MAX_TASKS:
         raise BadInput(f"At most {MAX_TASKS:,} Tasks can be filed at once.")
-    by_id = {stored.id: key for key, stored in board.tasks.items()}
+    by_id = {stored.id: key for key, stored in existing.tasks.items()}
     keyed: dict[str, Edit] = {}
     for edit in edits:
-        key = _key_of(edit, board, by_id, reconcile=reconcile)
+        key = _key_of(edit, existing, by_id, reconcile=reconcile)
         if keyed.setdefault(key, edit) is not edit:
             raise BadInput(f'Task "{key}" is given twice. Give each Task a key of its own.')
-    names = {str(task_id): key for task_id, key in by_id.items()}
-    names |= {identifier(task_id, board.project).lower(): key for task_id, key in by_id.items()}
-    names |= {key: key for key in (*board.tasks, *keyed)}
-    filed = [_file(board, key, edit, names) for key, edit in keyed.items()]
+    names = existing.names | {key: key for key in keyed}
+    filed = [_file(existing, key, edit, names) for key, edit in keyed.items()]
+    return _completed(existing, filed, reconcile=reconcile)
+
+
+def file_plan(
+    existing: InitiativeTasks, planned: Sequence[PlannedTask], *, reconcile: bool
+) -> list[FiledTask]:
+    """The same for a plan's Tasks, which are whole and are known by their keys."""
+    names = existing.names | {task.key: task.key for task in planned}
+    filed = []
+    for written in planned:
+        stored = existing.tasks.get(written.key)
+        after = frozenset(names[name] for name in written.after)
+        task = respelt(replace(written, after=after), stored, existing.home)
+        if stored is None:
+            filed.append(FiledTask(task, Change.ADDED, None))
+            continue
+        change = _change(task, stored)
+        if change != Change.UNCHANGED and not reconcile:
+            raise BadInput(
+                f'{identifier(stored.id, existing.project)} already has the key "{task.key}", and '
+                "differs. Use another key, or change it with: opsee initiative reconcile"
+            )
+        # As with a submit, only new wording runs a blocked Task again.
+        reopened = change == Change.REWRITTEN and change_for(task, stored) == Change.REOPENED
+        retried = reopened and task.ready and not task.contract.refusal()
+        filed.append(FiledTask(task, change, stored.id, retried))
+    return _completed(existing, filed, reconcile=reconcile)
+
+
+def _completed(
+    existing: InitiativeTasks, filed: list[FiledTask], *, reconcile: bool
+) -> list[FiledTask]:
     if reconcile:
-        filed += [_left_out(stored) for key, stored in board.tasks.items() if key not in keyed]
+        given = {it.task.key for it in filed}
+        filed += [_left_out(stored) for key, stored in existing.tasks.items() if key not in given]
         _refuse_to_strand(filed)
-    graph = {key: stored.planned for key, stored in board.tasks.items()}
+    graph = {key: stored.planned for key, stored in existing.tasks.items()}
     graph |= {it.task.key: it.task for it in filed if it.change != Change.KEPT}
     refuse_cycle(graph.values(), {})
     return filed
 
 
-def _key_of(edit: Edit, board: Board, by_id: Mapping[int, str], *, reconcile: bool) -> str:
+def _key_of(
+    edit: Edit, existing: InitiativeTasks, by_id: Mapping[int, str], *, reconcile: bool
+) -> str:
     if edit.task_id is not None:
         if edit.task_id not in by_id:
             raise BadInput(f"Task {edit.task_id} is not one of this Initiative's own Tasks.")
         return by_id[edit.task_id]
     key = as_key(edit.key or "") or slug(edit.title or "")
-    if key in board.tasks and not reconcile:
-        holder = identifier(board.tasks[key].id, board.project)
+    if key in existing.tasks and not reconcile:
+        holder = identifier(existing.tasks[key].id, existing.project)
         raise BadInput(f'{holder} already has the key "{key}". Edit that Task, or use another key.')
     return key
 
 
-def _file(board: Board, key: str, edit: Edit, names: Mapping[str, str]) -> Filed:
-    stored = board.tasks.get(key)
+def _file(existing: InitiativeTasks, key: str, edit: Edit, names: Mapping[str, str]) -> FiledTask:
+    stored = existing.tasks.get(key)
     old = stored.planned if stored else PlannedTask(key, "", Contract(), ready=False)
     labels = _labels(edit.labels, stored, old)
     wanted = DISPATCH_LABEL in (label.lower() for label in labels)
@@ -138,19 +189,19 @@ def _file(board: Board, key: str, edit: Edit, names: Mapping[str, str]) -> Filed
         "base": [(old.base or "") if edit.base is None else edit.base],
     }
     draft = Draft(
-        0,
+        "",
         old.title if edit.title is None else edit.title,
-        {name: (0, values) for name, values in fields.items()},
+        {name: ("", values) for name, values in fields.items()},
         _sections(edit, old.contract),
     )
     # Only a Task that waits for its turn can lack the label.
     ready = wanted or (stored is not None and stored.state != TaskState.TODO)
-    task = respelt(replace(task_from(draft), ready=ready), stored, board.home)
+    task = respelt(replace(task_from(draft), ready=ready), stored, existing.home)
     if stored is None:
-        return Filed(task, Change.ADDED, None)
+        return FiledTask(task, Change.ADDED, None)
     change = _change(task, stored)
     retried = wanted and stored.state == TaskState.BLOCKED and change != Change.KEPT
-    return Filed(task, change, stored.id, retried)
+    return FiledTask(task, change, stored.id, retried)
 
 
 def _labels(edit: ListEdit, stored: StoredTask | None, old: PlannedTask) -> list[str]:
@@ -163,7 +214,7 @@ def _labels(edit: ListEdit, stored: StoredTask | None, old: PlannedTask) -> list
             f'"{status[0]}" follows the Task\'s state, so only the Foreman sets it. To run a '
             f"blocked Task again, give it {DISPATCH_LABEL}."
         )
-    finished = state in (TaskState.IN_REVIEW, TaskState.DONE)
+    finished = state in (TaskState.IN_REVIEW, *FINISHED)
     if finished and DISPATCH_LABEL in added and not edit.replace:
         raise BadInput(f'Task "{old.key}" is {state}, so it is not dispatched again.')
     worn = [*old.labels, *([DISPATCH_LABEL] if old.ready and state == TaskState.TODO else [])]
@@ -211,17 +262,17 @@ def _change(task: PlannedTask, stored: StoredTask) -> Change:
     return Change.KEPT
 
 
-def _left_out(stored: StoredTask) -> Filed:
+def _left_out(stored: StoredTask) -> FiledTask:
     if not stored.is_movable:
-        return Filed(stored.planned, Change.KEPT, stored.id)
-    return Filed(replace(stored.planned, after=frozenset()), Change.DROPPED, stored.id)
+        return FiledTask(stored.planned, Change.KEPT, stored.id)
+    return FiledTask(replace(stored.planned, after=frozenset()), Change.LEFT_OUT, stored.id)
 
 
-def _refuse_to_strand(filed: Sequence[Filed]) -> None:
+def _refuse_to_strand(filed: Sequence[FiledTask]) -> None:
     """Quietly removing the edge would let a Task start without what it needs."""
-    dropped = {it.task.key for it in filed if it.change == Change.DROPPED}
+    left_out = {it.task.key for it in filed if it.change == Change.LEFT_OUT}
     for it in filed:
-        if it.change != Change.KEPT and (missing := sorted(it.task.after & dropped)):
+        if it.change != Change.KEPT and (missing := sorted(it.task.after & left_out)):
             raise BadInput(
                 f'Task "{it.task.key}" comes after "{missing[0]}", which is left out. '
                 "List that one too, or say what this one now comes after."

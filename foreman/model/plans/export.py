@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from foreman.errors import BadInput
-from foreman.model.plans.formats import read_plan
 from foreman.model.plans.outline import is_plain_text
 from foreman.model.plans.plan import Plan, PlannedTask
-from foreman.model.tasks import SECTION_TITLES, Priority
+from foreman.model.plans.read import read_plan
+from foreman.model.task import SECTION_TITLES, Priority
 
 
 def write_plan(plan: Plan, plan_format: str) -> str:

@@ -1,17 +1,17 @@
 """Plans in Markdown: which headings are the title, the Tasks and their sections."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import chain, islice, pairwise, takewhile
 
 from foreman.errors import BadInput
-from foreman.model.documents import field_name
-from foreman.model.plans.outline import LABEL_LEVEL, RULE, VERBATIM, Block, Line, outline
+from foreman.model.document import field_name
+from foreman.model.plans.outline import LABEL_LEVEL, RULE, VERBATIM, Line, OutlineBlock, outline
 from foreman.model.plans.plan import FIELDS, MAX_TASKS, Draft, Plan, assemble, one_too_many, trim
-from foreman.model.tasks import SECTION_TITLES, Contract
-from foreman.model.text import clip, suggest
+from foreman.model.task import SECTION_TITLES, Contract
+from foreman.text import clip, suggest
 
 _OPENING_HEADINGS = 1000
 _FIELD = re.compile(
@@ -42,7 +42,7 @@ _PROSE = {
 }
 
 
-def read_markdown(text: str) -> Plan:
+def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
     # The layout is learnt from the opening, so that reading can stop at one Task too many.
     rest = outline(text)
     opening = list(islice(rest, _OPENING_HEADINGS))
@@ -66,7 +66,7 @@ def read_markdown(text: str) -> Plan:
             f"line {title.line}: the plan has a title but no Tasks. Give each Task a heading, "
             "with Goal and Acceptance Criteria headings below it."
         )
-    return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts)
+    return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts, outside)
 
 
 def read_contract(description: str) -> Contract:
@@ -96,10 +96,10 @@ class _Reader:
     idea: list[str] = field(default_factory=list)
     drafts: list[Draft] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    _open: tuple[Block, Draft] | None = None
+    _open: tuple[OutlineBlock, Draft] | None = None
     _section: str = "notes"
 
-    def take(self, block: Block, following: Block | None) -> None:
+    def take(self, block: OutlineBlock, following: OutlineBlock | None) -> None:
         if block.section is None and self._starts_task(block, following):
             self._start_task(block)
         elif self._open is None or (block.section is None and block.level <= self.task_level):
@@ -110,13 +110,13 @@ class _Reader:
             raise draft.refusal(
                 f"has a second {SECTION_TITLES[block.section]} section. Merge the two, or start "
                 "another Task with a heading.",
-                block.line,
+                f"line {block.line}",
             )
         else:
             self._section = block.section
             draft.sections[block.section] = _text(block.body)
 
-    def _starts_task(self, block: Block, following: Block | None) -> bool:
+    def _starts_task(self, block: OutlineBlock, following: OutlineBlock | None) -> bool:
         if any(name in _TELLING for _, name, _ in _fields(block.body[:3])):
             return True
         named = field_name(block.title) not in _PROSE
@@ -131,14 +131,14 @@ class _Reader:
                 return True
         return named and block.level == self.task_level
 
-    def _is_group_above(self, block: Block) -> bool:
+    def _is_group_above(self, block: OutlineBlock) -> bool:
         """Whether what looked like a Task has nothing of its own, like "Phase 2"."""
         if self._open is None:
             return False
         heading, draft = self._open
         return heading.level < block.level and not draft.fields and len(draft.sections) == 1
 
-    def _start_task(self, block: Block) -> None:
+    def _start_task(self, block: OutlineBlock) -> None:
         if self._open and self._is_group_above(block):
             self.idea.append(f"{self._open[0].source}\n{self.drafts.pop().sections['notes']}")
         draft = _draft(block)
@@ -147,7 +147,7 @@ class _Reader:
         if len(self.drafts) > MAX_TASKS:
             raise one_too_many(draft)
 
-    def _add_to_idea(self, block: Block, following: Block | None) -> None:
+    def _add_to_idea(self, block: OutlineBlock, following: OutlineBlock | None) -> None:
         if block.section == "acceptance":
             raise BadInput(
                 f"line {block.line}: these Acceptance Criteria belong to no Task. Give the Task a "
@@ -163,7 +163,7 @@ class _Reader:
         self.idea.append(f"{block.source}\n{_text(block.body)}")
 
 
-def _find_title(blocks: Sequence[Block]) -> int:
+def _find_title(blocks: Sequence[OutlineBlock]) -> int:
     """The first of the highest headings above the first section."""
     headings = [index for index, block in enumerate(blocks) if block.level < LABEL_LEVEL]
     first_section = next((i for i in headings if blocks[i].section), len(blocks))
@@ -177,9 +177,9 @@ def _find_title(blocks: Sequence[Block]) -> int:
     return min(candidates[:-1] or candidates, key=lambda index: blocks[index].level)
 
 
-def _task_level(blocks: Sequence[Block]) -> int:
+def _task_level(blocks: Sequence[OutlineBlock]) -> int:
     """The level of the heading that owns the first section."""
-    above: list[Block] = []
+    above: list[OutlineBlock] = []
     for block in blocks:
         if block.section is None:
             above.append(block)
@@ -200,8 +200,8 @@ def _fields(lines: Sequence[Line]) -> Iterator[tuple[Line, str, str]]:
                 yield line, name, match["value"]
 
 
-def _draft(block: Block) -> Draft:
-    draft = Draft(block.line, block.title)
+def _draft(block: OutlineBlock) -> Draft:
+    draft = Draft(f"line {block.line}", block.title)
     fields = {line.number: (name, value) for line, name, value in _fields(block.body)}
     notes = []
     listing: list[str] | None = None
@@ -210,13 +210,14 @@ def _draft(block: Block) -> Draft:
             listing.append(_plain(item[1]))
         elif line.number in fields:
             name, value = fields[line.number]
+            place = f"line {line.number}"
             if name not in FIELDS:
                 remedy = f"{suggest(name, FIELDS)} Other text can go under Goal."
-                raise draft.refusal(f'has the unknown field "{name}". {remedy}', line.number)
+                raise draft.refusal(f'has the unknown field "{name}". {remedy}', place)
             if name in draft.fields:
-                raise draft.refusal(f'gives "{name}" twice. Keep one.', line.number)
+                raise draft.refusal(f'gives "{name}" twice. Keep one.', place)
             values = [_plain(value)]
-            draft.fields[name] = line.number, values
+            draft.fields[name] = place, values
             listing = None if value.strip() else values
         else:
             notes.append(line)

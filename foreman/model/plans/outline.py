@@ -1,7 +1,8 @@
 """The headings of a Markdown text, and what stands under each.
 
-A full CommonMark parse of a plan at the size limit takes many seconds, and a plan needs only
-this much of it: headings, but not inside code fences, comments or front matter.
+This is looser than CommonMark on purpose. There, a fence under a list item ends at a line that is
+not indented, and its closing line opens another that hides the Tasks below. markdown-it-py also
+builds every token before it returns one, so it could not stop at one Task too many.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from foreman.errors import BadInput
-from foreman.model.documents import field_name
+from foreman.model.document import field_name
 
 _SECTIONS = {
     "goal": "goal",
@@ -44,7 +45,7 @@ class Line:
 
 
 @dataclass(slots=True)
-class Block:
+class OutlineBlock:
     """A heading and the lines below it, up to the next heading of any level."""
 
     line: int
@@ -61,9 +62,9 @@ def section_named(title: str) -> str | None:
     return _SECTIONS.get(field_name(match[1])) if match else None
 
 
-def outline(text: str, first_line: int = 1) -> Iterator[Block]:
+def outline(text: str, first_line: int = 1) -> Iterator[OutlineBlock]:
     """Text above the first heading is dropped."""
-    block = Block(0, 0, "", "")
+    block = OutlineBlock(0, 0, "", "")
     for line in _lines(text, first_line):
         opened = None if line.literal else _heading(line, block)
         if opened is None:
@@ -87,7 +88,7 @@ def is_plain_text(text: str) -> bool:
     return whole and not others and not trimmed
 
 
-def _heading(line: Line, current: Block) -> Block | None:
+def _heading(line: Line, current: OutlineBlock) -> OutlineBlock | None:
     text = line.text
     # Below the title, `#word` is likelier a tag or a directive than a heading missing its space.
     if (match := _ATX.match(text)) and not (match[2] == "#" and current.level):
@@ -104,11 +105,11 @@ def _heading(line: Line, current: Block) -> Block | None:
         if current.section and current.level < LABEL_LEVEL and (inline or text[1] == " "):
             return None
         body = [Line(line.number, inline)]
-        return Block(line.number, LABEL_LEVEL, match[1], match[0], section, body)
+        return OutlineBlock(line.number, LABEL_LEVEL, match[1], match[0], section, body)
     return None
 
 
-def _ends_in_lone_line(block: Block, underline: str) -> bool:
+def _ends_in_lone_line(block: OutlineBlock, underline: str) -> bool:
     """Whether dashes underline a heading, as opposed to ruling off a paragraph or a list."""
     if not block.body or block.body[-1].literal:
         return False
@@ -119,11 +120,11 @@ def _ends_in_lone_line(block: Block, underline: str) -> bool:
     return alone and ("=" in underline or not title.rstrip().endswith("."))
 
 
-def _block(line: int, level: int, title: str, source: str) -> Block:
+def _block(line: int, level: int, title: str, source: str) -> OutlineBlock:
     title = title.strip().rstrip(":").rstrip()
     if title.startswith("**") and title.endswith("**") and title.count("**") == 2:
         title = title[2:-2].rstrip(": ")
-    return Block(line, level, title, source, section_named(title))
+    return OutlineBlock(line, level, title, source, section_named(title))
 
 
 def _lines(text: str, first_line: int) -> Iterator[Line]:

@@ -1,15 +1,15 @@
 """A plan, and the rules that hold whichever format it was written in."""
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from foreman.errors import BadInput
-from foreman.model.documents import LONGEST_LIST
-from foreman.model.repositories import parse_repository
-from foreman.model.tasks import STATUS_LABELS, Contract, Priority, TaskState
-from foreman.model.text import clip, suggest
+from foreman.model.document import LONGEST_LIST
+from foreman.model.repository import parse_repository
+from foreman.model.task import STATUS_LABELS, Contract, Priority, TaskState
+from foreman.text import clip, suggest
 
 MAX_BYTES = 20 * 1000 * 1000
 MAX_TASKS = LONGEST_LIST
@@ -52,19 +52,19 @@ class Plan:
 
 @dataclass
 class Draft:
-    """A Task as it was written: each field's line and its values."""
+    """A Task as it was written: each field's place and its values."""
 
-    line: int  # 0 for a Task that was not written in a file
+    place: str  # such as `line 7`; empty for a Task that was not written in a file
     title: str
-    fields: dict[str, tuple[int, list[str]]] = field(default_factory=dict)
+    fields: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     sections: dict[str, str] = field(default_factory=dict)
 
-    def refusal(self, problem: str, line: int | None = None) -> BadInput:
-        where = f"line {line or self.line}: " if self.line else ""
+    def refusal(self, problem: str, place: str | None = None) -> BadInput:
+        where = f"{place or self.place}: " if self.place else ""
         return BadInput(f'{where}Task "{clip(self.title, 80)}" {problem}')
 
-    def line_of(self, name: str) -> int:
-        return self.fields[name][0] if name in self.fields else self.line
+    def place_of(self, name: str) -> str:
+        return self.fields[name][0] if name in self.fields else self.place
 
     def values(self, name: str) -> list[str]:
         written = self.fields[name][1] if name in self.fields else []
@@ -80,7 +80,13 @@ def one_too_many(draft: Draft) -> BadInput:
     return draft.refusal(f"is past the limit of {MAX_TASKS:,} Tasks. Split the plan.")
 
 
-def assemble(title: str, idea: str, drafts: Sequence[Draft], doubts: Sequence[str] = ()) -> Plan:
+def assemble(
+    title: str,
+    idea: str,
+    drafts: Sequence[Draft],
+    doubts: Sequence[str] = (),
+    outside: Collection[str] = (),
+) -> Plan:
     title = " ".join(title.split())
     if not 0 < len(title) <= MAX_NAME_CHARS:
         raise BadInput(f"the plan needs a title of 1 to {MAX_NAME_CHARS} characters.")
@@ -90,14 +96,14 @@ def assemble(title: str, idea: str, drafts: Sequence[Draft], doubts: Sequence[st
         task = task_from(draft)
         if (first := by_key.setdefault(task.key, draft)) is not draft:
             raise draft.refusal(
-                f'has the duplicate key "{task.key}", first used on line '
-                f"{first.line_of('key')}. Give it a key of its own.",
-                draft.line_of("key"),
+                f'has the duplicate key "{task.key}", first used on '
+                f"{first.place_of('key')}. Give it a key of its own.",
+                draft.place_of("key"),
             )
         tasks.append(task)
-    unmeant = _NOTHING - by_key.keys()
+    unmeant = _NOTHING - by_key.keys() - set(outside)
     tasks = [replace(t, after=t.after - unmeant) if t.after & unmeant else t for t in tasks]
-    _check_order(tasks, by_key)
+    _check_order(tasks, by_key, outside)
     strays = (doubt for task in tasks if (doubt := _stray_field(task, by_key)))
     return Plan(title, idea.strip(), tuple(tasks), (*doubts, *strays))
 
@@ -124,20 +130,21 @@ def task_from(draft: Draft) -> PlannedTask:
     key = as_key(" ".join(draft.values("key"))) or slug(title)
     if not 0 < len(key) <= MAX_NAME_CHARS or "," in key:
         raise draft.refusal(
-            f"needs a key of 1 to {MAX_NAME_CHARS} characters, with no comma.", draft.line_of("key")
+            f"needs a key of 1 to {MAX_NAME_CHARS} characters, with no comma.",
+            draft.place_of("key"),
         )
     priority = " ".join(draft.values("priority")).lower() or "medium"
     priorities = {level.name.lower(): level for level in Priority}
     if priority not in priorities:
         raise draft.refusal(
             f'has the unknown priority "{clip(priority, 80)}". Use {", ".join(priorities)}.',
-            draft.line_of("priority"),
+            draft.place_of("priority"),
         )
     labels = own_labels(_listed(draft.values("labels")))
     if len(labels) > MAX_LABELS or any(len(label) > MAX_NAME_CHARS for label in labels):
         raise draft.refusal(
             f"may have {MAX_LABELS} labels of {MAX_NAME_CHARS} characters at most.",
-            draft.line_of("labels"),
+            draft.place_of("labels"),
         )
     contract = Contract(**{name: trim(text) for name, text in draft.sections.items()})
     after = frozenset(as_key(name) for name in _listed(draft.values("after")))
@@ -153,21 +160,21 @@ def _repo(draft: Draft) -> str | None:
     try:
         return parse_repository(written).url
     except BadInput as error:
-        raise draft.refusal(f'has a bad "repo". {error}', draft.line_of("repo")) from None
+        raise draft.refusal(f'has a bad "repo". {error}', draft.place_of("repo")) from None
 
 
 def _base(draft: Draft) -> str | None:
     base = " ".join(draft.values("base")).removeprefix("refs/heads/")
     if len(base) > MAX_NAME_CHARS or _NOT_A_BRANCH.search(base):
         problem = f'has the base "{clip(base, 80)}", which is not a name that a branch can have.'
-        raise draft.refusal(problem, draft.line_of("base"))
+        raise draft.refusal(problem, draft.place_of("base"))
     return base or None
 
 
 def _ready(draft: Draft) -> bool:
     answer = " ".join(draft.values("ready")).lower() or "yes"
     if answer not in _ANSWERS:
-        raise draft.refusal('needs "ready" to be yes or no.', draft.line_of("ready"))
+        raise draft.refusal('needs "ready" to be yes or no.', draft.place_of("ready"))
     return _ANSWERS[answer]
 
 
@@ -193,13 +200,16 @@ def trim(text: str) -> str:
     return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
 
 
-def _check_order(tasks: Sequence[PlannedTask], by_key: dict[str, Draft]) -> None:
+def _check_order(
+    tasks: Sequence[PlannedTask], by_key: dict[str, Draft], outside: Collection[str]
+) -> None:
     for task in tasks:
-        if unknown := sorted(key for key in task.after if key not in by_key):
+        if unknown := sorted(key for key in task.after if key not in by_key and key not in outside):
             draft, key = by_key[task.key], clip(unknown[0], 80)
-            remedy = suggest(key, by_key) if len(by_key) <= 30 else "Check its spelling."
+            known = [it for it in (*by_key, *outside) if it != task.key]
+            remedy = suggest(key, known) if 0 < len(known) <= 30 else "Check its spelling."
             raise draft.refusal(
-                f'comes after the unknown key "{key}". {remedy}', draft.line_of("after")
+                f'comes after the unknown key "{key}". {remedy}', draft.place_of("after")
             )
     refuse_cycle(tasks, by_key)
 
@@ -209,8 +219,8 @@ def refuse_cycle(tasks: Iterable[PlannedTask], drafts: Mapping[str, Draft]) -> N
         TopologicalSorter({task.key: sorted(task.after) for task in tasks}).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        draft = drafts.get(cycle[0]) or Draft(0, cycle[0])
+        draft = drafts.get(cycle[0]) or Draft("", cycle[0])
         raise draft.refusal(
             f"is in a cycle: {clip(' after '.join(cycle), 500)}. Remove one of these.",
-            draft.line_of("after"),
+            draft.place_of("after"),
         ) from None

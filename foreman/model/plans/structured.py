@@ -1,20 +1,20 @@
 """Plans in YAML or JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from foreman.errors import BadInput
-from foreman.model.documents import ListTooLong, Node, field_name
+from foreman.model.document import ListTooLong, Node, field_name
 from foreman.model.plans.outline import section_named
 from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, one_too_many
-from foreman.model.tasks import SECTION_TITLES
-from foreman.model.text import suggest
+from foreman.model.task import SECTION_TITLES
+from foreman.text import suggest
 
 _PLAN_FIELDS = ("title", "idea", "tasks")
 _SINGLE = set(FIELDS) - {"labels", "after"}
 _TASK_FIELDS = ("title", *FIELDS, *SECTION_TITLES, "notes")
 
 
-def read_structured(text: str, parse: Callable[[str], Node]) -> Plan:
+def read_structured(text: str, parse: Callable[[str], Node], outside: Collection[str] = ()) -> Plan:
     try:
         root = parse(text)
     except ListTooLong as error:
@@ -22,43 +22,44 @@ def read_structured(text: str, parse: Callable[[str], Node]) -> Plan:
             raise one_too_many(_draft(error.entry)) from None
         raise
     if not isinstance(root.value, dict):
-        raise BadInput(f'line {root.line}: a plan must have a "title" and a list of "tasks".')
+        raise BadInput(f'{root.place}: a plan must have a "title" and a list of "tasks".')
     top = {field_name(name): node for name, node in root.value.items()}
     for name, node in top.items():
         if name not in _PLAN_FIELDS:
             remedy = suggest(name, _PLAN_FIELDS)
-            raise BadInput(f'line {node.line}: the plan has the unknown field "{name}". {remedy}')
-    absent = Node(root.line, None)
+            raise BadInput(f'{node.place}: the plan has the unknown field "{name}". {remedy}')
+    absent = Node(root.place, None)
     tasks = top.get("tasks", absent)
     if not isinstance(tasks.value, list) or not tasks.value:
-        raise BadInput(f'line {tasks.line}: the plan has no Tasks. List them under "tasks".')
+        raise BadInput(f'{tasks.place}: the plan has no Tasks. List them under "tasks".')
     drafts = [_draft(node) for node in tasks.value]
-    return assemble(_prose(top.get("title", absent)), _prose(top.get("idea", absent)), drafts)
+    title, idea = _prose(top.get("title", absent)), _prose(top.get("idea", absent))
+    return assemble(title, idea, drafts, outside=outside)
 
 
 def _draft(task: Node) -> Draft:
     if not isinstance(task.value, dict):
-        raise BadInput(f"line {task.line}: a Task must have fields, such as title and goal.")
+        raise BadInput(f"{task.place}: a Task must have fields, such as title and goal.")
     given = {field_name(name): node for name, node in task.value.items()}
-    title = given.pop("title", Node(task.line, None))
+    title = given.pop("title", Node(task.place, None))
     if not isinstance(title.value, str):
         key = given["key"].value if "key" in given else None
         which = f'Task "{key}"' if isinstance(key, str) else "this Task"
-        raise BadInput(f'line {title.line}: {which} needs a "title", as text.')
-    draft = Draft(task.line, title.value)
+        raise BadInput(f'{title.place}: {which} needs a "title", as text.')
+    draft = Draft(task.place, title.value)
     for name, node in given.items():
         section = "notes" if name == "notes" else section_named(name)
         if section is None and name not in FIELDS:
             remedy = suggest(name, _TASK_FIELDS)
-            raise draft.refusal(f'has the unknown field "{name}". {remedy}', node.line)
+            raise draft.refusal(f'has the unknown field "{name}". {remedy}', node.place)
         if section in draft.sections:
-            raise draft.refusal(f'gives "{section}" twice. Keep one.', node.line)
+            raise draft.refusal(f'gives "{section}" twice. Keep one.', node.place)
         if not _is_text(node) or (name in _SINGLE and isinstance(node.value, list)):
-            raise draft.refusal(f'needs "{name}" as text. Put it in quotes.', node.line)
+            raise draft.refusal(f'needs "{name}" as text. Put it in quotes.', node.place)
         if section:
             draft.sections[section] = _prose(node)
         else:
-            draft.fields[name] = node.line, _items(node)
+            draft.fields[name] = node.place, _items(node)
     return draft
 
 
@@ -84,7 +85,7 @@ def _items(node: Node) -> list[str]:
 
 def _prose(node: Node) -> str:
     if not _is_text(node):
-        raise BadInput(f"line {node.line}: this must be text. Put it in quotes.")
+        raise BadInput(f"{node.place}: this must be text. Put it in quotes.")
     if isinstance(node.value, list):
         return "\n".join("- " + item.strip().replace("\n", "\n  ") for item in _items(node))
     return "".join(_items(node))

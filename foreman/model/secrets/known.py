@@ -6,6 +6,7 @@ from hashlib import sha1
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from foreman.model.secrets.dotenv import assignments, is_dotenv
 from foreman.model.secrets.shapes import TOKEN, URL_PASSWORD, private_keys
 
 # Each value, with what it is in words that give nothing away.
@@ -14,7 +15,8 @@ Secrets = dict[str, str]
 # A larger file is data, such as a database to test with.
 LARGEST_FILE_BYTES = 256 * 1024
 
-# As a `.env`, YAML, JSON, TOML or `.npmrc` file writes one.
+# As YAML, JSON, TOML or `.npmrc` writes one. In a `.env` it finds what an app would pass over,
+# such as a key that is commented out.
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]{1,100})["']?[^\S\n]*(?:=|:(?=[ \t"']))[^\S\n]*+
         (?: "((?:\\.|[^"\\])*)" | '([^']*)' | (?![{\[])["']?(.*?)(?:[ \t]\#.*)?$ )""",
@@ -83,7 +85,8 @@ def in_file(name: str, content: bytes) -> Secrets:
     if _KEY_FILE.search(file_name) and len(text.split()) == 1 and "\0" not in text:
         unnamed.append(text)
     found = dict.fromkeys(_usable(unnamed), f"a secret from {name}")
-    for setting, *value in (*_SETTING.findall(text), *_OTHER_SETTING.findall(text)):
+    loaded = assignments(text) if is_dotenv(name) else []
+    for setting, *value in (*loaded, *_SETTING.findall(text), *_OTHER_SETTING.findall(text)):
         secrets = _usable(_in_setting(setting, "".join(value)))
         found |= dict.fromkeys(secrets, f"the value of {setting} from {name}")
     return found

@@ -1,0 +1,1 @@
+"""`opsee factory`."""

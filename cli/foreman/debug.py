@@ -1,0 +1,190 @@
+"""`debug`: one part of the Foreman at a time, by hand, with nothing recorded."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import click
+
+from cli.foreman.logs import print_entry
+from cli.options import NUMBER, json_option, limit_options
+from cli.output import as_data, note, print_json, say, table
+from cli.session import Session, pass_session
+from foreman.api.generated import fleet_pb2 as pb
+from foreman.api.generated import runs_pb2
+from foreman.api.generated.fleet_pb2_grpc import ForemanStub
+from foreman.api.generated.views_pb2_grpc import ViewsStub
+from foreman.errors import BadInput, ForemanError
+from foreman.model.secrets.environment import secret_values, untrusted_environment
+from foreman.text import clip
+from foreman.vendors.transcript import entries_in
+
+# What runs here has no lease to lose. Its guard still ends it when this command ends.
+_A_LONG_TIME = 30 * 86_400
+_DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.group(hidden=True)
+def debug() -> None:
+    """Try one part by hand. Nothing is recorded.
+
+    \b
+    Example:
+      opsee foreman debug ready 3
+    """
+
+
+@debug.command()
+@click.option("--account", "name", required=True, help="The Account to run it under.")
+@click.option("--cwd", type=_DIRECTORY, default=".", help="Where the agent works [here].")
+@click.option("--prompt", required=True, help="What to ask.")
+@click.option("--resume", metavar="SESSION", help="Go on with this session.")
+@click.option("--raw", is_flag=True, help="Also print each of the vendor's own lines.")
+@limit_options
+@json_option
+@pass_session
+def turn(
+    session: Session,
+    name: str,
+    cwd: Path,
+    prompt: str,
+    resume: str | None,
+    raw: bool,
+    limits: pb.Limits,
+    as_json: bool,
+) -> None:
+    """Run one turn on this machine, and print it, with its Completion Report last.
+
+    It needs a Slot to be free, but holds none. Exits 0 if the Worker reported.
+
+    \b
+    Example:
+      opsee foreman debug turn --account mine --cwd . --prompt "Say what this project is"
+    """
+    from foreman.api import messages
+    from foreman.guard.lease import Lease
+    from foreman.guard.program import now
+    from foreman.model import turn as turns
+    from foreman.vendors.protocol import TurnRequest
+    from foreman.vendors.runner import run_turn
+    from foreman.worker.accounts import offers_of
+
+    known = session.api.call(session.api.stub(ForemanStub).ListAccounts, pb.Nothing()).accounts
+    account = messages.account_from(_with_a_free_slot(list(known), name))
+    if problem := offers_of([account], None, os.environ)[account.id]:
+        raise ForemanError(f'Account "{account.name}" cannot run on this machine: {problem}')
+    wanted = messages.limits_from(limits)
+    wanted.check()
+    keys = [it.source for it in known if it.source_kind == "key_env"]
+    request = TurnRequest(
+        prompt=prompt,
+        cwd=cwd,
+        account=account,
+        env=untrusted_environment(os.environ, keys),
+        key=os.environ[account.source].strip() if account.source_kind == "key_env" else None,
+        secrets=tuple(secret_values(os.environ, keys)),
+        limits=wanted.over(account.limits),
+        resume=turns.VendorSession(resume) if resume else None,
+        about={"FOREMAN_TURN": "implement", "FOREMAN_ACCOUNT": account.name},
+    )
+    result = run_turn(request, Lease(now() + _A_LONG_TIME), _Printer(account.vendor, raw, as_json))
+    failure = result.failure and {"kind": result.failure.kind, "message": result.failure.message}
+    if as_json:
+        facts = {"session": result.session_id, "model": result.model, "usage": asdict(result.usage)}
+        print_json(facts | {"report": result.answer, "failure": failure})
+    elif result.answer:
+        print_json(result.answer)
+    if result.failure:
+        raise ForemanError(f"The turn failed ({result.failure.kind}): {result.failure.message}")
+
+
+@debug.command()
+@click.argument("port", type=click.IntRange(1, 65535))
+@pass_session
+def serve(session: Session, port: int) -> None:
+    """Start this directory's app as its Run Recipe says, and keep it up until Ctrl-C.
+
+    \b
+    Example:
+      opsee foreman debug serve 5180
+    """
+    from foreman.guard.background import in_background
+    from foreman.guard.lease import Lease
+    from foreman.guard.program import now
+    from foreman.guard.running import Command
+    from foreman.model.recipe.recipe import RECIPE_FILES, read_recipe
+    from foreman.steps.verify.app import App, AppFailed
+
+    files = {name: Path(name).read_bytes() for name in RECIPE_FILES if Path(name).is_file()}
+    app = App.on_port(read_recipe(files, os.listdir()), port)
+    env = untrusted_environment(os.environ, ()) | app.variables
+    lease, began = Lease(now() + _A_LONG_TIME), now()
+    say(f"starting: {app.script}")
+    with (
+        suppress(KeyboardInterrupt),
+        in_background(Command(["/bin/sh", "-c", app.script], Path.cwd(), env), lease) as process,
+    ):
+        try:
+            app.wait_until_ready(process, lease, session.home.settings().app_ready_seconds)
+            say(f"ready: {app.readiness_url} answered after {now() - began:.1f}s. Ctrl-C stops it.")
+            while process.is_running:
+                time.sleep(0.2)
+            raise AppFailed("the app exited.")
+        except AppFailed:
+            note(process.output_tail())
+            raise
+
+
+@debug.command()
+@click.argument("initiative", type=NUMBER)
+@json_option
+@pass_session
+def ready(session: Session, initiative: int, as_json: bool) -> None:
+    """Show an Initiative's Ready Tasks, in the order in which they will be served.
+
+    \b
+    Example:
+      opsee foreman debug ready 3
+    """
+    request = runs_pb2.RunRequest(initiative=initiative)
+    tasks = session.api.call(session.api.stub(ViewsStub).ListReadyTasks, request).tasks
+    if as_json:
+        print_json([as_data(it) for it in tasks])
+    elif tasks:
+        rows = ((it.id, it.priority, clip(it.title, 60), it.reason) for it in tasks)
+        table(("TASK", "PRIORITY", "TITLE", "WAITS BECAUSE"), rows)
+    else:
+        say(f"Initiative {initiative} has no Ready Task.")
+
+
+def _with_a_free_slot(known: list[pb.Account], name: str) -> pb.Account:
+    for account in known:
+        if account.name.lower() != name.lower():
+            continue
+        if account.used >= account.cap:
+            raise ForemanError(f'Account "{account.name}" is at its cap. Try again later.')
+        return account
+    raise BadInput(f'No Account is named "{name}". See: opsee foreman account list')
+
+
+@dataclass(frozen=True)
+class _Printer:
+    vendor: str
+    raw: bool
+    quiet: bool
+
+    def line(self, text: str) -> None:
+        if self.quiet:
+            return
+        if self.raw and self.vendor != "command":
+            say(text)
+        for entry in entries_in(self.vendor, text):
+            print_entry(entry.voice, entry.text)
+
+    def session(self, session_id: str) -> None:
+        note(f"To go on with it later: --resume {session_id}")
+
+    def poll(self) -> None:
+        """Nothing is stored, so there is nothing to flush."""

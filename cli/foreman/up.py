@@ -1,0 +1,208 @@
+"""`up`, `down`, `env` and `worker`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import wraps
+from typing import Any
+
+import click
+
+from cli.options import Command, slots_option
+from cli.output import note, say
+from cli.session import Session, pass_session
+from foreman.local.fleet import machine_name
+from foreman.local.fleet_files import FleetSpec, Mode
+from foreman.model.endpoint import Endpoint
+
+sandbox_option = click.option(
+    "--sandbox",
+    is_flag=True,
+    help="Run turns, Gates, installs and apps under bubblewrap, away from this machine's secrets.",
+)
+
+
+SERVICES = {
+    "dashboard": "Serve the Dashboard. A bare port is on loopback; elsewhere it demands a token.",
+    "flower": "Serve Flower. Off loopback it needs OPSEE_FLOWER_PASSWORD.",
+    "api": "Serve the API over TLS to those with a token. Needs OPSEE_API_TLS_CERT and _KEY.",
+}
+_ANNOUNCEMENTS = {
+    "dashboard": "The Dashboard is at {scheme}://{address}/",
+    "flower": "Flower is at http://{address}/",
+    "api": "The API is at https://{address}. To let someone in: opsee token create NAME",
+}
+
+
+def port_options(command: Command) -> Command:
+    """Hands the command one `ports` argument: each service that was asked for, and its address."""
+
+    @wraps(command)
+    def with_ports(*args: Any, **options: Any) -> Any:
+        asked = {service: options.pop(service) for service in SERVICES}
+        ports = {name: str(Endpoint.parse(at)) for name, at in asked.items() if at is not None}
+        return command(*args, ports=ports, **options)
+
+    for service, text in reversed(SERVICES.items()):
+        click.option(f"--{service}", metavar="[HOST:]PORT", help=text)(with_ports)
+    return with_ports
+
+
+@click.command()
+@click.option(
+    "--detach", is_flag=True, help="Return once the fleet is ready, and leave it running."
+)
+@click.option("--no-worker", is_flag=True, help="Start only the control plane.")
+@slots_option
+@sandbox_option
+@port_options
+@pass_session
+def up(
+    session: Session,
+    detach: bool,
+    no_worker: bool,
+    slots: int | None,
+    sandbox: bool,
+    ports: dict[str, str],
+) -> None:
+    """Start the control plane, and a Worker host that offers every Account.
+
+    \b
+    Example:
+      opsee foreman up --detach
+    """
+    spec = FleetSpec(Mode.ASKED, [] if no_worker else [machine_name()], slots, ports, sandbox)
+
+    def announce() -> None:
+        host = f'Worker host "{spec.hosts[0]}"' if spec.hosts else "no Worker host"
+        say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
+        has_certificate = bool(session.home.settings().api_tls_cert)
+        for line in describe_ports(ports, has_certificate=has_certificate):
+            say(line)
+        warn_of_sleep()
+
+    if (running := session.fleet.running()) and running.spec.mode == Mode.BORROWED:
+        note("Taking over the fleet that `run` started. Its turns stop, and then resume.")
+    if not detach:
+        from foreman.logs import log_to_stderr
+
+        log_to_stderr()
+        session.fleet.up_here(spec, announce)
+    elif earlier := session.fleet.up_detached(spec):
+        say("The fleet is already up.")
+        if earlier.spec != spec:
+            note(
+                "It has other options. To change them, run `opsee foreman down` first. "
+                "To add a host: opsee foreman worker --all-accounts"
+            )
+    else:
+        announce()
+
+
+@click.command()
+@pass_session
+def down(session: Session) -> None:
+    """Stop all that this home started. Running turns resume at the next start.
+
+    \b
+    Example:
+      opsee foreman down
+    """
+    say("The fleet is down." if session.fleet.down() else "Nothing was up.")
+
+
+@click.command()
+@pass_session
+def env(session: Session) -> None:
+    """Print the variables that let another process on this machine join as a host.
+
+    \b
+    Example:
+      env $(opsee foreman env) opsee foreman worker --name second --all-accounts
+    """
+    for name, value in session.ensure_fleet().variables.items():
+        say(f"{name}={value}")
+
+
+@click.command()
+@click.option("--name", help="The host's name [this machine's].")
+@slots_option
+@click.option(
+    "--account",
+    "accounts",
+    metavar="NAME[=SOURCE]",
+    multiple=True,
+    help="An Account to offer. SOURCE replaces its directory, variable or command on this host.",
+)
+@click.option("--all-accounts", is_flag=True, help="Offer every Account that resolves here.")
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    help="Something this host has, such as gpu, that a recipe may require. May be repeated.",
+)
+@sandbox_option
+@pass_session
+def worker(
+    session: Session,
+    name: str | None,
+    slots: int | None,
+    accounts: tuple[str, ...],
+    all_accounts: bool,
+    labels: tuple[str, ...],
+    sandbox: bool,
+) -> None:
+    """Run a Worker host in the foreground.
+
+    \b
+    Example:
+      opsee foreman worker --name north --account work --label gpu
+    """
+    if bool(accounts) == all_accounts:
+        raise click.UsageError("Give either --account NAME, once or more, or --all-accounts.")
+    pairs = (written.partition("=") for written in accounts)
+    listed = None if all_accounts else {key.lower(): source or None for key, _, source in pairs}
+
+    from foreman.local.servers import Addresses
+    from foreman.logs import log_to_stderr
+    from tasks.host import run_host
+
+    settings = session.home.settings()
+    addresses = Addresses(settings.database_url, settings.broker_url)
+    if not (addresses.database_url and addresses.broker_url):
+        local = session.ensure_fleet().variables
+        addresses = Addresses(
+            addresses.database_url or local["OPSEE_DATABASE_URL"],
+            addresses.broker_url or local["OPSEE_BROKER_URL"],
+        )
+    if sandbox:
+        use_sandbox()
+    warn_of_sleep()
+    log_to_stderr()
+    name = name or machine_name()
+    run_host(
+        session.home,
+        addresses,
+        name,
+        slots or settings.slots,
+        listed,
+        lambda: note(f'Host "{name}" is taking work.'),
+        labels,
+        supervised=False,
+    )
+
+
+def use_sandbox() -> None:
+    os.environ["OPSEE_SANDBOX"] = "true"
+
+
+def warn_of_sleep() -> None:
+    from foreman.local.laptop_warning import laptop_warning
+
+    if warning := laptop_warning():
+        note(f"Warning: {warning}")
+
+
+def describe_ports(ports: Mapping[str, str], *, has_certificate: bool = False) -> Iterator[str]:
+    for service, address in ports.items():
+        secure = has_certificate and not Endpoint.parse(address).is_loopback
+        yield _ANNOUNCEMENTS[service].format(scheme="https" if secure else "http", address=address)

@@ -1,1 +1,0 @@
-"""What a Dispatch does on its host, one stage to a file."""

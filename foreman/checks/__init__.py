@@ -1,0 +1,1 @@
+"""Gate results, red bases, Verdicts and Defects."""

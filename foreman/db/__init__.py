@@ -1,0 +1,1 @@
+"""Postgres: the connection, the tables, their migrations and the outbox."""

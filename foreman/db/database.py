@@ -1,0 +1,94 @@
+"""The connection to Postgres, and the edge where the driver's failures become ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from psycopg.pq import Conninfo
+from sqlalchemy import URL, Connection, create_engine, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from foreman.errors import BadInput, Unavailable
+from foreman.text import one_line
+
+_CONNECT_ARGS = {
+    "connect_timeout": 3,
+    "client_encoding": "utf8",
+    # A cut link shows as an error within seconds, not after TCP's quarter of an hour.
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 3,
+    "keepalives_interval": 1,
+}
+# A process that is frozen inside a transaction must not keep its locks.
+_OPTIONS = "-c idle_in_transaction_session_timeout=5s -c jit=off"
+_PROGRAM_LIMIT_EXCEEDED = "54"
+
+
+class Database:
+    def __init__(
+        self, url: str, *, connections: int = 8, autocommit: bool = False, lock_seconds: int = 0
+    ) -> None:
+        """A wait for a lock raises `Unavailable` after `lock_seconds`, unless that is 0."""
+        self._engine = create_engine(
+            _parse(url),
+            connect_args=_CONNECT_ARGS | {"options": f"{_OPTIONS} -c lock_timeout={lock_seconds}s"},
+            pool_size=connections,
+            max_overflow=0,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            isolation_level="AUTOCOMMIT" if autocommit else "READ COMMITTED",
+        )
+        self._reader = self._engine.execution_options(postgresql_readonly=True)
+
+    @contextmanager
+    def transaction(self, *, read_only: bool = False) -> Iterator[Connection]:
+        try:
+            with (self._reader if read_only else self._engine).begin() as connection:
+                yield connection
+        except PoolTimeout as error:
+            raise Unavailable("Postgres is too busy to answer.") from error
+        except DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            passing = isinstance(error, OperationalError) or error.connection_invalidated
+            if not passing or state.startswith(_PROGRAM_LIMIT_EXCEEDED):
+                raise
+            raise Unavailable(f"Postgres is unavailable: {one_line(str(error.orig))}") from error
+
+    @contextmanager
+    def exclusively(self, name: str) -> Iterator[bool]:
+        """Whether this process now holds the fleet's lock of that name. Needs `autocommit`."""
+        key = func.hashtextextended(name, 0)
+        with self.transaction() as connection:
+            held = bool(connection.scalar(select(func.pg_try_advisory_lock(key))))
+            try:
+                yield held
+            finally:
+                if held:
+                    connection.execute(select(func.pg_advisory_unlock(key)))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _parse(url: str) -> URL:
+    unreadable = "The database URL cannot be read. See OPSEE_DATABASE_URL"
+    try:
+        parsed = make_url(url).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        raise BadInput(f"{unreadable}.") from None
+    if "@" in (parsed.host or ""):  # the driver's error would quote the rest of the password
+        raise BadInput(f"{unreadable}, and write an @ in its password as %40.")
+    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    if unknown := sorted(set(parsed.query) - known):
+        raise BadInput(f'{unreadable}: Postgres has no option "{unknown[0]}".')
+    return parsed
+
+
+def allow_slow_client(connection: Connection) -> None:
+    """For a transaction that works through a whole plan between two statements."""
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+
+
+def limit_lock_waits(connection: Connection, milliseconds: int) -> None:
+    """For the rest of this transaction. 0 is no limit."""
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = {milliseconds}")

@@ -1,0 +1,71 @@
+"""Gates on base commits, the Tasks that wait for a green one, and the Verifier's rounds."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from foreman.db.tables.columns import flag, metadata, partial_index, required, serial, stamp
+
+# The Gates whose paths a Task's branch did not touch, as of its latest round.
+skipped_gates = Table(
+    "skipped_gates",
+    metadata,
+    Column("task_id", ForeignKey("tasks.id"), primary_key=True),
+    required("names", ARRAY(Text)),
+)
+
+base_gates = Table(
+    "base_gates",
+    metadata,
+    Column("repository_id", ForeignKey("repositories.id"), primary_key=True),
+    Column("sha", Text, primary_key=True),
+    Column("gate", Text, primary_key=True),  # a digest of all that decides its result
+    Column("passed", Boolean),  # null while the Dispatch that holds `token` runs it
+    required("token", BigInteger),
+    stamp("at"),
+    Column("failure", Text),  # how it failed, with the end of its output
+)
+
+base_waits = Table(
+    "base_waits",
+    metadata,
+    Column("task_id", ForeignKey("tasks.id"), primary_key=True),
+    required("red_sha"),
+    stamp("checked_at"),
+)
+
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    serial(),
+    Column("task_id", ForeignKey("tasks.id"), nullable=False, index=True),
+    required("attempt", Integer),
+    *map(required, ("sha", "status", "summary")),
+    required("duration_ms", Integer),
+    # Its Task is verified again once the Tasks that fix its Defects have landed.
+    flag("awaits_fixes"),
+    stamp("at"),
+    CheckConstraint("status IN ('passed', 'defects', 'no_verdict', 'skipped')"),
+    partial_index("verdicts_awaiting_fixes", "task_id", condition="awaits_fixes"),
+)
+
+defects = Table(
+    "defects",
+    metadata,
+    serial(),
+    Column("verdict_id", ForeignKey("verdicts.id"), nullable=False, index=True),
+    *map(required, ("title", "steps", "expected", "observed")),
+    Column("screenshot", LargeBinary),
+    Column("screenshot_type", Text),
+    Column("fix_id", ForeignKey("tasks.id"), index=True),
+)

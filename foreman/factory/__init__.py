@@ -1,1 +1,0 @@
-"""Feature runs: one sentence to one reviewed pull request."""

@@ -1,0 +1,1 @@
+"""Feature runs: from one sentence to one pull request."""

@@ -1,0 +1,1 @@
+"""A feature run as its commands show it."""

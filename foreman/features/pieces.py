@@ -1,0 +1,53 @@
+"""What can become of a step or a slice."""
+
+from collections.abc import Sequence
+
+from foreman.features.slice_rules import REMEDY
+from foreman.features.state import Action, Feature, Phase, Piece, Slice
+from foreman.text import clip, one_line, plural
+
+
+def accept(feature: Feature, piece: Piece) -> None:
+    piece.phase, piece.required_fixes, piece.unconfirmed_fixes = Phase.ACCEPTED, [], []
+    piece.acceptance = feature.hashes(*piece.refs)
+
+
+def reopen(piece: Piece, fixes: Sequence[str]) -> None:
+    piece.required_fixes = list(dict.fromkeys([*piece.unconfirmed_fixes, *fixes]))
+    piece.phase, piece.acceptance, piece.inherited_from = Phase.DUE, {}, None
+
+
+def ask_for_changes(piece: Piece, note: str) -> None:
+    piece.unconfirmed_fixes = [note]
+    reopen(piece, [])
+
+
+def send_back(feature: Feature, piece: Piece, fixes: Sequence[str]) -> None:
+    """For another attempt, unless that was the last that `max_retries` allows."""
+    reopen(piece, fixes)
+    piece.failures += 1
+    why = clip(one_line("; ".join(dict.fromkeys(fixes))), 500)
+    if piece.failures < feature.max_retries:
+        feature.tell("rejected", f"{piece.id} is sent back: {why}")
+    else:
+        block(feature, piece, f"failed {plural(piece.failures, 'time')}, which is the cap: {why}")
+
+
+def block(feature: Feature, piece: Piece, reason: str) -> None:
+    """The run ends once the work that is under way beside it is in."""
+    piece.phase, piece.blocked_reason = Phase.BLOCKED, reason
+    feature.tell("exhausted", f"{piece.id} {reason}")
+
+
+def add_remedy(feature: Feature, fixes: Sequence[str]) -> None:
+    name = f"{REMEDY}{len(feature.slices) - len(feature.planned) + 1}"
+    feature.slices[name] = Slice(id=name, mends=list(fixes))
+
+
+def may_need_no_change(feature: Feature, built: Slice) -> bool:
+    """A parent run may have built the slice already, and a red test may be a flake. Either is
+    checked all the same. A remedy that a reviewer asked for always takes a change."""
+    if built.plan:
+        return bool(feature.continuation) and feature.head != feature.base_commit
+    tests = feature.steps.get(Action.TEST)
+    return tests is not None and tests.phase == Phase.DUE and tests.verdict is None

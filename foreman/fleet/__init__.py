@@ -1,0 +1,1 @@
+"""Accounts, hosts and code hosts."""

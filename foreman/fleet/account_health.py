@@ -1,0 +1,145 @@
+"""What the end of a turn says about its Account, and a person's putting it right."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from sqlalchemy import Connection, func, select, text, update
+
+from foreman.db import outbox
+from foreman.db.tables import NOW, accounts, hosts, offers
+from foreman.model.account import FAILURES_BEFORE_QUARANTINE, Account, AccountState, pause_end
+from foreman.model.dispatch import Claim
+from foreman.model.turn import Failure, FailureKind, Utilisation
+from foreman.queue import runs
+from foreman.queue.record import events
+from foreman.text import clip, one_line, rfc3339
+
+# The vendor took the credential and did the work, whatever became of it.
+_ACCEPTED = {None, FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS}
+_SAME_PAUSE = timedelta(minutes=5)
+
+_RUNS_THAT_SAW_IT_OUT = text("""
+    SELECT run_id FROM (
+        SELECT DISTINCT ON (run_id) run_id, data FROM events
+        WHERE kind = 'account' AND data->>'account' = :name ORDER BY run_id, id DESC
+    ) latest
+    WHERE data->>'state' <> 'active'
+      AND coalesce(CAST(data->>'until' AS timestamptz) > clock_timestamp(), true)
+    ORDER BY run_id
+""")
+
+
+def note_turn(
+    connection: Connection,
+    claim: Claim,
+    account: Account,
+    host_id: UUID,
+    failure: Failure | None,
+    utilisation: Sequence[Utilisation] = (),
+) -> None:
+    turn = _EndedTurn(connection, claim, account, host_id)
+    if utilisation:
+        turn.reported(utilisation)
+    if failure is None or failure.kind in _ACCEPTED:
+        turn.accepted()
+    elif failure.kind == FailureKind.RATE_LIMITED:
+        turn.rate_limited(failure)
+    elif failure.kind == FailureKind.UNFUNDED:
+        turn.unfunded(failure)
+    elif failure.kind == FailureKind.CREDENTIAL_FAILED:
+        turn.refused(failure)
+
+
+def note_resume(connection: Connection, account: Account, who: str) -> None:
+    """On the Record of each Run that last heard that the Account was out."""
+    facts = {"account": account.name, "state": AccountState.ACTIVE, "until": None, "who": who}
+    for run_id in connection.scalars(_RUNS_THAT_SAW_IT_OUT, {"name": account.name}).all():
+        runs.lock(connection, run_id)
+        events.record(connection, run_id, "account", None, **facts, reason=f"{who} resumed it")
+
+
+class _EndedTurn:
+    """Several turns may run into the same trouble at once. Only the first announces it."""
+
+    def __init__(
+        self, connection: Connection, claim: Claim, account: Account, host_id: UUID
+    ) -> None:
+        self._connection, self._claim, self._account = connection, claim, account
+        self._host_id = host_id
+        self._this_account = update(accounts).where(accounts.c.id == account.id)
+        self._this_offer = update(offers).where(
+            offers.c.account_id == account.id, offers.c.host_id == host_id
+        )
+
+    def reported(self, utilisation: Sequence[Utilisation]) -> None:
+        now = self._connection.execute(select(NOW)).scalar_one()
+        windows = {
+            clip(one_line(it.window), 40): {
+                "fraction": it.fraction,
+                "reset_at": pause_end(now, it.reset_at, from_prose=False).isoformat(),
+            }
+            for it in utilisation
+            if it.reset_at is None or it.reset_at > now
+        }
+        merged = accounts.c.utilisation.concat(windows)
+        self._connection.execute(self._this_account.values(utilisation=merged))
+
+    def accepted(self) -> None:
+        # One that began before the pause says nothing about whether it is over.
+        over = accounts.c.limited_since.is_not(None) & (accounts.c.paused_until <= NOW)
+        self._connection.execute(self._this_account.where(over).values(limited_since=None))
+        counting = self._this_offer.where(offers.c.credential_failures > 0)
+        self._connection.execute(counting.values(credential_failures=0))
+
+    def rate_limited(self, failure: Failure) -> None:
+        current = select(NOW, accounts.c.paused_until).where(accounts.c.id == self._account.id)
+        now, earlier = self._connection.execute(current.with_for_update(key_share=True)).one()
+        until = pause_end(now, failure.reset_at, from_prose=failure.reset_from_prose)
+        # A limit that is met again as soon as it lapses is still the same spell.
+        continues = earlier is not None and now < earlier + _SAME_PAUSE
+        self._connection.execute(
+            self._this_account.values(
+                paused_until=func.greatest(accounts.c.paused_until, until),
+                pause_reason=self._said(failure),
+                limited_since=func.coalesce(accounts.c.limited_since, now) if continues else now,
+            )
+        )
+        if earlier is None or earlier <= now or until > earlier + _SAME_PAUSE:
+            self._announce(AccountState.PAUSED, failure, until)
+
+    def unfunded(self, failure: Failure) -> None:
+        funded = self._this_account.where(accounts.c.unfunded.is_(None))
+        if self._connection.execute(funded.values(unfunded=self._said(failure))).rowcount:
+            self._announce(AccountState.UNFUNDED, failure)
+
+    def refused(self, failure: Failure) -> None:
+        failures = offers.c.credential_failures
+        counted = self._this_offer.where(offers.c.quarantine.is_(None))
+        in_a_row = self._connection.scalar(
+            counted.values(credential_failures=failures + 1).returning(failures)
+        )
+        if (in_a_row or 0) >= FAILURES_BEFORE_QUARANTINE:
+            self._connection.execute(
+                self._this_offer.values(quarantine=self._said(failure), quarantined_at=NOW)
+            )
+            self._announce(AccountState.QUARANTINED, failure)
+
+    def _said(self, failure: Failure) -> str:
+        """The Record names an Account, and never where its credential lives."""
+        said = failure.message.replace(self._account.source, f"[{self._account.source_kind}]")
+        return clip(one_line(said), 300).rstrip(".")
+
+    def _announce(
+        self, state: AccountState, failure: Failure, until: datetime | None = None
+    ) -> None:
+        name, said = self._account.name, self._said(failure)
+        host = self._connection.scalar(select(hosts.c.name).where(hosts.c.id == self._host_id))
+        facts = {"account": name, "state": state, "reason": said, "host": host}
+        facts["until"] = rfc3339(until) if until else None
+        events.record(self._connection, self._claim.run_id, "account", self._claim.task_id, **facts)
+        if until is None:
+            body = (
+                f"On host {host}: {said}. Put it right, then: opsee foreman account resume {name}"
+            )
+            outbox.notify(self._connection, "quarantine", f'Account "{name}" is {state}', body)

@@ -1,0 +1,218 @@
+"""Hosts: joining, offering Accounts, staying alive, being drained and leaving."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import Connection, delete, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from foreman.db.tables import NOW, dispatches, hosts, offers
+from foreman.errors import BadInput
+from foreman.model.ending import CRASHES_BEFORE_ISOLATION
+from foreman.model.host import Host, Incarnation
+from foreman.queue import reservations, runs
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What the fleet has decided about a host."""
+
+    removed: bool
+    quarantined: frozenset[int]
+
+
+def join(
+    connection: Connection,
+    host_id: UUID,
+    name: str,
+    slots: int,
+    lease_seconds: float,
+    *,
+    all_accounts: bool,
+    labels: Collection[str] = (),
+) -> Incarnation:
+    fresh = {
+        "name": name,
+        "slots": slots,
+        "all_accounts": all_accounts,
+        "started_at": NOW,
+        "alive_until": NOW + timedelta(seconds=lease_seconds),
+        "stopped_at": None,
+        "labels": sorted(labels),
+        "unfit": None,
+        "removed": False,
+    }
+    again = fresh | {
+        "incarnation": hosts.c.incarnation + 1,
+        "draining": hosts.c.draining & ~hosts.c.removed,
+    }
+    upsert = (
+        insert(hosts).values(id=host_id, **fresh).on_conflict_do_update("hosts_pkey", set_=again)
+    )
+    return Incarnation(
+        host_id, connection.execute(upsert.returning(hosts.c.incarnation)).scalar_one()
+    )
+
+
+def cut_leases_short(connection: Connection, host_id: UUID, seconds: float) -> None:
+    """For a host that has just joined: the leases of its last start have no holder any more."""
+    soon = NOW + timedelta(seconds=seconds)
+    # Not those that have lapsed: the tick may be settling them, and waiting for this host's row.
+    left_behind = update(dispatches).where(
+        dispatches.c.host_id == host_id,
+        dispatches.c.state == "running",
+        dispatches.c.expires_at > soon,
+    )
+    connection.execute(left_behind.values(expires_at=soon))
+
+
+def orders(connection: Connection, host_id: UUID) -> Orders:
+    removed, quarantined = connection.execute(
+        text("""
+            SELECT removed, ARRAY(SELECT account_id FROM offers
+                                  WHERE host_id = h.id AND quarantine IS NOT NULL)
+            FROM hosts h WHERE id = :host
+        """),
+        {"host": host_id},
+    ).one_or_none() or (False, ())
+    return Orders(removed, frozenset(quarantined))
+
+
+def set_unfit(connection: Connection, me: Incarnation, reason: str | None) -> None:
+    this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
+    connection.execute(this.values(unfit=reason))
+
+
+def offer(connection: Connection, host_id: UUID, problems: Mapping[int, str | None]) -> None:
+    """Sets the Accounts that the host lists, each with the reason it does not resolve, if any."""
+    connection.execute(
+        delete(offers).where(offers.c.host_id == host_id, offers.c.account_id.not_in(problems))
+    )
+    for account_id, problem in problems.items():
+        row = insert(offers).values(host_id=host_id, account_id=account_id, problem=problem)
+        connection.execute(row.on_conflict_do_update("offers_pkey", set_={"problem": problem}))
+
+
+def all_have_answered(connection: Connection) -> bool:
+    """Whether each live host that lists every Account has said if it can run each."""
+    unanswered = text("""
+        SELECT count(*) FROM hosts h, accounts a
+        WHERE h.all_accounts AND h.stopped_at IS NULL AND h.alive_until > clock_timestamp()
+          AND a.removed_at IS NULL
+          AND NOT EXISTS (SELECT FROM offers WHERE host_id = h.id AND account_id = a.id)
+    """)
+    return not connection.scalar(unanswered)
+
+
+def renew(
+    connection: Connection, me: Incarnation, tokens: Collection[int], lease_seconds: float
+) -> set[int] | None:
+    """The tokens that are still held, or None if a later incarnation has taken over.
+
+    One statement. A lease that has lapsed is never revived, even if no tick has noticed yet.
+    """
+    current, renewed = connection.execute(
+        text("""
+            WITH host AS (
+                UPDATE hosts SET alive_until = clock_timestamp() + :lease
+                WHERE id = :host AND incarnation = :incarnation RETURNING id
+            ), leases AS (
+                UPDATE dispatches SET expires_at = clock_timestamp() + :lease
+                WHERE state = 'running' AND host_id = (SELECT id FROM host)
+                  AND token = ANY(CAST(:tokens AS bigint[])) AND expires_at > clock_timestamp()
+                RETURNING token
+            )
+            SELECT EXISTS (SELECT FROM host), ARRAY(SELECT token FROM leases)
+        """),
+        {
+            "host": me.host_id,
+            "incarnation": me.number,
+            "tokens": list(tokens),
+            "lease": timedelta(seconds=lease_seconds),
+        },
+    ).one()
+    return set(renewed) if current else None
+
+
+def leave(connection: Connection, me: Incarnation) -> None:
+    this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
+    connection.execute(this.values(stopped_at=NOW))
+
+
+def present(connection: Connection) -> list[Host]:
+    """Every host that has not been stopped on purpose."""
+    rows = connection.execute(
+        text("""
+            WITH work AS MATERIALIZED (
+                SELECT host_id, count(*) AS used, max(crashes) AS crashes
+                FROM dispatches WHERE state IN ('reserved', 'running') GROUP BY host_id
+            )
+            SELECT h.id, h.name, h.slots, h.alive_until > clock_timestamp() AS live,
+                   h.draining, h.unfit, h.labels, coalesce(work.used, 0) AS used,
+                   coalesce(work.crashes >= :alone, false) AS taken,
+                   coalesce(clock_timestamp() BETWEEN h.alive_until AND h.awaited_until, false)
+                       AS awaited,
+                   ARRAY(SELECT repository_id FROM unreached
+                         WHERE host_id = h.id AND until > clock_timestamp()) AS unreached,
+                   ARRAY(SELECT a.name FROM offers o JOIN accounts a ON a.id = o.account_id
+                         WHERE o.host_id = h.id AND a.removed_at IS NULL
+                           AND o.problem IS NULL AND o.quarantine IS NULL
+                         ORDER BY a.id) AS accounts
+            FROM hosts h LEFT JOIN work ON work.host_id = h.id
+            WHERE h.stopped_at IS NULL ORDER BY h.name, h.id
+        """),
+        {"alone": CRASHES_BEFORE_ISOLATION},
+    )
+    return [_host(**row._asdict()) for row in rows]
+
+
+def _host(labels: list[str], accounts: list[str], unreached: list[int], **columns: Any) -> Host:
+    return Host(
+        labels=frozenset(labels),
+        accounts=tuple(accounts),
+        unreached=frozenset(unreached),
+        **columns,
+    )
+
+
+def set_draining(connection: Connection, name: str, *, draining: bool) -> list[Host]:
+    """It lasts through restarts. Two homes can give one name, and then it means both hosts."""
+    named = [host.id for host in _named(connection, name)]
+    # Taking a host back also takes back a removal that was waiting for its work to end.
+    _set(connection, named, draining=draining, **({} if draining else {"removed": False}))
+    runs.wake_those_with_queued_work(connection)
+    reservations.cancel_on_hosts(connection, named)
+    return [host for host in present(connection) if host.id in named]
+
+
+def remove(connection: Connection, name: str) -> list[Host]:
+    """A host with work finishes it first, and then leaves by itself."""
+    stopped = select(hosts.c.id).where(
+        hosts.c.name == name, hosts.c.stopped_at.is_not(None), ~hosts.c.removed
+    )
+    gone = [Host(host_id, name, slots=0, live=False) for host_id in connection.scalars(stopped)]
+    named = _named(connection, name, may_be_none=bool(gone))
+    # A machine that was set up again has its old name. The one to forget is the one that is lost.
+    named = [host for host in named if not host.live] or named
+    ids = [host.id for host in (*named, *gone)]
+    _set(connection, ids, draining=True, removed=True)
+    reservations.cancel_on_hosts(connection, ids)
+    busy = [host for host in present(connection) if host.id in ids and host.live and host.used]
+    _set(connection, list(set(ids) - {host.id for host in busy}), stopped_at=NOW)
+    return busy or [replace(host, used=0, live=False) for host in named or gone]
+
+
+def _named(connection: Connection, name: str, *, may_be_none: bool = False) -> list[Host]:
+    known = present(connection)
+    named = [host for host in known if name.lower() in (host.name.lower(), str(host.id))]
+    if not (named or may_be_none):
+        have = f"There is: {', '.join(h.name for h in known)}." if known else "None is up."
+        raise BadInput(f'No host is named "{name}". {have}')
+    return named
+
+
+def _set(connection: Connection, host_ids: list[UUID], **values: object) -> None:
+    connection.execute(update(hosts).where(hosts.c.id.in_(host_ids)).values(values))

@@ -1,0 +1,1 @@
+"""The git side of a Workspace, where an agent can have left anything."""

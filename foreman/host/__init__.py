@@ -1,1 +1,0 @@
-"""What runs on a machine: a Worker host, the embedded servers and their supervisor."""

@@ -1,0 +1,1 @@
+"""Issue sync with outside trackers."""

@@ -1,0 +1,1 @@
+"""One machine's supervisor, servers, service units and backups."""

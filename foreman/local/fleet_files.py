@@ -1,0 +1,67 @@
+"""What a home's supervisor was asked to run, and the files through which others find it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from foreman.home import Home
+
+
+class Mode(StrEnum):
+    ASKED = "asked"  # by `up`
+    IMPLIED = "implied"  # by a command that needed the API; `up` replaces it
+    BORROWED = "borrowed"  # by `run` or `demo`; it ends with the last of them
+
+
+@dataclass(frozen=True)
+class FleetSpec:
+    mode: str
+    hosts: list[str] = field(default_factory=list)
+    slots: int | None = None
+    # The services that listen on TCP, each with its address.
+    ports: dict[str, str] = field(default_factory=dict)
+    sandbox: bool = False
+
+
+@dataclass(frozen=True)
+class RunningFleet:
+    spec: FleetSpec
+    # What another process needs in order to join.
+    variables: dict[str, str]
+
+
+class FleetFiles:
+    def __init__(self, home: Home) -> None:
+        self._run = home.run
+        self._hosts = home.hosts
+        self._record = home.run / "fleet.json"
+        # Held while a supervisor is being started, replaced or stopped.
+        self.changing = home.run / "changing.lock"
+        self.supervisor = home.run / "supervisor.lock"
+        # Inherited by every service's guard, so it is held until the last of them has gone.
+        self.services = home.run / "services.lock"
+        self.borrowers = home.run / "borrowers.lock"
+
+    def host(self, name: str) -> Path:
+        """The lock of the host with this name, in the directory that holds its state."""
+        (self._hosts / name).mkdir(exist_ok=True)
+        return self._hosts / name / "lock"
+
+    def ready_marker(self, service: str) -> Path:
+        return self._run / f"{service}.ready"
+
+    def publish(self, fleet: RunningFleet) -> None:
+        draft = self._record.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(fleet)))
+        draft.replace(self._record)
+
+    def retract(self) -> None:
+        self._record.unlink(missing_ok=True)
+
+    def read(self) -> RunningFleet | None:
+        try:
+            record = json.loads(self._record.read_text())
+        except FileNotFoundError:
+            return None
+        return RunningFleet(FleetSpec(**record["spec"]), record["variables"])

@@ -1,0 +1,1 @@
+"""Retention, `doctor`, and checks of a Run Recipe."""

@@ -1,0 +1,189 @@
+"""Accounts: one identity at one vendor, named by where its credential lives."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from uuid import UUID
+
+from foreman.errors import BadInput
+from foreman.model.account_limits import Sharing
+from foreman.model.turn import Limits
+from foreman.text import rfc3339, suggest
+
+VENDORS = ("claude", "codex", "opencode", "command")
+DEFAULT_CAP = 2
+MAX_CAP = 32
+FAILURES_BEFORE_QUARANTINE = 2
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+
+
+class SourceKind(StrEnum):
+    CONFIG_DIR = "config_dir"
+    KEY_ENV = "key_env"
+    COMMAND = "command"
+
+
+class AccountState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    QUARANTINED = "quarantined"
+    UNFUNDED = "unfunded"
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    vendor: str
+    source_kind: SourceKind
+    source: str
+    cap: int = DEFAULT_CAP
+    model: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+    id: int = 0
+    reserve: int = 0  # Slots kept back for Verifiers
+    sharing: Sharing = field(default_factory=Sharing)
+
+    def shares_identity_with(self, other: "Account") -> bool:
+        """Two Accounts on one login would double its cap. A command holds no login."""
+        same_source = (self.source_kind, self.source) == (other.source_kind, other.source)
+        return same_source and self.source_kind != SourceKind.COMMAND
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A host's word on whether it can run an Account."""
+
+    host_id: UUID
+    host: str
+    live: bool
+    problem: str | None = None
+    quarantine: str | None = None
+    quarantined_at: datetime | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.live and self.problem is None and self.quarantine is None
+
+
+@dataclass(frozen=True)
+class AccountStatus:
+    """An Account as the fleet sees it at one moment."""
+
+    account: Account
+    state: AccountState = AccountState.ACTIVE
+    reason: str | None = None
+    paused_until: datetime | None = None
+    held: frozenset[int] = frozenset()
+    # The live hosts that can run it.
+    hosts: frozenset[UUID] = frozenset()
+    verifying: int = 0  # how many of the held Slots are Verifiers'
+    limited_for: timedelta = timedelta()  # how long the vendor has been refusing it
+
+    @property
+    def free_slots(self) -> list[int]:
+        # Counted, not just listed: after the cap is lowered, Slots above it may still be held.
+        unheld = [slot for slot in range(1, self.account.cap + 1) if slot not in self.held]
+        return unheld[: max(0, self.account.cap - len(self.held))]
+
+    @property
+    def needs_person(self) -> bool:
+        return self.state in (AccountState.QUARANTINED, AccountState.UNFUNDED)
+
+
+def judge_account(
+    name: str,
+    unfunded: str | None,
+    paused_until: datetime | None,
+    offers: Sequence[Offer],
+    paused_for: str = "rate limited",
+) -> tuple[AccountState, str | None]:
+    """An Account's state and the reason for it. `paused_until` is given only while it is ahead."""
+    resume = f"opsee foreman account resume {name}"
+    if unfunded is not None:
+        return AccountState.UNFUNDED, f"{unfunded}. Add funds, then run: {resume}"
+    live = [offer for offer in offers if offer.live]
+    if not any(offer.usable for offer in live):
+        for offer in live or offers:
+            if offer.quarantine is not None:
+                since = f" since {rfc3339(offer.quarantined_at)}" if offer.quarantined_at else ""
+                reason = f"on host {offer.host}{since}, {offer.quarantine}. Sign in again, then run"
+                return AccountState.QUARANTINED, f"{reason}: {resume}"
+        if live:
+            return AccountState.QUARANTINED, f"on host {live[0].host}, {live[0].problem}"
+    if paused_until:
+        return AccountState.PAUSED, f"{paused_for} until {rfc3339(paused_until)}"
+    return AccountState.ACTIVE, None
+
+
+def remark(name: str, offers: Sequence[Offer], pause_lapsed: datetime | None) -> str | None:
+    """What is worth knowing about an Account that is active."""
+    if out := ", ".join(offer.host for offer in offers if offer.live and offer.quarantine):
+        return f"quarantined on {out}. Sign in there, then run: opsee foreman account resume {name}"
+    return f"its pause lapsed at {rfc3339(pause_lapsed)}" if pause_lapsed else None
+
+
+def pause_end(now: datetime, reset_at: datetime | None, *, from_prose: bool) -> datetime:
+    """When a rate-limited Account is tried again. A date read from prose is trusted less."""
+    if reset_at is None:
+        return now + timedelta(hours=1)
+    if reset_at <= now:
+        return now + timedelta(minutes=1)
+    return min(reset_at, now + timedelta(days=1 if from_prose else 8))
+
+
+def check_name(name: str, what: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise BadInput(
+            f'"{name}" cannot name {what}. Use up to 64 letters, digits, dots, dashes and '
+            "underscores, starting with a letter or digit."
+        )
+
+
+def check_account(account: Account) -> None:
+    check_name(account.name, "an Account")
+    if account.vendor not in VENDORS:
+        raise BadInput(f'Unknown vendor "{account.vendor}". {suggest(account.vendor, VENDORS)}')
+    if (account.vendor == "command") != (account.source_kind == SourceKind.COMMAND):
+        wanted = "--command" if account.vendor == "command" else "--config-dir or --key-env"
+        raise BadInput(f"A {account.vendor} Account takes {wanted}.")
+    check_source(account.source_kind, account.source)
+    if not 1 <= account.cap <= MAX_CAP:
+        raise BadInput(f"The cap must be from 1 to {MAX_CAP}, not {account.cap}.")
+    if not 0 <= account.reserve < account.cap:
+        raise BadInput(
+            f"--reserve {account.reserve} leaves none of the cap of {account.cap} for new work."
+        )
+    account.sharing.check()
+    if account.model and not re.fullmatch(r"\w\S*", account.model):
+        raise BadInput(f'"{account.model}" is not a model name.')
+    for name in account.env:
+        if not _VARIABLE.fullmatch(name):
+            raise BadInput("--env takes NAME=VALUE, where NAME is an environment variable.")
+        if _SECRET_NAME.search(name):
+            raise BadInput(
+                f"{name} looks like a secret, and --env values are stored. "
+                "Set it in the host's environment and name it with --key-env."
+            )
+    account.limits.check()
+
+
+def check_source(kind: SourceKind, source: str) -> None:
+    if kind == SourceKind.KEY_ENV and not _VARIABLE.fullmatch(source):
+        # Not echoed: the likeliest mistake is pasting the key itself.
+        raise BadInput("--key-env takes the name of an environment variable, not the key in it.")
+    if kind == SourceKind.CONFIG_DIR and not source.startswith("/"):
+        raise BadInput("The config directory must be an absolute path.")
+    if kind == SourceKind.COMMAND:
+        try:
+            words = shlex.split(source)
+        except ValueError as error:
+            raise BadInput(f"The command cannot be split into words: {error}.") from None
+        if not words:
+            raise BadInput("The command is empty.")

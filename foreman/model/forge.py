@@ -1,0 +1,168 @@
+"""Code hosts: which server a repository is on, and what the Foreman reads there."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from urllib.parse import unquote, urlsplit
+
+from foreman.errors import BadInput
+from foreman.model.repository import is_path
+from foreman.text import suggest
+
+# Every commit status that the Foreman sets has a name that starts with this.
+OUR_CHECKS = "foreman/"
+
+
+class ForgeKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+
+
+@dataclass(frozen=True)
+class Server:
+    kind: ForgeKind
+    url: str
+    token_variables: tuple[str, ...]
+    # The vendor's CLI that is asked for its login when no variable is set.
+    login: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @property
+    def hostname(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+
+KNOWN_SERVERS = (
+    Server(
+        ForgeKind.GITHUB,
+        "https://github.com",
+        ("GH_TOKEN", "GITHUB_TOKEN"),
+        ("gh", "auth", "token", "--hostname", "github.com"),
+    ),
+    Server(
+        ForgeKind.GITLAB,
+        "https://gitlab.com",
+        ("GITLAB_TOKEN",),
+        ("glab", "config", "get", "token", "--host", "gitlab.com"),
+    ),
+)
+_ALIASES = {
+    "ssh.github.com": "github.com",
+    "www.github.com": "github.com",
+    "altssh.gitlab.com": "gitlab.com",
+}
+
+
+@dataclass(frozen=True)
+class Location:
+    """A repository on a server. `path` is "owner/name", or longer with GitLab's subgroups."""
+
+    server: Server
+    path: str
+
+
+def declare(kind: str, url: str, token_variable: str) -> Server:
+    """Neither the URL nor the variable is echoed: either may be a token pasted by mistake."""
+    kind = kind.strip().lower().replace("forgejo", "gitea")
+    if kind not in tuple(ForgeKind):
+        raise BadInput(f'"{kind}" is not a kind of code host. {suggest(kind, ForgeKind)}')
+    pasted = re.match(r"gh[pousr]_|github_pat_|[0-9a-f]{40}$", token_variable)
+    if pasted or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", token_variable):
+        raise BadInput("--token-env takes the name of a variable, such as FORGE_TOKEN.")
+    address = re.fullmatch(
+        r"(https?)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?((?:/[\w.~-]+)*?)"
+        r"(?:/api/v\d)?/*",
+        url.strip(),
+        re.IGNORECASE | re.ASCII,
+    )
+    if not address or int(address[3] or 0) > 65535:
+        raise BadInput("--url takes the server's web address, such as https://git.example.com.")
+    scheme, host, port, path = address[1].lower(), address[2].lower(), address[3], address[4]
+    if path.lower().endswith(".git"):
+        raise BadInput("--url takes the server's web address, and not a repository's.")
+    if port and int(port) != {"http": 80, "https": 443}[scheme]:
+        host += f":{int(port)}"
+    return Server(ForgeKind(kind), f"{scheme}://{host}{path}", (token_variable,))
+
+
+def locate(declared: Iterable[Server], repository_url: str) -> Location | None:
+    """None for a plain remote. Of two servers with one host name, the port decides."""
+    if is_path(repository_url):
+        return None
+    if "://" not in repository_url:
+        repository_url = "ssh://" + repository_url.replace(":", "/", 1)
+    origin = urlsplit(repository_url)
+    hostname = _ALIASES.get(origin.hostname or "", origin.hostname)
+    named = [server for server in (*declared, *KNOWN_SERVERS) if server.hostname == hostname]
+    if not named or origin.scheme == "file":
+        return None
+    server = max(named, key=lambda server: urlsplit(server.url).port == origin.port)
+    path = unquote(origin.path)
+    if origin.scheme in ("http", "https"):
+        path = path.removeprefix(f"{urlsplit(server.url).path}/")
+    return Location(server, path.strip("/").removesuffix(".git"))
+
+
+def caveat(declared: Iterable[Server], repository_url: str) -> str | None:
+    """Why a repository on a server may get no pull requests, for whoever submits work to it."""
+    if is_path(repository_url) or repository_url.lower().startswith(("file:", "git:")):
+        return None
+    if (location := locate(declared, repository_url)) is None:
+        return (
+            "The repository is on no known code host, so its Tasks get a branch and no pull "
+            "request. If it is on GitHub Enterprise, GitLab, Gitea or Forgejo, see: "
+            "opsee foreman forge add --help"
+        )
+    scheme, url = repository_url.partition("://")[0].lower(), location.server.url
+    if scheme in ("http", "https") and not url.startswith(f"{scheme}:"):
+        return f"The repository's URL is {scheme}, but git is given the token only for {url}."
+    return None
+
+
+class PullState(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    url: str
+    state: PullState
+    draft: bool
+    head: str
+    head_sha: str
+    base: str
+    body: str
+    updated_at: datetime
+    merged_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment or, with its `kind` as "review", a whole review and its inline comments."""
+
+    kind: str
+    id: int
+    author: str
+    author_id: int
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}-{self.id}"
+
+
+@dataclass(frozen=True)
+class FailedCheck:
+    name: str
+    summary: str
+    url: str
+    job: int | None = None  # what its log is asked for by, if the code host ran it

@@ -1,0 +1,85 @@
+"""Hosts as the fleet sees them: their state, and what each has that work may need."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from foreman.errors import BadInput
+
+BROWSER = "browser"
+
+_LABEL = re.compile(r"[a-z0-9][a-z0-9_.=-]{0,63}")
+
+
+class HostState(StrEnum):
+    UP = "up"
+    DRAINING = "draining"  # finishes what it has, because a person said so
+    UNFIT = "unfit"  # takes no work until its own trouble passes
+    LOST = "lost"
+
+
+@dataclass(frozen=True)
+class Host:
+    id: UUID
+    name: str
+    slots: int = 8
+    used: int = 0
+    live: bool = True
+    draining: bool = False
+    unfit: str | None = None
+    labels: frozenset[str] = frozenset()
+    accounts: tuple[str, ...] = ()
+    # The repositories that it has lately failed to reach.
+    unreached: frozenset[int] = frozenset()
+    # Silent only since an outage, so its Tasks wait for it a little longer.
+    awaited: bool = False
+    # Running a Task that must have a host to itself.
+    taken: bool = False
+
+    @property
+    def state(self) -> HostState:
+        if not self.live:
+            return HostState.LOST
+        if self.draining:
+            return HostState.DRAINING
+        return HostState.UNFIT if self.unfit else HostState.UP
+
+    @property
+    def reason(self) -> str | None:
+        """Why it takes no work, and what would change that."""
+        return {
+            HostState.LOST: "it stopped answering. Start it again, or forget it with: "
+            f"opsee foreman host remove {self.name}",
+            HostState.DRAINING: "it takes no new work until: "
+            f"opsee foreman host undrain {self.name}",
+            HostState.UNFIT: self.unfit,
+        }.get(self.state)
+
+    def lacks(self, needs: frozenset[str]) -> frozenset[str]:
+        return needs - self.labels - {f"host:{self.id}"} if needs else needs
+
+
+@dataclass(frozen=True)
+class Incarnation:
+    """One start of one host. A later start fences off the earlier."""
+
+    host_id: UUID
+    number: int
+
+
+def read_labels(written: Iterable[str]) -> frozenset[str]:
+    """Each string may hold several, separated by commas. Letter case means nothing."""
+    labels = {label.strip().lower() for text in written for label in text.split(",")} - {""}
+    for label in sorted(labels):
+        if not _LABEL.fullmatch(label):
+            raise BadInput(
+                f'"{label}" cannot be a host label. Use up to 64 letters, digits, dots, dashes, '
+                "underscores and equals signs, starting with a letter or digit."
+            )
+    return frozenset(labels)
+
+
+def read_needs(stored: str) -> frozenset[str]:
+    return frozenset(stored.lower().split(",")) - {""}

@@ -1,0 +1,105 @@
+"""Which Accounts may serve a Task: its pin, or else its Run's choice.
+
+A route is a short string that is stored on the Dispatch, so that the tick can read the head of
+each route's queue without walking past Tasks that cannot run.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from foreman.errors import BadInput
+from foreman.model.account import VENDORS, AccountStatus
+from foreman.model.task import STATUS_LABELS
+
+ANYWHERE = ""
+
+_PIN = re.compile(r"foreman[\s:_-]+(vendor|account)[\s:_-]+(\S.*)", re.IGNORECASE)
+_OUR_NAMESPACE = re.compile(r"foreman\s*:", re.IGNORECASE)
+_NOT_PINS = {*STATUS_LABELS.values(), "foreman:defect", "foreman:fixes-base"}
+
+
+@dataclass(frozen=True)
+class Preference:
+    """`submit --account`: that Account first, then its vendor's others."""
+
+    name: str
+    vendor: str
+
+
+def route_of(labels: Iterable[str]) -> str:
+    """A pin that cannot be read routes nowhere: ignoring it might use the very Account that
+    its author was steering away from."""
+    try:
+        pins = _pins(labels)
+    except BadInput as error:
+        return f"nowhere:{error}"
+    return ",".join(f"{kind}:{value}" for kind, value in sorted(pins.items()))
+
+
+def _pins(labels: Iterable[str]) -> dict[str, str]:
+    pins: dict[str, str] = {}
+    for label in labels:
+        match = _PIN.fullmatch(label.strip())
+        kind, value = (match[1].lower(), match[2].lower()) if match else ("", "")
+        if (kind == "account" and "," not in value) or (kind == "vendor" and value in VENDORS):
+            if pins.setdefault(kind, value) != value:
+                raise BadInput(f"it has two {kind} pins that disagree. Keep one.")
+        elif match or (_OUR_NAMESPACE.match(label) and label.lower() not in _NOT_PINS):
+            raise BadInput(
+                f'its label "{label}" is not a pin. Write foreman:account:NAME, or '
+                f"foreman:vendor: with one of {', '.join(VENDORS)}."
+            )
+    return pins
+
+
+def eligible(
+    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+) -> list[AccountStatus]:
+    """The Accounts that the route allows, whatever their state."""
+    if route.startswith("nowhere:"):
+        return []
+    pins = dict(pin.split(":", 1) for pin in route.split(",") if pin)
+    if not pins and preference:
+        pins = {"vendor": preference.vendor}
+    return [
+        status
+        for status in accounts
+        if pins.get("vendor", status.account.vendor) == status.account.vendor
+        and pins.get("account", status.account.name.lower()) == status.account.name.lower()
+    ]
+
+
+def why_stuck(
+    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+) -> str | None:
+    """Why only a person can get work on this route moving. A pause lapses by itself."""
+    if route.startswith("nowhere:"):
+        return route.removeprefix("nowhere:")
+    allowed = eligible(route, preference, accounts)
+    if any(not status.needs_person for status in allowed):
+        return None
+    if allowed:
+        return " ".join(f'Account "{s.account.name}" is {s.state}: {s.reason}' for s in allowed)
+    remedy = "Add one with: opsee foreman account add"
+    if not accounts:
+        return f"there is no Account to run it. {remedy}"
+    have = ", ".join(f'"{s.account.name}" ({s.account.vendor})' for s in accounts)
+    wanted = f"its pin {route}" if route else "the vendor of its Run's --account"
+    return f"no Account matches {wanted}; the fleet has {have}. {remedy}"
+
+
+def delay(
+    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+) -> str | None:
+    """Why work that is not stuck is not moving yet, other than every Slot being busy."""
+    usable = [s for s in eligible(route, preference, accounts) if not s.needs_person]
+    offered = [status for status in usable if status.hosts]
+    if usable and not offered:
+        return (
+            "no live host offers an Account for it. Start one with `opsee foreman up` or "
+            f"`opsee foreman worker --account {usable[0].account.name}`."
+        )
+    if offered and all(status.paused_until for status in offered):
+        return "; ".join(f'Account "{s.account.name}" is {s.reason}' for s in offered) + "."
+    return None

@@ -1,0 +1,75 @@
+"""What submitting a plan again does to the Tasks that it already made."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from foreman.model.plans.plan import PlannedTask
+from foreman.model.repository import parse_repository
+from foreman.model.task import TaskState
+
+
+class Change(StrEnum):
+    ADDED = "added"
+    REWRITTEN = "rewritten"
+    REOPENED = "reopened"
+    UNCHANGED = "unchanged"
+    KEPT = "kept"  # the plan differs, but the Task has started or follows an issue
+    RELABELLED = "relabelled"  # it has started, and only its labels or priority change
+    LEFT_OUT = "dropped"  # by a reconcile: it goes to the Inbox, and is not given up
+
+
+@dataclass(frozen=True)
+class StoredTask:
+    id: int
+    planned: PlannedTask
+    state: TaskState
+    started: bool
+    mirrored: bool = False
+    follows: str | None = None  # the key of its issue, for as long as the mirror exists
+
+    @property
+    def is_movable(self) -> bool:
+        """Whether it can leave its Initiative."""
+        waiting = self.state in (TaskState.TODO, TaskState.BLOCKED)
+        return waiting and not self.started and not self.mirrored
+
+
+def respelt(planned: PlannedTask, stored: StoredTask | None, home: str | None) -> PlannedTask:
+    """With its repository written as the store has it, so that a new spelling is no change.
+    `home` is the Initiative's repository."""
+    if planned.repo is None:
+        return planned
+    identity = parse_repository(planned.repo).identity
+    if home and identity == parse_repository(home).identity:
+        return replace(planned, repo=None)
+    known = stored.planned.repo if stored else None
+    same = known is not None and identity == parse_repository(known).identity
+    return replace(planned, repo=known) if same else planned
+
+
+def is_moved(planned: PlannedTask, stored: StoredTask) -> bool:
+    return (planned.repo, planned.base) != (stored.planned.repo, stored.planned.base)
+
+
+def departs_from_issue(planned: PlannedTask, stored: StoredTask) -> bool:
+    """Whether the next sync would undo it. An issue says all but the repository and the base."""
+    old = stored.planned
+    return stored.follows is not None and replace(planned, repo=old.repo, base=old.base) != old
+
+
+def change_for(planned: PlannedTask, stored: StoredTask | None) -> Change:
+    if stored is None:
+        return Change.ADDED
+    if planned == stored.planned:
+        return Change.UNCHANGED
+    if departs_from_issue(planned, stored) or (stored.started and is_moved(planned, stored)):
+        return Change.KEPT
+    if stored.state == TaskState.BLOCKED:
+        reworded = (planned.title, planned.contract) != (
+            stored.planned.title,
+            stored.planned.contract,
+        )
+        return Change.REOPENED if reworded or is_moved(planned, stored) else Change.REWRITTEN
+    if stored.state == TaskState.TODO and not stored.started:
+        return Change.REWRITTEN
+    return Change.KEPT

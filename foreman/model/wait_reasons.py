@@ -1,0 +1,107 @@
+"""Why waiting work is not running."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from foreman.model import pins
+from foreman.model.account import AccountStatus
+from foreman.model.host import BROWSER, Host, HostState
+from foreman.model.pins import ANYWHERE, Preference
+from foreman.model.schedule import RunLoad, Waiting
+from foreman.model.verdict import INSTALL_BROWSER
+from foreman.text import plural
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a Dispatch asks of the fleet."""
+
+    route: str = ANYWHERE
+    preference: Preference | None = None
+    needs_slot: bool = True
+    needs: frozenset[str] = frozenset()
+
+
+def demand_of(waiting: Waiting, run: RunLoad) -> Demand:
+    return Demand(waiting.route, run.preference, waiting.needs_slot, waiting.needs)
+
+
+def explain(
+    waiting: Waiting, run: RunLoad, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
+) -> tuple[str | None, bool]:
+    """What a queued Dispatch waits for, and whether that takes more of a person than a review."""
+    demand = demand_of(waiting, run)
+    if found := why_stuck(demand, accounts, hosts):
+        return found, True
+    if run.halts and run.holds(waiting):
+        return f"{run.halts[0].cause} To go on: opsee foreman resume {run.id}", True
+    if run.holds(waiting):
+        taken = f"{plural(run.open, 'Task')} in review or on the way there"
+        return f"waits for a merge: the Run has {taken}, and --max-open is {run.max_open}.", False
+    alone = f"its host has died {waiting.crashes} times under it, so it waits for one to itself."
+    return delay(demand, accounts, hosts) or (alone if waiting.runs_alone else None), False
+
+
+def why_stuck(
+    demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
+) -> str | None:
+    """Why only a person can get it moving."""
+    if demand.needs_slot and (found := pins.why_stuck(demand.route, demand.preference, accounts)):
+        return found
+    # Unlike a host that is lost or unfit, these never come back by themselves.
+    if hosts and all(host.state == HostState.DRAINING for host in hosts):
+        return not_taking_work(hosts)
+    live = [host for host in hosts if host.live]
+    if not (demand.needs and live):
+        return None
+    equipped = [host for host in live if not host.lacks(demand.needs)]
+    if not equipped:
+        return _what_is_missing(demand.needs, live)
+    if demand.needs_slot and not _serving(demand, accounts, equipped):
+        return (
+            f'host "{equipped[0].name}" has {_listed(demand.needs)}, but offers no Account that '
+            "may run it. Start that host with one: opsee foreman worker --account NAME"
+        )
+    return None
+
+
+def delay(demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]) -> str | None:
+    """Why work that is not stuck is not moving yet, other than the fleet being busy."""
+    if demand.needs_slot and (found := pins.delay(demand.route, demand.preference, accounts)):
+        return found
+    able = [host for host in hosts if host.live and not host.lacks(demand.needs)]
+    able = _serving(demand, accounts, able) if demand.needs_slot else able
+    if not able:
+        return "no host is up. Start one with `opsee foreman up`."
+    if all(host.state != HostState.UP for host in able):
+        return not_taking_work(able)
+    return None
+
+
+def not_taking_work(hosts: Sequence[Host]) -> str:
+    return " ".join(f'Host "{host.name}" is {host.state}: {host.reason}' for host in hosts[:3])
+
+
+def _serving(
+    demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
+) -> list[Host]:
+    allowed = pins.eligible(demand.route, demand.preference, accounts)
+    offering = {host for status in allowed if not status.needs_person for host in status.hosts}
+    return [host for host in hosts if host.id in offering]
+
+
+def _what_is_missing(needs: frozenset[str], live: Sequence[Host]) -> str:
+    if any(need.startswith("host:") for need in needs):
+        return "it can run only on one host, and that host is not up. Start it again."
+    nearest = min(live, key=lambda host: len(host.lacks(needs)))
+    missing = nearest.lacks(needs)
+    remedies = [INSTALL_BROWSER] if BROWSER in missing else []
+    if labels := sorted(missing - {BROWSER}):
+        flags = " ".join(f"--label {label}" for label in labels)
+        remedies.insert(0, f"Start a host that qualifies with `opsee foreman worker {flags}`.")
+    return f"no live host has {_listed(needs)}. {' '.join(remedies)}"
+
+
+def _listed(needs: frozenset[str]) -> str:
+    named = ("a browser" if need == BROWSER else f'the label "{need}"' for need in sorted(needs))
+    return " and ".join(named)

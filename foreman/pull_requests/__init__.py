@@ -1,0 +1,1 @@
+"""Publishing pull requests, polling them, merges and repairs."""

@@ -1,0 +1,209 @@
+"""Making an open pull request say what the Run Record does.
+
+It is worked out from Postgres alone, so any process can finish what another began. Each part is
+written once, and again only when its wording changes.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from hashlib import sha256
+from typing import Protocol, TypeVar
+
+import structlog
+from sqlalchemy import Connection
+
+from foreman.checks import verdicts
+from foreman.forges import wording
+from foreman.forges.errors import Refused
+from foreman.forges.protocol import Forge
+from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
+from foreman.model.task import BlockedOn
+from foreman.model.verdict import Round, RoundStatus
+from foreman.pull_requests import records, repairs
+from foreman.pull_requests.rows import PullRequestRow
+from foreman.queue import stacks
+from foreman.queue.record import comments
+from foreman.text import plural
+
+log = structlog.get_logger()
+
+Found = TypeVar("Found")
+
+_HEADLINES = {
+    RoundStatus.PASSED: "Passed in the browser",
+    RoundStatus.NO_VERDICT: "No Verdict, which is not a pass,",
+}
+
+
+class Transact(Protocol):
+    """Runs a query in a transaction, having checked that the caller still has the right to."""
+
+    def __call__(self, query: Callable[[Connection], Found], /) -> Found: ...
+
+
+def describe(connection: Connection, row: PullRequestRow) -> str:
+    return wording.write("description", task=row, stack=stacks.place(connection, row.task_id))
+
+
+class Publication:
+    def __init__(
+        self, forge: Forge, pull: PullRequest, task_id: int, read: Transact, write: Transact
+    ) -> None:
+        self._forge = forge
+        self._pull = pull
+        self._read, self._write = read, write
+        self._row = read(lambda c: records.get(c, task_id))
+
+    def run(self) -> None:
+        """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
+        if self._pull.state == PullState.OPEN:
+            self._retarget()
+            self._describe()
+            self._request_reviews()
+        self._report_gates()
+        self._report_verdicts()
+        self._report_repairs()
+        self._report_dropped_blocker()
+        self._write(lambda c: records.note_published(c, self._row))
+
+    def close(self) -> None:
+        """For a Task that was dropped. Its branch stays. Raises `Refused` too."""
+        self._comment("dropped", wording.write("dropped", task=self._row))
+        self._forge.close(self._pull.number)
+
+    def _retarget(self) -> None:
+        """Only when our own target has changed, so that a person's choice stands."""
+        row, target = self._row, self._row.wanted_target
+        if target != row.target:
+            with self._attempting(f"retarget it to {target}"):
+                if target != self._pull.base:
+                    self._forge.retarget(self._pull.number, target)
+                self._write(lambda c: records.change(c, row.task_id, target=target))
+
+    def _describe(self) -> None:
+        ours = self._read(lambda c: describe(c, self._row))
+        body = wording.description(ours, self._pull.body)
+        with self._attempting("update its description"):
+            if body == self._pull.body:
+                self._note("description", ours)
+            elif self._is_new("description", ours):
+                self._forge.describe(self._pull.number, body)
+                self._note("description", ours)
+
+    def _request_reviews(self) -> None:
+        """Once each, so that a reviewer who has answered is not asked again."""
+        for reviewer in self._row.reviewers:
+            if self._is_new(f"reviewer-{reviewer}"):
+                with self._attempting(f"ask {reviewer} for a review"):
+                    self._forge.request_review(self._pull.number, reviewer.removeprefix("@"))
+                self._note(f"reviewer-{reviewer}")
+
+    def _report_gates(self) -> None:
+        if (sha := self._row.gated_sha) is None:
+            return
+        results = self._read(lambda c: records.gate_results(c, self._row))
+        rounds = wording.gate_rounds(results)
+        # A later round may have been cut short.
+        while rounds and rounds[-1][0]["sha"] != sha:
+            rounds.pop()
+        if results and not rounds:
+            return
+        self._comment("gates", wording.write("gates", rounds=rounds, sha=sha))
+        if rounds:
+            failed = [it["gate"] for it in rounds[-1] if not it["passed"]]
+            passed = f"{plural(len(rounds[-1]), 'Gate')} passed"
+            self._status(sha, "gates", not failed, f"{failed[0]} failed" if failed else passed)
+
+    def _report_verdicts(self) -> None:
+        rounds = self._read(lambda c: verdicts.on_branch_of(c, self._row.task_id))
+        judged = [it for it in rounds if it.status != RoundStatus.SKIPPED]
+        for kept in judged:
+            images = {it.id: self._image(it.id, it.screenshot_name) for it in kept.defects}
+            text = wording.write(
+                "verdict", task=self._row, round=kept, headline=_headline(kept), images=images
+            )
+            self._comment(f"verdict-{kept.id}", text)
+        for sha, kept in {it.sha: it for it in judged}.items():
+            passed = kept.status == RoundStatus.PASSED
+            self._status(sha, "verifier", passed, _headline(kept).rstrip(","))
+
+    def _image(self, defect_id: int, name: str | None) -> str | None:
+        url: str | None = self._row.said.get(f"image-{defect_id}")
+        if url or not name:
+            return url
+        if image := self._read(lambda c: verdicts.screenshot(c, defect_id)):
+            with self._attempting(f"attach {name}"):
+                url = self._forge.attach(self._pull.number, name, image.content)
+                self._keep(f"image-{defect_id}", url)
+        return url
+
+    def _report_repairs(self) -> None:
+        made = self._read(lambda c: repairs.of_task(c, self._row.task_id))
+        for number, repair in enumerate(made, 1):
+            if repair.ended_at:
+                text = wording.write("repair", repair=repair, number=number)
+                self._comment(f"repair-{repair.id}", text)
+        if self._row.blocked_on == BlockedOn.REPAIR_CAP:
+            self._comment(f"capped-{len(made)}", wording.write("blocked", task=self._row))
+
+    def _report_dropped_blocker(self) -> None:
+        """Its checks have passed, and it still holds a change that was given up."""
+        if self._row.blocked_on == BlockedOn.DROPPED_TASK:
+            self._comment("dropped-blocker", wording.write("blocked", task=self._row))
+
+    def _status(self, sha: str, name: str, passed: bool, summary: str) -> None:
+        part, summary = f"{name}-{sha}", wording.line(summary, 130)
+        if self._is_new(part, summary):
+            with self._attempting("set a commit status"):
+                self._forge.set_status(sha, OUR_CHECKS + name, passed, summary, self._pull.url)
+                self._note(part, summary)
+
+    def _comment(self, part: str, text: str) -> None:
+        if not self._is_new(part, text):
+            return
+        number, body = self._pull.number, f"{wording.marker(part)}\n{text}"
+        with self._attempting("comment"):
+            # It may have been posted by a process that died before it could say so.
+            earlier = (it for it in self._comments if it.text.startswith(wording.marker(part)))
+            if (found := next(filter(self._is_mine, earlier), None)) is None:
+                self._forge.comment(number, body)
+            elif found.text != body:
+                self._forge.edit_comment(number, found.id, body)
+            self._note(part, text)
+
+    @cached_property
+    def _comments(self) -> list[Remark]:
+        return self._forge.comments(self._pull.number)
+
+    def _is_mine(self, comment: Remark) -> bool:
+        with suppress(Refused):  # an app's token has no user, and its comments are a bot's
+            return comment.author == self._forge.whoami()
+        return comment.author.endswith("[bot]")
+
+    def _is_new(self, part: str, text: str = "") -> bool:
+        return bool(self._row.said.get(part) != _digest(text))
+
+    def _note(self, part: str, text: str = "") -> None:
+        if self._is_new(part, text):
+            self._keep(part, _digest(text))
+
+    def _keep(self, part: str, what: str | None) -> None:
+        self._write(lambda c: records.note_said(c, self._row.task_id, part, what))
+
+    @contextmanager
+    def _attempting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            log.warning("pull_request.refused", action=action, reason=str(refusal))
+            said = f"On {self._pull.url}, the Foreman could not {action}: {refusal}."
+            self._write(lambda c: comments.add(c, self._row.task_id, said, once=action))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
+def _headline(kept: Round) -> str:
+    return _HEADLINES.get(kept.status) or f"{plural(len(kept.defects), 'Defect')} found"

@@ -1,0 +1,1 @@
+"""Tasks, Runs, Dispatches and leases, and the lifecycle that moves a Task."""

@@ -1,0 +1,1 @@
+"""What work on a Task leaves behind."""

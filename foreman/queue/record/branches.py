@@ -1,0 +1,109 @@
+"""The branches that the Foreman writes, and each push, recorded before it is made."""
+
+from uuid import UUID
+
+from sqlalchemy import Connection, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from foreman.db.tables import branches, dispatches, pushes, repositories, tasks
+from foreman.errors import Interrupted
+from foreman.model.dispatch import Assignment, Branch, Claim, Stage
+from foreman.model.stop import Stop
+from foreman.queue import leases
+from foreman.queue.record import checkpoints, events
+
+_UNDER_A_PERSON = text("""
+    SELECT EXISTS (
+        SELECT FROM branches lower JOIN tasks owner ON owner.branch_id = lower.id
+        JOIN blockers ON blocker_id = owner.id
+        JOIN pull_requests p ON p.task_id = blockers.task_id
+        WHERE lower.repository_id = :repository AND lower.name = :name
+          AND p.taken_over AND p.state = 'open'
+    )
+""")
+
+
+def save(connection: Connection, repository_id: int, branch: Branch) -> int:
+    facts = {name: value for name, value in vars(branch).items() if name not in ("name", "ours")}
+    row = insert(branches).values(repository_id=repository_id, name=branch.name, **facts)
+    upsert = row.on_conflict_do_update(index_elements=["repository_id", "name"], set_=facts)
+    branch_id: int = connection.execute(upsert.returning(branches.c.id)).scalar_one()
+    return branch_id
+
+
+def pushed_to(connection: Connection, repository_id: int, name: str) -> frozenset[str]:
+    """Every commit that the Foreman has set out to push to a branch."""
+    this = (branches.c.repository_id == repository_id) & (branches.c.name == name)
+    return frozenset(connection.scalars(select(pushes.c.new_sha).join(branches).where(this)))
+
+
+def may_rewrite(connection: Connection, repository_id: int, name: str) -> bool:
+    """Not if a person has ever pushed to it, or has taken over a branch that is stacked on it."""
+    this = (branches.c.repository_id == repository_id) & (branches.c.name == name)
+    found = set(connection.scalars(select(pushes.c.expected_sha).join(branches).where(this)))
+    if found - {None} - pushed_to(connection, repository_id, name):
+        return False
+    return not connection.scalar(_UNDER_A_PERSON, {"repository": repository_id, "name": name})
+
+
+def note_workspace(
+    connection: Connection,
+    work: Assignment,
+    host_id: UUID | None,
+    branch: Branch,
+    default_branch: str,
+) -> None:
+    """Makes this host's Workspace the current one, and this Dispatch the branch's writer."""
+    branch_id = save(connection, work.repository_id, branch)
+    leases.change(connection, work.claim, branch_id=branch_id)
+    this_task = update(tasks).where(tasks.c.id == work.claim.task_id)
+    connection.execute(this_task.values(branch_id=branch_id, workspace_host_id=host_id))
+    renamed = update(repositories).where(
+        repositories.c.id == work.repository_id,
+        repositories.c.default_branch.is_distinct_from(default_branch),
+    )
+    connection.execute(renamed.values(default_branch=default_branch))
+
+
+def intend_push(
+    connection: Connection,
+    claim: Claim,
+    expected: str | None,
+    new: str,
+    branch_id: int | None = None,
+) -> None:
+    """To the Dispatch's own branch, unless another is named."""
+    this = select(dispatches).where(dispatches.c.id == claim.dispatch_id)
+    dispatch = connection.execute(this).one()
+    # The host may not have heard yet, and a push cannot be taken back.
+    if dispatch.stop in (Stop.CANCEL, Stop.DONE, Stop.DROP):
+        raise Interrupted("it was stopped before its push")
+    connection.execute(
+        insert(pushes).values(
+            branch_id=branch_id or dispatch.branch_id,
+            dispatch_id=dispatch.id,
+            expected_sha=expected,
+            new_sha=new,
+        )
+    )
+
+
+def confirm_push(connection: Connection, claim: Claim, sha: str, *, shared: bool = False) -> None:
+    checkpoints.forget(connection, claim.task_id)
+    name = connection.scalar(
+        text("""
+            UPDATE branches SET head_sha = :sha, shared = shared OR :shared
+            WHERE id = (SELECT branch_id FROM dispatches WHERE id = :dispatch) RETURNING name
+        """),
+        {"dispatch": claim.dispatch_id, "sha": sha, "shared": shared},
+    )
+    events.record(connection, claim.run_id, "handoff", claim.task_id, branch=name, sha=sha)
+    leases.advance(connection, claim, Stage.GATES)
+
+
+def note_their_push(connection: Connection, task_id: int, sha: str) -> None:
+    """A person has pushed to the Task's branch, so its history may only grow from now on."""
+    its = select(tasks.c.branch_id).where(tasks.c.id == task_id).scalar_subquery()
+    connection.execute(
+        update(branches).where(branches.c.id == its).values(head_sha=sha, shared=True)
+    )

@@ -1,0 +1,69 @@
+"""Runs as the schedule sees them: how busy each is, and what holds its new work back."""
+
+from collections.abc import Collection
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, Row, text
+
+from foreman.model.breakers import BreakerReadings
+from foreman.model.schedule import RunLoad
+from foreman.queue.runs import halts_of, preference_of
+
+# The ledger and the Tasks are read only for a Run that has a budget or --max-open. Work under way
+# counts as open, since it will be: so does a Task whose Defects are being fixed.
+_LOADS = """
+    SELECT r.id, r.state = 'active' AS active, a.name AS account_name, a.vendor AS account_vendor,
+           coalesce(extract(epoch FROM r.last_served_at), 0)::float8 AS last_served,
+           (SELECT count(*) FROM dispatches
+            WHERE run_id = r.id AND state IN ('reserved', 'running')) AS live,
+           EXISTS (SELECT FROM dispatches WHERE run_id = r.id AND state = 'scheduled')
+               AS backing_off,
+           r.paused_by, r.breaker, r.breaker_reason, r.max_open,
+           r.budget_usd, r.budget_tokens, r.failures_in_a_row, spent.*,
+           clock_timestamp() - r.counted_since AS counted_for,
+           CASE WHEN r.deadline <= clock_timestamp() THEN r.deadline END AS passed_deadline,
+           (SELECT count(DISTINCT task_id) FROM dispatches
+            WHERE run_id = r.id AND defect AND step = 'implement'
+              AND (state = 'reserved' OR claimed_at >= r.counted_since)) AS defects,
+           (SELECT count(*) FROM tasks t
+            WHERE r.max_open IS NOT NULL AND t.initiative_id = r.id AND t.lands_on_id IS NULL
+              AND t.kind IN ('task', 'slice') AND (
+                  t.state IN ('running', 'in_review')
+                  OR t.id IN (SELECT task_id FROM dispatches
+                              WHERE run_id = r.id AND state = 'reserved')
+                  OR t.id IN (SELECT lands_on_id FROM tasks
+                              WHERE initiative_id = r.id AND state IN ('todo', 'running'))
+              )) AS open
+    FROM runs r LEFT JOIN accounts a ON a.id = r.account_id, LATERAL (
+        SELECT coalesce(sum(cost_usd), 0) AS spent_usd,
+               coalesce(sum(total_tokens), 0)::bigint AS spent_tokens
+        FROM turns WHERE (r.budget_usd IS NOT NULL OR r.budget_tokens IS NOT NULL)
+          AND run_id = r.id AND ended_at >= coalesce(r.spend_since, '-infinity')
+    ) spent
+    WHERE r.id = ANY(CAST(:runs AS bigint[]))
+"""
+_NAMED = text(_LOADS)
+_NAMED_OR_ACTIVE = text(f"{_LOADS} OR r.state = 'active'")
+
+
+def read(
+    connection: Connection, run_ids: Collection[int], *, and_active: bool = False
+) -> dict[int, RunLoad]:
+    rows = connection.execute(_NAMED_OR_ACTIVE if and_active else _NAMED, {"runs": list(run_ids)})
+    return {row.id: _load(row) for row in rows}
+
+
+def _load(row: Row[Any]) -> RunLoad:
+    return RunLoad(
+        id=row.id,
+        active=row.active,
+        live=row.live,
+        backing_off=row.backing_off,
+        last_served=row.last_served,
+        preference=preference_of(row.account_name, row.account_vendor),
+        halts=halts_of(row.breaker, row.breaker_reason, row.paused_by),
+        max_open=row.max_open,
+        open=row.open,
+        readings=BreakerReadings(*(getattr(row, field.name) for field in fields(BreakerReadings))),
+    )

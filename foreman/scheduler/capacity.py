@@ -1,0 +1,133 @@
+"""The free Slots and the hosts' room, used up as Dispatches are placed. Pure."""
+
+from collections.abc import Iterable, Set
+from uuid import UUID
+
+from foreman.model.account import AccountState, AccountStatus
+from foreman.model.dispatch import Step
+from foreman.model.host import Host
+from foreman.model.pins import Preference, eligible
+from foreman.model.schedule import Reservation, Snapshot, Waiting, account_queue, host_queue
+
+
+class Capacity:
+    """A host is known here by its place in the order of ids, which is far quicker to compare."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        plain = {host: Host(host, "") for host in snapshot.room}
+        hosts = plain | {host.id: host for host in snapshot.hosts}
+        self._hosts = [hosts[host] for host in sorted(hosts)]
+        self._places = {host.id: place for place, host in enumerate(self._hosts)}
+        self._room = {self._places[host]: room for host, room in snapshot.room.items()}
+        self._active = [s for s in snapshot.accounts if s.state == AccountState.ACTIVE]
+        self._free = {status.account.id: status.free_slots for status in self._active}
+        self._kept_back = {s.account.id: s.account.reserve - s.verifying for s in self._active}
+        self._offering = {
+            status.account.id: {self._places[h] for h in status.hosts & self._places.keys()}
+            for status in snapshot.accounts
+        }
+        # Most Dispatches ask the same as the one before, and a large fleet is slow to search.
+        self._options: dict[tuple[object, ...], tuple[list[AccountStatus], set[int]]] = {}
+        for account_id in snapshot.unclaimed:
+            self._take_room(self._offering.get(account_id, ()))
+
+    def place(self, waiting: Waiting) -> Reservation | None:
+        # A Verifier has its own checkout and session, so it has no reason to wait for a home.
+        home = None if waiting.step == Step.VERIFY else self._place_of_home(waiting)
+        if home is not None and self._hosts[home].awaited:
+            return None
+        accounts, able = self._options_for(waiting)
+        if waiting.runs_alone:
+            return self._place_alone(waiting, able, accounts)
+        if home is None or home not in able:
+            return self._reserve(waiting, able, accounts)
+        # A follow-up waits for its Workspace and its session, unless they cannot serve it at all.
+        there = [status for status in accounts if home in self._offering[status.account.id]]
+        session = [s for s in there if s.account.id == waiting.session_account_id]
+        return self._reserve(waiting, {home}, session or there, directly=True)
+
+    def _place_of_home(self, waiting: Waiting) -> int | None:
+        return self._places.get(waiting.home_host_id) if waiting.home_host_id else None
+
+    def _options_for(self, waiting: Waiting) -> tuple[list[AccountStatus], set[int]]:
+        """The Accounts and the hosts that could take it. The Run's own Account comes first, and
+        then the one with the most free Slots."""
+        preference = self._snapshot.runs[waiting.run_id].preference
+        session = None if waiting.step == Step.VERIFY else waiting.session_account_id
+        where = (waiting.needs, waiting.repository_id)
+        key = (waiting.needs_slot, waiting.route, preference, session, *where)
+        if key not in self._options:
+            allowed = self._allowed(waiting, preference, session) if waiting.needs_slot else []
+            self._options[key] = allowed, self._able(waiting, allowed)
+        allowed, able = self._options[key]
+        first = preference.name if preference else None
+        accounts = sorted(
+            allowed,
+            key=lambda s: (s.account.name != first, -len(self._free[s.account.id]), s.account.id),
+        )
+        return accounts, able
+
+    def _allowed(
+        self, waiting: Waiting, preference: Preference | None, session: int | None
+    ) -> list[AccountStatus]:
+        """An overflow Account serves when no other can, and not when the others are only busy."""
+        first = preference.name if preference else None
+        allowed = eligible(waiting.route, preference, self._active)
+        regular = [s for s in allowed if not s.account.sharing.overflow or s.account.name == first]
+        if len(regular) < len(allowed) and self._able(waiting, regular):
+            return [s for s in allowed if s in regular or s.account.id == session]
+        return allowed
+
+    def _able(self, waiting: Waiting, accounts: Iterable[AccountStatus]) -> set[int]:
+        """Those that lately failed to reach its repository, only if all of them have."""
+        able = {host for host in self._room if not self._hosts[host].lacks(waiting.needs)}
+        if waiting.needs_slot:
+            able &= {host for status in accounts for host in self._offering[status.account.id]}
+        return {h for h in able if waiting.repository_id not in self._hosts[h].unreached} or able
+
+    def _place_alone(
+        self, waiting: Waiting, able: Set[int], accounts: list[AccountStatus]
+    ) -> Reservation | None:
+        """Takes the emptiest host out of service, and starts there once it is empty."""
+
+        def used(host: int) -> tuple[int, bool]:
+            return self._hosts[host].slots - self._room[host], host != self._place_of_home(waiting)
+
+        if (host := min(sorted(able), key=used, default=None)) is None:
+            return None
+        made = None if used(host)[0] else self._reserve(waiting, {host}, accounts, directly=True)
+        del self._room[host]
+        self._options.clear()
+        return made
+
+    def _reserve(
+        self,
+        waiting: Waiting,
+        able: Set[int],
+        accounts: list[AccountStatus],
+        *,
+        directly: bool = False,
+    ) -> Reservation | None:
+        if not waiting.needs_slot:
+            host = self._take_room(able)
+            return Reservation(waiting.id, host_queue(host), host_id=host) if host else None
+        verifies = waiting.step == Step.VERIFY
+        for status in accounts:
+            account, free = status.account, self._free[status.account.id]
+            kept_back = 0 if verifies else max(0, self._kept_back[account.id])
+            offering = self._offering[account.id]
+            if len(free) > kept_back and (host := self._take_room(offering & able)):
+                self._kept_back[account.id] -= verifies
+                # Every host that offers an Account reads its queue, so any of them must do.
+                if directly or not offering <= able:
+                    return Reservation(waiting.id, host_queue(host), account.id, free.pop(0), host)
+                return Reservation(waiting.id, account_queue(account), account.id, free.pop(0))
+        return None
+
+    def _take_room(self, hosts: Iterable[int]) -> UUID | None:
+        host = max(sorted(self._room.keys() & hosts), key=self._room.__getitem__, default=None)
+        if host is None or self._room[host] <= 0:
+            return None
+        self._room[host] -= 1
+        return self._hosts[host].id

@@ -1,0 +1,44 @@
+"""A Run that only a person can move: its summary, and the telling of it."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from foreman.db import outbox
+from foreman.model.summary import summarise
+from foreman.queue import lifecycle, runs
+from foreman.queue.record import turns
+from foreman.rendering import render
+from foreman.scheduler import pins
+from foreman.text import one_line
+from foreman.tracker import learnings
+from foreman.views import features as feature_views
+from foreman.views import tasks as task_views
+
+
+def go_quiet(connection: Connection, run_id: int) -> None:
+    """The caller holds the Run's lock."""
+    if lifecycle.resume_fixed(connection, run_id):
+        return
+    # A feature run has one pull request and sends its own notifications.
+    feature = feature_views.outstanding(connection, run_id)
+    if not feature and learnings.start_proposals(connection, run_id):
+        return  # it goes quiet after them
+    run = runs.get(connection, run_id)
+    tasks = task_views.list_tasks(connection, run_id)
+    summary = summarise(tasks, run.only_task_id)
+    if feature:
+        summary = replace(summary, failed=feature[0].status != "completed")
+    spend, unseen = turns.spend(connection, run_id), runs.unseen_by_budget(connection, run_id)
+    text = render("summary", run=run, summary=summary, spend=spend, unseen=unseen)
+    text += render("summary_learnings", proposals=learnings.proposals(connection, run_id))
+    text += render("summary_feature", features=feature)
+    runs.go_quiet(connection, run, summary, text)
+    if summary.needing_person:
+        pins.explain(connection, run_id)
+    # A person who works through the morning's merges is not told of each one.
+    is_news = run.worked_since_summary or (summary.failed and not run.needs_person)
+    # A feature run cannot tell that it has no Account left to run on.
+    if (feature[0].stuck and text != run.summary) if feature else (tasks and is_news):
+        title = f"Initiative {run.id} has gone quiet: {one_line(run.title)}"
+        outbox.notify(connection, "summary", title, text)

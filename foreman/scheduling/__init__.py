@@ -1,1 +1,0 @@
-"""The tick: what runs next, under which Account, and when a Run is quiet."""

@@ -1,0 +1,98 @@
+"""Asking an agent for one answer, with its transcript, its cost and its Account's health."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from uuid import uuid4
+
+from sqlalchemy import Connection
+
+from foreman.fleet import account_health
+from foreman.git.workspace.workspace import Workspace
+from foreman.model import ending as endings
+from foreman.model.account import SourceKind
+from foreman.model.ending import Ending
+from foreman.model.turn import Failure, TurnResult
+from foreman.queue.record import attempts, turns
+from foreman.steps.job import Job
+from foreman.steps.sandbox import confine_turn
+from foreman.steps.spans import traced_turn
+from foreman.steps.transcript import TranscriptWriter
+from foreman.vendors.protocol import TurnRequest
+from foreman.vendors.runner import run_turn
+
+
+def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
+    """For a Completion Report from a fresh session. `replace` asks for anything else."""
+    work, account = job.work, job.work.account
+    assert account, "the tick gives every turn an Account"
+    workspace, cwd = (where, where.tree) if isinstance(where, Workspace) else (None, where)
+    by_key = account.source_kind == SourceKind.KEY_ENV
+    return TurnRequest(
+        prompt=prompt,
+        cwd=cwd,
+        account=account,
+        env=job.environment(workspace),
+        key=job.host.environ.get(account.source, "").strip() if by_key else None,
+        secrets=tuple(job.secrets),
+        limits=work.limits,
+        git_dirs=workspace.git_dirs if workspace else (),
+        confine=confine_turn(job.host, where, account),
+        about={
+            "FOREMAN_TASK": job.task,
+            "FOREMAN_TASK_KEY": work.key,
+            "FOREMAN_TURN": work.step,
+            "FOREMAN_ACCOUNT": account.name,
+            "FOREMAN_HOST": job.host.name,
+        },
+    )
+
+
+def ask(
+    job: Job,
+    request: TurnRequest,
+    on_end: Callable[[Connection, TurnResult], object],
+    *,
+    own_session: bool = False,
+) -> TurnResult:
+    """Runs the turn. `on_end` commits with its cost, so that no answer is paid for and lost.
+
+    With `own_session` it is the attempt's Worker, whose session the next turn may resume.
+    """
+    turn_id, claim, account = uuid4(), job.claim, request.account
+    resumed = request.resume.id if request.resume else None
+    job.record(lambda c: turns.begin(c, claim, turn_id, resumed, own_session=own_session))
+    with TranscriptWriter(job, turn_id, own_session=own_session) as transcript:
+        result = traced_turn(job, request, lambda it: run_turn(it, job.lease, transcript))
+
+    def finish(connection: Connection) -> None:
+        turns.finish(connection, claim, turn_id, result, own_session=own_session)
+        job.event(
+            connection,
+            "spend",
+            step=request.about["FOREMAN_TURN"],
+            attempt=attempts.open_number(connection, claim.task_id),
+            account=account.name,
+            vendor=account.vendor,
+            model=result.model,
+            session=result.session_id,
+            **asdict(result.usage),
+        )
+        account_health.note_turn(
+            connection, claim, account, job.host.id, result.failure, result.utilisation
+        )
+        on_end(connection, result)
+
+    job.record(finish)
+    return result
+
+
+def after_failure(job: Job, failure: Failure) -> Ending:
+    """Failover, a retry after a backoff, or a person, according to whose fault it was."""
+    return endings.after_failed_turn(
+        failure,
+        job.work.step,
+        retries_spent=job.work.retries_spent,
+        retry_cap=job.host.settings.attempt_retries,
+        backoff_seconds=job.host.settings.retry_backoff_seconds,
+    )

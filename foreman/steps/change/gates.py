@@ -1,0 +1,87 @@
+"""The Gates: the default branch's commands, run on the pushed commit and judged by exit code."""
+
+from dataclasses import asdict, replace
+
+from sqlalchemy import Connection
+
+from foreman.checks import gate_results
+from foreman.git import history
+from foreman.git.mirror import Mirror
+from foreman.model import ending as endings
+from foreman.model.dispatch import Attempt, GateResult, Stage
+from foreman.model.ending import Ending
+from foreman.model.recipe.recipe import Gate
+from foreman.queue.record import attempts
+from foreman.steps.change.red_base import blame_the_base
+from foreman.steps.job import Job
+from foreman.steps.progress import Progress
+from foreman.steps.run_gate import GateCheckout
+from foreman.steps.workspace.prepare import current_attempt
+from foreman.steps.workspace.setup import recipe_for
+
+
+def run_gates(job: Job, progress: Progress) -> Ending | None:
+    """None if all pass. A round stops at its first failure, so there is one thing to fix."""
+    sha, remote = progress.branch.head_sha, progress.remote
+    assert sha, "the Gates follow a confirmed push"
+    assert remote
+    attempt = progress.attempt = current_attempt(job, progress.attempt, remote)
+    recipe = recipe_for(job, attempt, sha)
+    checkout = GateCheckout(job, remote, recipe, sha, "gates", progress.branch.name)
+    checks, recorded = f"{recipe.digest()[:16]}{job.work.brief.recheck or ''}", {}
+    if job.work.stage == Stage.GATES:  # after a round that was cut short, or that waited
+        recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha, checks))
+    for gate in _triggered(job, progress, sha):
+        result = recorded.get(gate.name) or _judge(job, attempt, checkout, gate, checks)
+        if not result.passed:
+            # If it was the install or the setup that failed, that is all to try on the base.
+            return _after_failure(job, progress, gate if result.gate == gate.name else None, result)
+    return None
+
+
+def changes_any(mirror: Mirror, gate: Gate, since: str, sha: str) -> bool:
+    """Whether any of the Gate's paths differs between the two commits."""
+    paths = history.pathspecs(gate.paths)
+    return bool(mirror.run("diff-tree", "-r", "--name-only", since, sha, "--", *paths))
+
+
+def _triggered(job: Job, progress: Progress, sha: str) -> list[Gate]:
+    """By the branch as a whole, and not by its last commit."""
+    gates, mirror, task_id = progress.attempt.recipe.gates, job.mirror, job.claim.task_id
+    skipped = []
+    if with_paths := [gate for gate in gates if gate.paths]:
+        start = mirror.fork_point(progress.branch.base_sha, sha)
+        skipped = [gate.name for gate in with_paths if not changes_any(mirror, gate, start, sha)]
+    job.record(lambda connection: gate_results.note_skipped(connection, task_id, skipped))
+    return [gate for gate in gates if gate.name not in skipped]
+
+
+def _judge(
+    job: Job, attempt: Attempt, checkout: GateCheckout, gate: Gate, checks: str
+) -> GateResult:
+    result = first = checkout.run(gate)
+    if not first.passed:
+        second = checkout.run(gate)
+        result = replace(second, flaky=True) if second.passed else second
+
+    def record(connection: Connection) -> None:
+        if result.flaky:
+            this_round = {"attempt": attempt.number, "round": attempt.gate_round}
+            job.event(connection, "flake", **asdict(first), **this_round)
+        attempts.record_gate(connection, job.claim, attempt, result, checks)
+
+    job.record(record)
+    return result
+
+
+def _after_failure(job: Job, progress: Progress, gate: Gate | None, result: GateResult) -> Ending:
+    if ending := blame_the_base(job, progress, gate, result):
+        return ending
+    # An attempt that was reopened has forgotten it.
+    job.record(lambda c: attempts.change_open(c, job.claim.task_id, failed_gate=asdict(result)))
+    if job.work.brief.recheck or job.work.taken_over:
+        return endings.after_failed_recheck(job.task, result)
+    retries = job.host.settings.gate_retries
+    return endings.after_failed_gate(
+        result, gate_round=progress.attempt.gate_round, gate_retries=retries
+    )

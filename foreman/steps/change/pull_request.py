@@ -1,0 +1,163 @@
+"""The Task's draft pull request."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import structlog
+from sqlalchemy import Connection
+
+from foreman.errors import ForemanError, Unavailable
+from foreman.forges.client import connect, require_access
+from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
+from foreman.forges.opening import open_once
+from foreman.forges.protocol import Forge
+from foreman.model.dispatch import Stage, Step
+from foreman.model.ending import Ending
+from foreman.model.forge import PullRequest, PullState
+from foreman.model.outcome import Outcome
+from foreman.model.recipe.naming import names_of, pull_request_title
+from foreman.model.secrets.environment import secret_values
+from foreman.model.task import Kind
+from foreman.pull_requests import merges, repairs
+from foreman.pull_requests import records as pull_requests
+from foreman.pull_requests.publish import Publication, describe
+from foreman.pull_requests.rows import Hold, PullRequestRow
+from foreman.steps import code_host
+from foreman.steps.job import EndsHere, Job
+
+log = structlog.get_logger()
+
+# How long a Task's last words wait for a code host, before they are left to the watcher.
+PATIENCE_SECONDS = 60.0
+
+
+def authorise_git(job: Job) -> None:
+    """Gives the Foreman's own fetches and pushes the code host's token."""
+    if location := code_host.location_of(job):
+        try:
+            # One from a CLI's login is in no variable, and so is not yet among them.
+            token = {"code host token": code_host.authorise(job.host, job.mirror, location)}
+            job.add_secrets(secret_values(token, token))
+        except NoToken as error:
+            if job.work.kind != Kind.CHECK:  # which proposes nothing, and has its own report
+                raise EndsHere(code_host.no_access(job, error)) from None
+
+
+def check_access(job: Job) -> None:
+    """Ends the Dispatch before a turn is spent if its pull request could not be opened."""
+    if job.work.stage == Stage.TURN and (location := code_host.location_of(job)):
+        try:
+            require_access(location, connect(location, job.host.environ, job.host.database))
+        except Unavailable as error:  # it may well be back by the end of the turn
+            log.warning("code_host.unavailable", reason=str(error))
+            # The server is one that the fleet knows, so git's silence is no mistyped URL either.
+            job.work = replace(job.work, repository_reached=True)
+        except ForemanError as error:
+            raise EndsHere(code_host.no_access(job, error)) from None
+
+
+def publish(job: Job, ending: Ending | None = None) -> None:
+    """Makes the pull request say what the Run Record does. Safe to repeat.
+
+    Call it after a push, and again with the `ending` of the Gates or the Verifier.
+    """
+    if job.work.kind != Kind.TASK:
+        return
+    with code_host.needed(job):
+        forge = code_host.forge_of(job)
+    job.record(lambda connection: _note_news(connection, job, ending, hosted=forge is not None))
+    if forge is None:
+        return
+    row = job.read(lambda connection: pull_requests.get(connection, _owner(job)))
+    if row.number is None or (ending is None and row.hold):
+        with code_host.needed(job):
+            pull = _open(job, forge, row)
+        _update(job, forge, pull, ending)
+    else:
+        _update(job, forge, row.number, ending)
+
+
+def _owner(job: Job) -> int:
+    """A Defect's fix shows on the pull request of the Task that it fixes."""
+    return job.work.lands_on_id or job.claim.task_id
+
+
+def _note_news(connection: Connection, job: Job, ending: Ending | None, *, hosted: bool) -> None:
+    work, task_id = job.work, _owner(job)
+    code_host.start_watching(connection, job, hosted=hosted)
+    if not hosted:
+        return
+    pull_requests.note_news(connection, task_id)
+    row = pull_requests.get(connection, task_id)
+    sha = row.pushed_sha
+    report = pull_requests.latest_report(connection, task_id)
+    if ending is None and report and work.lands_on_id is None:
+        if work.step == Step.IMPLEMENT or row.report is None:
+            pull_requests.change(connection, task_id, report=report)
+        elif work.step == Step.REPAIR:
+            repairs.note_summary(connection, task_id, report["summary"])
+    if ending and work.step != Step.VERIFY:
+        pull_requests.change(connection, task_id, gated_sha=sha)
+    if ending and ending.successor is None:
+        repairs.conclude(connection, task_id, sha, ending.reason)
+
+
+def _open(job: Job, forge: Forge, row: PullRequestRow) -> PullRequest:
+    """A person who retries a Task whose pull request was closed gets the same one back."""
+    pull = None
+    if row.number and row.hold == Hold.CLOSED:
+        with suppress(Refused):  # if a branch has been deleted or rewritten since
+            forge.reopen(row.number)
+            pull = forge.get(row.number)
+    if pull is None or pull.state != PullState.OPEN:
+        text = job.read(lambda connection: describe(connection, row))
+        pull = open_once(forge, row.branch, row.wanted_target, _title(row), text)
+    opened = pull
+    job.record(lambda connection: pull_requests.note_opened(connection, row.task_id, opened))
+    return opened
+
+
+def _title(row: PullRequestRow) -> str:
+    title = pull_request_title(row.title_template, names_of(row.identifier, row.key, row.title))
+    # Linear links a pull request to an issue by the key in its title.
+    unlinked = row.issue_key and "#" not in row.issue_key and row.issue_key not in title
+    return f"{row.issue_key}: {title}" if unlinked else title
+
+
+def _update(job: Job, forge: Forge, pull: PullRequest | int, ending: Ending | None) -> None:
+    """Whatever cannot be said now is said by a later Dispatch, or by the watcher."""
+    last = ending is not None and ending.successor is None
+    deadline = time.monotonic() + (PATIENCE_SECONDS if last else 0)
+    while job.read(lambda connection: pull_requests.is_write_locked(connection, _owner(job))):
+        time.sleep(0.2)
+    while True:
+        try:
+            pull = forge.get(pull) if isinstance(pull, int) else pull
+            if ending is None and pull.state != PullState.OPEN:
+                pull = _after_a_person_acted(job, forge, pull)
+            return Publication(forge, pull, _owner(job), job.read, job.record).run()
+        except (ServerDown, Refused) as error:
+            log.warning("pull_request.postponed", reason=str(error))
+            resume = time.monotonic() + (error.seconds if isinstance(error, RateLimited) else 2)
+            if isinstance(error, Refused) or resume > deadline:
+                return None
+        while time.monotonic() < resume:
+            job.lease.check()
+            time.sleep(0.2)
+
+
+def _after_a_person_acted(job: Job, forge: Forge, pull: PullRequest) -> PullRequest:
+    """It was merged or closed while this Dispatch worked on it."""
+    task_id = _owner(job)
+    row = job.read(lambda connection: pull_requests.get(connection, task_id))
+    if pull.state == PullState.CLOSED and pull.base == row.target != row.wanted_target:
+        # Not by a person after all: the branch below it was merged and deleted.
+        with code_host.needed(job):
+            return _open(job, forge, row)
+    job.record(lambda connection: pull_requests.note_changed(connection, row, pull))
+    if pull.state == PullState.MERGED:
+        raise EndsHere(Ending(Outcome.MERGED))
+    job.record(lambda connection: pull_requests.change(connection, task_id, hold=Hold.CLOSED))
+    block = merges.closed(row.identifier, pull.url)
+    raise EndsHere(Ending(Outcome.CLOSED, block.reason, remedy=block.remedy))

@@ -1,0 +1,113 @@
+"""A Dispatch's way to its repository's code host."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from foreman.errors import ForemanError
+from foreman.fleet import code_hosts
+from foreman.forges import wording
+from foreman.forges.client import connect, require_access
+from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
+from foreman.forges.escape import inert
+from foreman.forges.opening import open_once
+from foreman.forges.protocol import MAX_BODY_CHARS, Forge
+from foreman.forges.tokens import git_credentials, token_for
+from foreman.git.mirror import Mirror
+from foreman.model import ending as endings
+from foreman.model.ending import Ending, Successor
+from foreman.model.forge import Location, PullRequest
+from foreman.model.outcome import Outcome
+from foreman.pull_requests import polling
+from foreman.pull_requests import records as pull_requests
+from foreman.pull_requests.polling import WatchMethod
+from foreman.steps.host_context import HostContext
+from foreman.steps.job import EndsHere, Job
+from foreman.text import clip
+
+
+def location_of(job: Job) -> Location | None:
+    return job.read(lambda connection: code_hosts.location_of(connection, job.work.repository_url))
+
+
+def forge_of(job: Job) -> Forge | None:
+    """None for a plain remote."""
+    location = location_of(job)
+    return connect(location, job.host.environ, job.host.database) if location else None
+
+
+def authorise(host: HostContext, mirror: Mirror, location: Location) -> str:
+    """Gives the mirror's fetches and pushes the token, and returns it. Raises `NoToken`."""
+    token = token_for(location.server, host.environ)
+    mirror.credentials = git_credentials(location.server, token, host.environ)
+    return token
+
+
+def access_problem(host: HostContext, repository_url: str) -> str | None:
+    """Why this host could not open a pull request there just now."""
+    with host.database.transaction() as connection:
+        location = code_hosts.location_of(connection, repository_url)
+    try:
+        if location:
+            require_access(location, connect(location, host.environ, host.database))
+    except ForemanError as error:
+        return str(error)
+    return None
+
+
+@contextmanager
+def needed(job: Job) -> Iterator[None]:
+    """For what the Dispatch cannot go on without. It waits out an outage, at no cost in retries."""
+    try:
+        yield
+    except RateLimited as limit:
+        later = Successor(delay_seconds=limit.seconds)
+        raise EndsHere(Ending(Outcome.UNREACHABLE, str(limit), later)) from None
+    except ServerDown as error:
+        ending = endings.remote_unreachable(
+            str(error), outage=True, remote_failures=job.work.remote_failures
+        )
+        raise EndsHere(ending) from None
+    except NoToken as error:
+        raise EndsHere(no_access(job, error)) from None
+    except Refused as refusal:
+        reason = f"the pull request was refused: {refusal}."
+        raise EndsHere(endings.blocked(Outcome.FORGE_REFUSED, reason)) from None
+
+
+def no_access(job: Job, error: ForemanError) -> Ending:
+    reason = f"on host {job.host.name}, {error} Then restart that host, and retry the Task."
+    return endings.blocked(Outcome.NO_ACCESS, reason)
+
+
+def start_watching(connection: Connection, job: Job, *, hosted: bool) -> None:
+    work, soon = job.work, job.host.settings.watch_seconds
+    for means in (WatchMethod.API, WatchMethod.GIT) if hosted else (WatchMethod.GIT,):
+        polling.start(connection, work.repository_id, means, work.repository_url, soon)
+
+
+def propose_branch(
+    job: Job, head: str, base: str, title: str, body: str, *, draft: bool
+) -> PullRequest | None:
+    """Opens the one pull request of an internal Task's own branch. None on a plain remote.
+
+    Safe to repeat: the description is brought up to date, and a draft stays one. Its merge is
+    watched for, and it is never repaired.
+    """
+    pull = None
+    with needed(job):
+        if forge := forge_of(job):
+            text = clip(inert(body[:MAX_BODY_CHARS]), MAX_BODY_CHARS)
+            pull = open_once(forge, head, base, title, text, draft=draft)
+            if (described := wording.description(text, pull.body)) != pull.body:
+                forge.describe(pull.number, described)
+
+    def note(connection: Connection) -> None:
+        start_watching(connection, job, hosted=pull is not None)
+        if pull:
+            pull_requests.keep(connection, job.claim.task_id, taken_over=True)
+            pull_requests.note_opened(connection, job.claim.task_id, pull)
+
+    job.record(note)
+    return pull

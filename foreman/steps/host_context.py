@@ -1,0 +1,47 @@
+"""What a host lends to each of its Dispatches and periodic jobs."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from uuid import UUID
+
+from foreman.db.database import Database
+from foreman.git.mirror import Mirror
+from foreman.git.runner import Git
+from foreman.guard.lease import Lease
+from foreman.model.repository import parse_repository
+from foreman.settings import Settings
+from foreman.steps.full_disk import Disks
+
+
+@dataclass
+class HostContext:
+    id: UUID
+    name: str
+    directory: Path
+    environ: Mapping[str, str] = field(repr=False)
+    settings: Settings
+    database: Database
+    git: Git
+    ask_for_tick: Callable[[], None]
+    labels: frozenset[str] = frozenset()
+    # The leases that this host holds, by their fencing tokens.
+    leases: dict[int, Lease] = field(default_factory=dict)
+    # The config directory of every Account, for the sandbox to hide.
+    logins: frozenset[Path] = frozenset()
+    _mirrors: dict[int, Mirror] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.disks = Disks(self.directory)
+
+    def mirror(self, repository_id: int, url: str) -> Mirror:
+        with self._lock:
+            if repository_id not in self._mirrors:
+                # Not named by its id: a home can outlive its database.
+                digest = sha256(parse_repository(url).identity.encode()).hexdigest()
+                path = self.directory / "mirrors" / f"{digest[:16]}.git"
+                self._mirrors[repository_id] = Mirror(self.git, path, url)
+            return self._mirrors[repository_id].through(url)

@@ -1,0 +1,1 @@
+"""Trying a pushed commit in a browser."""

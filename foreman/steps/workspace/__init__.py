@@ -1,0 +1,1 @@
+"""Getting a Workspace ready, keeping its work safe, and tearing it down."""

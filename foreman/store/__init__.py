@@ -1,1 +1,0 @@
-"""Postgres, the only truth. Lock order: the schedule, then a Run, then its rows."""

@@ -1,0 +1,1 @@
+"""The built-in tracker: projects, Initiatives, submits, edits and memory."""

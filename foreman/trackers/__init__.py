@@ -1,1 +1,0 @@
-"""Mirrors of outside trackers: issues come in as Tasks, and their progress goes back."""

@@ -1,0 +1,132 @@
+"""The Run Record in words."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from foreman.model.outcome import Outcome
+from foreman.text import plural
+
+Event = Mapping[str, Any]
+
+_STEPS = {
+    "gate": "fixing the Gate",
+    "triage": "drafting its Verification",
+    "verify": "verifying",
+    "repair": "repairing",
+    "restack": "restacking",
+    "attend": "open in a person's terminal",
+    "check": "checking the Run Recipe",
+    "learnings": "proposing Learnings",
+    "factory": "working on a feature run",
+}
+
+
+def describe(event: Event) -> str | None:
+    """One line, for the events that a person would want to see go by. It may quote an agent."""
+    word = _WORDINGS.get(event["kind"])
+    return word(event) if word else None
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: `45s`, `3m 07s`, `2h 05m`, `3d 04h`."""
+    whole = max(0, round(seconds))
+    for unit, size, lesser, lesser_size in (("d", 86_400, "h", 3600), ("h", 3600, "m", 60)):
+        if whole >= size:
+            return f"{whole // size}{unit} {whole % size // lesser_size:02}{lesser}"
+    return f"{whole // 60}m {whole % 60:02}s" if whole >= 60 else f"{whole}s"
+
+
+def doing(step: str, stage: str) -> str:
+    """What a running Dispatch is at."""
+    if stage == "turn" or step in ("restack", "check", "learnings"):
+        return _STEPS.get(step, "implementing")
+    return {"handoff": "handing off", "gates": "running the Gates"}.get(stage, stage)
+
+
+def _dispatch(event: Event) -> str:
+    step = event["step"]
+    what = f"attempt {event['attempt']}" if step == "implement" else _STEPS.get(step, step)
+    account = f" as {event['account']}" if event.get("account") else ""
+    rescued = ", from its Checkpoint" if event.get("from_checkpoint") else ""
+    session = ", in the same session" if event.get("resumed") else rescued
+    return f"{what} on host {event['host']}{account}{session}"
+
+
+def _command(event: Event) -> str | None:
+    if code := event["exit_code"]:
+        return f"{event['kind']} failed with exit code {code}: {event['command']}"
+    return "installed" if event["kind"] == "install" else None
+
+
+def _gate(event: Event) -> str | None:
+    if event["kind"] == "base_gate" and event["passed"]:
+        return None
+    ended = "passed" if event["passed"] else f"failed, exit {event['exit_code']}"
+    where = " on the base commit" if event["kind"] == "base_gate" else ""
+    return f'Gate "{event["gate"]}" {ended}{where}'
+
+
+def _verdict(event: Event) -> str:
+    found = plural(len(event.get("defects") or ()), "Defect")
+    return {
+        "passed": "the Verifier passed it",
+        "defects": f"the Verifier found {found}: {event['summary']}",
+        "skipped": f"not verified in a browser: {event['summary']}",
+    }.get(event["status"], f"no Verdict: {event['summary']}")
+
+
+def _account(event: Event) -> str:
+    until = f" until {event['until']}" if event.get("until") else ""
+    reason = f": {event['reason']}" if event.get("reason") else ""
+    return f'Account "{event["account"]}" is {event["state"]}{until}{reason}'
+
+
+def _breaker(event: Event) -> str:
+    if event["state"] == "lifted":
+        return f"the {event['breaker']} Breaker was lifted"
+    return f"the {event['breaker']} Breaker halted the Run: {event['reason']}"
+
+
+def _repair(event: Event) -> str:
+    return f"repair {event['number']} of {event['cap']} ({event['cause']}): {event['title']}"
+
+
+def _control(event: Event) -> str:
+    message = f": {event['message']}" if event.get("message") else ""
+    return f"{event['action']}, by {event.get('who') or 'a person'}{message}"
+
+
+def _task(event: Event) -> str | None:
+    match event:
+        case {"state": "in_review"}:
+            return "ready to review"
+        case {"state": "done"}:
+            return "done"
+        case {"state": "blocked", "reason": reason}:
+            return f"blocked: {reason}"
+        case {"state": "dropped", "reason": reason}:
+            return f"dropped: {reason}"
+        case {"outcome": Outcome.GATE_FAILED}:
+            return None  # the Gate's own event has just said as much
+        case {"reason": str(reason)}:
+            return f"will go on: {reason}"
+    return None
+
+
+_WORDINGS: dict[str, Callable[[Event], str | None]] = {
+    "dispatch": _dispatch,
+    **dict.fromkeys(("install", "setup", "teardown"), _command),
+    **dict.fromkeys(("checkpoint", "signing"), lambda event: f"warning: {event['warning']}"),
+    "left_out": lambda event: f"left out: {', '.join(event['files'])}",
+    "handoff": lambda event: f"pushed {event['branch']} at {event['sha'][:7]}",
+    **dict.fromkeys(("gate", "base_gate"), _gate),
+    "flake": lambda event: f'Gate "{event["gate"]}" is flaky: it failed, and then passed',
+    "verdict": _verdict,
+    "account": _account,
+    "control": _control,
+    "breaker": _breaker,
+    "pull_request": lambda event: f"pull request {event['action']}: {event['url']}",
+    "repair": _repair,
+    "factory": lambda event: event["message"],
+    "task": _task,
+}

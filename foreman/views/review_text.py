@@ -1,0 +1,137 @@
+"""The morning review, grouped by what a person does with each thing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from graphlib import TopologicalSorter
+
+from foreman.model.breakers import Halt
+from foreman.model.outcome import meaning
+from foreman.model.summary import TaskView
+from foreman.model.task import TaskState
+
+_VERDICTS = {
+    "passed": "verified in a browser",
+    "defects": "the Verifier found Defects",
+    "no_verdict": "the Verifier gave no Verdict",
+}
+
+
+class Group(StrEnum):
+    READY = "ready"
+    HELD = "held"  # handed off, but a check failed, so it is not offered for review
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class ReviewedTask:
+    task: str
+    title: str
+    attempts: int
+    branch: str | None
+    pull_request: str | None
+    summary: str | None
+    gates: Sequence[str]
+    verdict: str | None
+    reason: str | None
+    merge_after: Sequence[str]
+    remedy: str | None
+
+
+@dataclass(frozen=True)
+class ReviewedDefect:
+    id: int
+    task: str
+    task_title: str
+    title: str
+    steps: str
+    expected: str
+    observed: str
+    screenshot_name: str | None
+    fix: str | None
+    fix_state: str | None
+
+
+@dataclass(frozen=True)
+class ReviewedEvent:
+    at: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ReviewedLearning:
+    task: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class ReviewedFeature:
+    run_id: str
+    status: str
+    attention: str | None
+    remedy: str | None
+    pull_request: str | None
+
+
+@dataclass(frozen=True)
+class InitiativeReview:
+    initiative: int
+    title: str
+    counts: Mapping[str, int]
+    halt: str | None
+    ready: Sequence[ReviewedTask]
+    held: Sequence[ReviewedTask]
+    blocked: Sequence[ReviewedTask]
+    defects: Sequence[ReviewedDefect]
+    breakers: Sequence[ReviewedEvent]
+    accounts: Sequence[ReviewedEvent]
+    learnings: Sequence[ReviewedLearning]
+    learnings_pull_request: str | None
+    learnings_branch: str | None
+    feature: ReviewedFeature | None
+
+    @property
+    def outstanding(self) -> bool:
+        wanted = self.halt, self.learnings_branch, self.feature and self.feature.attention
+        return any((self.ready, self.held, self.blocked, *wanted))
+
+
+def group_for(task: TaskView, outcome: str | None, *, is_fix: bool) -> Group | None:
+    """`outcome` is its last Dispatch's. A Defect's fix is reviewed with the Task that it is for."""
+    if task.state == TaskState.IN_REVIEW and not task.stuck:
+        return None if is_fix else Group.READY
+    if task.state == TaskState.BLOCKED:
+        return Group.HELD if task.branch and meaning(outcome).failed_check else Group.BLOCKED
+    return Group.BLOCKED if task.stuck else None
+
+
+def in_merge_order(below: Mapping[int, Sequence[int]]) -> list[int]:
+    """From each Task's unmerged blockers. A stack stays together, its bottom first."""
+    rank: dict[int, tuple[int, int, int]] = {}  # its stack's bottom, its height, and its id
+    for task_id in TopologicalSorter(below).static_order():
+        under = (rank[it] for it in below.get(task_id, ()))
+        bottom, height, _ = max(under, default=(task_id, -1, 0))
+        rank[task_id] = bottom, height + 1, task_id
+    return sorted(below, key=rank.__getitem__)
+
+
+def halted(halts: Sequence[Halt]) -> str | None:
+    return "; ".join(halt.reason.rstrip(".") for halt in halts) or None
+
+
+def checks_passed(gates: Sequence[str], verdict: str | None) -> str:
+    """For a Hand-off that is ready. No check is not a failed check, but it must be said."""
+    unchecked = "Unchecked: no Gates ran on its latest commit"
+    passed = f"Gates passed: {', '.join(gates)}" if gates else unchecked
+    if verdict in _VERDICTS:
+        return f"{passed if gates else 'No Gates ran'}; {_VERDICTS[verdict]}"
+    return passed
+
+
+def progress(counts: Mapping[str, int]) -> str:
+    words = {"done": "done", "in_review": "in review", "running": "running", "blocked": "blocked"}
+    parts = [
+        (counts.get(state), word)
+        for state, word in (words | {"todo": "to do", "dropped": "dropped"}).items()
+    ]
+    return ", ".join(f"{count:,} {word}" for count, word in parts if count) or "no Tasks"

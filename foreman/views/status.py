@@ -1,0 +1,139 @@
+"""The fleet at a glance: beat, Workers, queues, and how far each Initiative has come."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, text
+
+from foreman.model.account import AccountStatus
+from foreman.model.pins import eligible
+from foreman.model.task import TaskState
+from foreman.queue.runs import preference_of
+
+_WORKERS = text("""
+    SELECT t.identifier AS task, a.name AS account, a.vendor, h.name AS host, d.step, d.stage,
+           attempt.number AS attempt, d.run_id AS initiative, t.title, d.claimed_at AS since,
+           extract(epoch FROM clock_timestamp() - d.claimed_at)::bigint AS seconds,
+           extract(epoch FROM clock_timestamp() - coalesce(
+               (SELECT at FROM transcripts WHERE turn_id = u.id ORDER BY position DESC LIMIT 1),
+               u.started_at
+           ))::bigint AS quiet_seconds
+    FROM dispatches d
+    JOIN tasks t ON t.id = d.task_id
+    JOIN hosts h ON h.id = d.host_id
+    LEFT JOIN accounts a ON a.id = d.account_id
+    LEFT JOIN attempts attempt ON attempt.id = d.attempt_id
+    LEFT JOIN turns u ON u.dispatch_id = d.id AND u.ended_at IS NULL
+    WHERE d.state = 'running' ORDER BY d.task_id
+""")
+
+_ATTACHED = text("""
+    SELECT t.id, t.identifier, t.title, s.holder
+    FROM seats s JOIN tasks t ON t.id = s.task_id
+    WHERE t.kind = 'task'
+      AND NOT EXISTS (SELECT FROM dispatches WHERE task_id = t.id AND state <> 'ended')
+    ORDER BY t.id
+""")
+
+_QUEUED = text("""
+    SELECT q.*, a.name AS account_name, a.vendor AS account_vendor
+    FROM (
+        SELECT run_id, route, stage = 'turn' AS needs_slot, count(*) AS depth
+        FROM dispatches WHERE state = 'queued' GROUP BY 1, 2, 3
+    ) q JOIN runs r ON r.id = q.run_id LEFT JOIN accounts a ON a.id = r.account_id
+""")
+
+_COUNTS = text("""
+    SELECT state, count(*) FROM tasks
+    WHERE kind IN ('task', 'slice') AND (initiative_id = :run OR CAST(:run AS bigint) IS NULL)
+    GROUP BY 1
+""")
+
+_INITIATIVES = text("""
+    SELECT i.*, (
+        SELECT coalesce(jsonb_object_agg(state, count), '{}') FROM (
+            SELECT state, count(*) FROM tasks
+            WHERE initiative_id = i.id AND kind IN ('task', 'slice') GROUP BY 1
+        ) counted
+    ) AS counts
+    FROM (
+        SELECT i.id, i.title, i.created_at, r.state = 'quiet' AS quiet, r.needs_person
+        FROM initiatives i JOIN runs r USING (id)
+        ORDER BY r.state = 'quiet', i.id DESC LIMIT :limit OFFSET :offset
+    ) i ORDER BY quiet, id DESC
+""")
+
+
+@dataclass(frozen=True)
+class Queues:
+    queued: int
+    backing_off: int
+    by_account: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Worker:
+    task: str
+    title: str
+    initiative: int
+    attempt: int | None
+    account: str | None
+    vendor: str | None
+    host: str
+    step: str
+    stage: str
+    since: datetime
+    seconds: int
+    quiet_seconds: int | None
+
+
+@dataclass(frozen=True)
+class Attached:
+    id: int
+    identifier: str
+    title: str
+    holder: str
+
+
+@dataclass(frozen=True)
+class InitiativeProgress:
+    id: int
+    title: str
+    created_at: datetime
+    quiet: bool
+    needs_person: bool
+    counts: dict[str, int]
+
+
+def workers(connection: Connection) -> list[Worker]:
+    return [Worker(**row) for row in connection.execute(_WORKERS).mappings()]
+
+
+def attached(connection: Connection) -> list[Attached]:
+    """The Tasks whose terminals have closed, and which nothing but `release` will move."""
+    return [Attached(**row) for row in connection.execute(_ATTACHED).mappings()]
+
+
+def queues(connection: Connection, statuses: Sequence[AccountStatus]) -> Queues:
+    lanes = connection.execute(_QUEUED).all()
+    depths = Counter({status.account.name: 0 for status in statuses})
+    for lane in lanes:
+        preference = preference_of(lane.account_name, lane.account_vendor)
+        for it in eligible(lane.route, preference, statuses) if lane.needs_slot else ():
+            depths[it.account.name] += lane.depth
+    scheduled = text("SELECT count(*) FROM dispatches WHERE state = 'scheduled'")
+    return Queues(sum(lane.depth for lane in lanes), connection.scalar(scheduled), dict(depths))
+
+
+def counts(connection: Connection, run_id: int | None = None) -> dict[str, int]:
+    """Of Tasks, for every state."""
+    found = {row[0]: row[1] for row in connection.execute(_COUNTS, {"run": run_id})}
+    return {state.value: found.get(state, 0) for state in TaskState}
+
+
+def initiatives(connection: Connection, limit: int, offset: int = 0) -> list[InitiativeProgress]:
+    """Those that are moving first, and then the newest."""
+    rows = connection.execute(_INITIATIVES, {"limit": limit, "offset": offset}).mappings()
+    return [InitiativeProgress(**row) for row in rows]

@@ -1,0 +1,231 @@
+"""A Worker host: it joins the fleet, offers Accounts, and carries out the Dispatches it claims."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from uuid import UUID, uuid4
+
+import structlog
+from sqlalchemy import Connection
+
+from foreman.db import migrate
+from foreman.db.database import Database, limit_lock_waits
+from foreman.errors import AlreadyRunning, ForemanError, Unavailable
+from foreman.fleet import accounts, hosts, remote_commands
+from foreman.git.config import replace_file
+from foreman.git.runner import Git
+from foreman.guard.children import adopt_strays, kill_strays
+from foreman.guard.lease import Lease, LeaseTerms
+from foreman.guard.program import now
+from foreman.home import Home
+from foreman.local.fleet_files import FleetFiles
+from foreman.local.locks import FileLock, wait_until
+from foreman.model.account import SourceKind, check_name, check_source
+from foreman.model.dispatch import Assignment
+from foreman.model.host import BROWSER, read_labels
+from foreman.model.schedule import account_queue, host_queue
+from foreman.periodic import PeriodicJobs
+from foreman.queue import lifecycle, reservations, runs
+from foreman.steps.host_context import HostContext
+from foreman.steps.job import Job
+from foreman.steps.verify.browser import find_browser
+from foreman.worker import assignment
+from foreman.worker.accounts import Listed, as_listed, offers_of
+from foreman.worker.fitness import unfitness
+from foreman.worker.heartbeat import Heartbeat
+from foreman.worker.periodic import JOBS
+from foreman.worker.run_dispatch import carry_out
+
+log = structlog.get_logger()
+
+_STOP_SECONDS = 15
+_DYING_SECONDS = 2
+# Or each connection of a frozen host would get the Run's lock in turn, and sit on it.
+_LOCK_SECONDS = 2
+_STOPPING = "its host was stopped"
+
+
+class WorkerHost:
+    def __init__(
+        self,
+        home: Home,
+        name: str,
+        listed: Listed,
+        environ: Mapping[str, str],
+        database_url: str,
+        ask_for_tick: Callable[[], None],
+        labels: Iterable[str] = (),
+    ) -> None:
+        check_name(name, "a host")
+        settings = home.settings()
+        has = read_labels([*labels, settings.host_labels])
+        if find_browser(settings, environ):
+            has |= {BROWSER}
+        self._role = FileLock(FleetFiles(home).host(name))
+        directory = self._role.path.parent
+        if not self._role.own():
+            raise AlreadyRunning(f'Host "{name}" is already running here. Choose another --name.')
+        adopt_strays()
+        self.database = Database(database_url, connections=4, lock_seconds=_LOCK_SECONDS)
+        git = Git(directory, environ)
+        self._context = HostContext(
+            _identity(directory),
+            name,
+            directory,
+            environ,
+            settings,
+            self.database,
+            git,
+            ask_for_tick,
+            labels=has,
+        )
+        self._database_url = database_url
+        self._terms = LeaseTerms(self._context.settings.lease_seconds)
+        self._listed = listed
+        self._leases = self._context.leases
+        self._stopping = threading.Event()
+        self._offered: dict[int, str | None] | None = None
+        self._own_key_variables: frozenset[str] = frozenset()
+        self._jobs = PeriodicJobs(JOBS, self._context)
+        self._unfit: str | None = None
+        self._account_queues: set[str] = set()
+        self.removed = False
+
+    def join(self, slots: int) -> None:
+        with self.database.transaction() as connection:
+            limit_lock_waits(connection, 0)
+            for name in self._listed or ():
+                account = as_listed(accounts.by_name(connection, name), self._listed)
+                check_source(account.source_kind, account.source)
+                if account.source_kind == SourceKind.KEY_ENV:
+                    self._own_key_variables |= {account.source}
+            runs.wake_those_with_queued_work(connection)
+            # One transaction, so that it is never seen alive with the offers of its last start.
+            host = self._context
+            self._me = hosts.join(
+                connection,
+                host.id,
+                host.name,
+                slots,
+                self._terms.seconds,
+                all_accounts=self._listed is None,
+                labels=host.labels,
+            )
+            # The last start's guards stopped with it. A copy elsewhere stops at its next renewal.
+            hosts.cut_leases_short(connection, host.id, self._terms.renew_every + _DYING_SECONDS)
+            self._report(connection)
+        self._heartbeat = Heartbeat(self._database_url, self._me, self._terms, self._leases)
+        self._heartbeat.start()
+        log.info("host.joined", host=self._context.name, incarnation=self._me.number)
+
+    def keep_up(self, *, consuming: bool = True) -> None:
+        """Called twice a second: Accounts, the disk and the fleet's orders change under a host."""
+        if not self._heartbeat.is_alive():
+            raise ForemanError(
+                f'Host "{self._context.name}" can no longer renew its leases: a copy of it has '
+                "started elsewhere, or the database was replaced."
+            )
+        self._context.disks.full()  # noted even while Postgres, perhaps on the same disk, is away
+        self._jobs.start_due()
+        try:
+            with self.database.transaction() as connection:
+                migrate.current_revision(connection)  # which refuses a newer release's schema
+                self._report(connection, consuming=consuming)
+        except Unavailable:
+            self._offered = None
+
+    @property
+    def queues(self) -> set[str]:
+        """A host that could not claim must not take the wake-ups meant for any host."""
+        able = self._heartbeat.is_getting_through and not self._stopping.is_set()
+        return {host_queue(self._context.id), *(self._account_queues if able else ())}
+
+    @property
+    def id(self) -> UUID:
+        return self._context.id
+
+    @property
+    def running(self) -> int:
+        return len(self._leases)
+
+    def handle(self, dispatch_id: int) -> None:
+        """Takes a wake-up. One that is stale, doubled or forged claims nothing."""
+        if self._stopping.is_set():
+            return
+        asked_at = now()
+        try:
+            with self.database.transaction() as connection:
+                claim = lifecycle.claim(connection, dispatch_id, self._me, self._terms.seconds)
+                if claim is None:
+                    return
+                work = self._as_here(assignment.read(connection, claim))
+        except Unavailable as error:
+            log.warning("claim.failed", dispatch=dispatch_id, reason=str(error))
+            return
+        lease = self._leases[claim.token] = Lease(self._terms.deadline(asked_at))
+        if self._stopping.is_set():
+            lease.interrupt(_STOPPING)
+        job = Job(self._context, work, lease)
+        try:
+            with structlog.contextvars.bound_contextvars(
+                task=job.task, dispatch=dispatch_id, host=self._context.name
+            ):
+                log.info("dispatch.claimed", step=str(work.step), stage=str(work.stage))
+                carry_out(job)
+        finally:
+            del self._leases[claim.token]
+
+    def leave(self) -> None:
+        """Stops the running turns, and hands their Dispatches back to be resumed."""
+        self._stopping.set()
+        with suppress(Unavailable), self.database.transaction() as connection:
+            hosts.leave(connection, self._me)
+            reservations.cancel_on_hosts(connection, [self.id])
+        for lease in self._leases.copy().values():
+            lease.interrupt(_STOPPING)
+        wait_until(lambda: not self._leases, _STOP_SECONDS)
+        kill_strays()
+        log.info("host.left", host=self._context.name)
+
+    def _report(self, connection: Connection, *, consuming: bool = True) -> None:
+        """Writes only what has changed since the last report that is known to have arrived."""
+        host, known = self._context, accounts.registered(connection)
+        unfit = unfitness(
+            host.directory, host.settings.min_free_disk_mb, host.disks.full(), consuming=consuming
+        )
+        if unfit != self._unfit:
+            log.warning("host.unfit" if unfit else "host.fit", reason=unfit)
+        if unfit != self._unfit or self._offered is None:
+            hosts.set_unfit(connection, self._me, unfit)
+        offered = offers_of(known, self._listed, host.environ)
+        if self._listed is None:
+            offered |= remote_commands.refusals(connection, known)
+        here = [as_listed(account, self._listed) for account in known]
+        host.logins = frozenset(
+            Path(it.source) for it in (*known, *here) if it.source_kind == SourceKind.CONFIG_DIR
+        )
+        if offered != self._offered:
+            hosts.offer(connection, host.id, offered)
+            for account in known:
+                if problem := offered.get(account.id):
+                    log.warning("account.not_offered", account=account.name, reason=problem)
+        self._offered, self._unfit = offered, unfit
+        orders = hosts.orders(connection, host.id)
+        usable = {key for key, problem in offered.items() if problem is None} - orders.quarantined
+        self._account_queues = {account_queue(it) for it in known if it.id in usable}
+        self.removed = orders.removed
+
+    def _as_here(self, work: Assignment) -> Assignment:
+        account = as_listed(work.account, self._listed) if work.account else None
+        return replace(
+            work, account=account, key_variables=work.key_variables | self._own_key_variables
+        )
+
+
+def _identity(directory: Path) -> UUID:
+    file = directory / "id"
+    if not file.exists():
+        replace_file(file, str(uuid4()).encode())
+    return UUID(file.read_text())

@@ -1,0 +1,91 @@
+"""One Dispatch, from its first unfinished stage to its settlement."""
+
+from dataclasses import replace
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from foreman.errors import BadInput, Interrupted, LeaseLost
+from foreman.fleet import reach
+from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
+from foreman.guard.running import GuardLost
+from foreman.model import ending as endings
+from foreman.model.ending import Ending
+from foreman.model.outcome import Outcome
+from foreman.model.secrets.redaction import redact
+from foreman.queue import lifecycle
+from foreman.steps import full_disk
+from foreman.steps.change import pull_request
+from foreman.steps.job import EndsHere, Job
+from foreman.steps.spans import dispatch_span
+from foreman.steps.workspace import host_files
+from foreman.text import clip, storable
+from foreman.worker.steps import STEPS
+
+log = structlog.get_logger()
+
+
+def carry_out(job: Job) -> None:
+    try:
+        with dispatch_span(job) as span:
+            ending = _unless_the_disk_was_full(job, _ending_of(job))
+            span.facts["outcome"] = ending.outcome
+        if ending.reason:
+            ending = replace(ending, reason=storable(redact(ending.reason, job.secrets)))
+        job.record(partial(_settle, job, ending))
+    except LeaseLost as error:
+        log.warning("dispatch.lost", reason=str(error))
+    else:
+        log.info("dispatch.ended", outcome=ending.outcome, reason=ending.reason)
+        job.host.ask_for_tick()
+
+
+def _settle(job: Job, ending: Ending, connection: Connection) -> None:
+    ending = lifecycle.settle(connection, job.claim.dispatch_id, ending)
+    for write in job.on_settled:
+        write(connection, ending)
+
+
+def _unless_the_disk_was_full(job: Job, ending: Ending) -> Ending:
+    try:
+        if full_disk.may_explain(ending):
+            job.check_disk(ending.reason or "", ending.outcome)
+    except EndsHere as wait:
+        return wait.ending
+    return ending
+
+
+def _ending_of(job: Job) -> Ending:
+    try:
+        with job.cleanup:
+            job.add_secrets(host_files.secrets_for(job.host, job.work.repository_url))
+            pull_request.authorise_git(job)
+            return STEPS[job.work.kind, job.work.step](job)
+    except EndsHere as early:
+        return early.ending
+    except LeaseLost:
+        raise
+    except GuardLost as error:
+        return endings.crashed(str(error), crashes=job.work.crashes)
+    except Interrupted as error:
+        return endings.interrupted(str(error))
+    except RemoteFailed as error:
+        others_may = job.record(lambda connection: reach.leave_to_others(connection, job.claim))
+        # A remote that has never answered is more likely mistyped than down.
+        outage = others_may or (job.work.repository_reached and not error.denied)
+        return endings.remote_unreachable(
+            str(error), outage=outage, remote_failures=job.work.remote_failures
+        )
+    except PushRejected as error:
+        remedy = f"Once that is mended, `opsee foreman retry {job.task}` pushes with no new turn."
+        return endings.blocked(Outcome.PUSH_REJECTED, str(error), remedy)
+    except GitFailed as error:
+        return endings.blocked(Outcome.GIT_FAILED, str(error))
+    except BadInput as error:
+        return endings.blocked(Outcome.RECIPE_INVALID, f"the Run Recipe cannot be read: {error}")
+    except Exception as error:
+        # Left to lapse, the same fault would come round again all night.
+        log.exception("dispatch.crashed")
+        said = clip(f"{type(error).__name__}: {error}", 500)
+        return endings.blocked(Outcome.HOST_ERROR, f"host {job.host.name} failed with {said}")

@@ -1,0 +1,242 @@
+import re
+import socket
+import ssl
+import sys
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import combinations
+
+import httpx
+import pytest
+import trustme
+
+from foreman.api import auth
+from foreman.api.roles import Role, TokenHolder
+from foreman.errors import ForemanError, Unavailable
+from foreman.model.endpoint import Endpoint
+from foreman.views import tasks as task_views
+from foreman.views.timeline import TurnSpan, pauses_in
+from foreman.web import graph, timeline
+from foreman.web.server import listen
+from tests.flows.features.conftest import Studio
+from tests.flows.views.conftest import json_plan
+from tests.support.features import cast
+from tests.support.fleet import plan
+
+DUSK = datetime(2030, 1, 1, 18, tzinfo=UTC)
+A_NIGHT_OF_TURNS = """
+    WITH d AS (
+        INSERT INTO dispatches (run_id, task_id, step, stage, state, route, priority,
+                                repository_id, host_id)
+        SELECT 1, id, 'implement', 'gates', 'ended', '', 2, 1, (SELECT id FROM hosts) FROM tasks
+        RETURNING id, now() - id * interval '4s' AS at
+    )
+    INSERT INTO turns (id, run_id, dispatch_id, account_id, outcome, started_at, ended_at)
+    SELECT gen_random_uuid(), 1, id, 1, 'completed', at - interval '1m', at FROM d RETURNING 1
+"""
+
+
+@contextmanager
+def dashboard(workshop, host="127.0.0.1", trust=None):
+    server, listener = listen(workshop.plane, Endpoint(host, 0))
+    thread = threading.Thread(target=server.run, args=[[listener]])
+    url = f"{'https' if trust else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+    thread.start()
+    try:
+        with httpx.Client(
+            base_url=url, trust_env=False, verify=trust or True, timeout=60
+        ) as client:
+            yield client
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def after(minutes):
+    return DUSK + timedelta(minutes=minutes)
+
+
+def span(began, ended, outcome="completed"):
+    return TurnSpan(
+        "OPS-1", "A", "implement", "a", "north", after(began), after(ended), outcome, None
+    )
+
+
+def test_off_loopback_only_a_current_token_lets_anyone_in(workshop):
+    secret = workshop.do(auth.create, TokenHolder("ana", Role.VIEWER), by="test")
+    with dashboard(workshop, "0.0.0.0") as client:
+        for path in ("/", "/metrics", "/tasks/1", "/turns/1", "/screenshots/1", "/nowhere"):
+            assert client.get(path).status_code == 401
+        assert client.get("/metrics", headers={"Authorization": f"Bearer {secret}"}).is_success
+        assert client.post("/", data={"token": "opsee_wrong"}).status_code == 401
+        assert client.post("/", data={"token": secret, "more": "x" * 2000}).status_code == 401
+
+        signed_in = client.post(
+            "/review?page=1", data={"token": f" {secret}\n"}, follow_redirects=True
+        )
+        assert signed_in.url.query == b"page=1"
+        assert "Nothing is waiting for you." in signed_in.text
+        assert "HttpOnly" in signed_in.history[0].headers["Set-Cookie"]
+        workshop.opsee("token revoke ana")
+        assert client.get("/").status_code == 401
+
+
+def test_off_loopback_it_uses_the_apis_certificate(workshop, tmp_path):
+    authority, trust, pem = trustme.CA(), ssl.create_default_context(), tmp_path / "server.pem"
+    authority.configure_trust(trust)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    workshop.env |= {"OPSEE_API_TLS_CERT": str(pem), "OPSEE_API_TLS_KEY": str(pem)}
+    secret = workshop.do(auth.create, TokenHolder("ana", Role.VIEWER), by="test")
+    with dashboard(workshop, "0.0.0.0", trust) as client:
+        assert "Secure" in client.post("/", data={"token": secret}).headers["Set-Cookie"]
+
+
+def test_an_outage_of_postgres_is_said_and_not_a_crash(workshop, monkeypatch):
+    def gone(*_):
+        raise Unavailable("Postgres is unavailable")
+
+    monkeypatch.setattr("foreman.views.fleet.now", gone)
+    with dashboard(workshop) as client:
+        reply = client.get("/")
+    assert (reply.status_code, "Postgres does not answer" in reply.text) == (503, True)
+
+
+def test_on_loopback_it_is_open_by_its_own_name_and_changes_nothing(workshop):
+    with dashboard(workshop) as client:
+        for path in (
+            "/",
+            "/timeline",
+            "/timeline?hours=999999",
+            "/initiatives",
+            "/review",
+            "/spend",
+        ):
+            assert client.get(path).is_success
+        assert client.get("/", headers={"Host": "dashboard.example"}).status_code == 401
+        assert client.get("/", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 401
+        assert client.post("/").status_code == 405
+        for path in ("/tasks/OPS-9", "/tasks/<b>", "/initiatives/x", "/turns/1", "/screenshots/1"):
+            missing = client.get(path)
+            assert (missing.status_code, "<b>" in missing.text) == (404, False)
+
+
+def test_a_port_that_is_taken_is_named(workshop):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        endpoint = Endpoint(*taken.getsockname())
+        with pytest.raises(ForemanError, match=f"cannot listen on {endpoint}"):
+            listen(workshop.plane, endpoint)
+
+
+def rows_scanned_by_a_listing(connection):
+    # The choice that the planner may make while it has no statistics.
+    connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL enable_mergejoin = off")
+    scanned = "SELECT sum(seq_tup_read) FROM pg_stat_xact_user_tables"
+    before = connection.exec_driver_sql(scanned).scalar()
+    task_views.list_tasks(connection, 1)
+    return connection.exec_driver_sql(scanned).scalar() - before
+
+
+def test_no_page_grows_with_ten_thousand_tasks(workshop, origin):
+    workshop.host()
+    workshop.agent()
+    workshop.stop_host("north")
+    chained = {f"t{n}": {"after": [f"t{n // 2}"] if n else []} for n in range(10_000)}
+    workshop.submit(origin, json_plan("Large", **chained), "--format", "json")
+    assert workshop.do(rows_scanned_by_a_listing) < 1_000_000
+    workshop.query("UPDATE tasks SET state = 'in_review' WHERE id % 2 = 0 RETURNING id")
+    workshop.query(A_NIGHT_OF_TURNS)
+    with dashboard(workshop) as client:
+        for path in (
+            "/",
+            "/timeline",
+            "/spend",
+            "/initiatives",
+            "/initiatives/1",
+            "/tasks/9999",
+            "/review",
+        ):
+            assert 1000 < len(client.get(path).raise_for_status().text) < 150_000
+        last = client.get("/initiatives/1?state=in_review&page=100").text
+    assert "120 of 10,000 Tasks" in last
+    assert "OPS-10000" in last
+    assert "Next" not in last
+
+
+def test_a_listing_that_is_repeated_is_planned_for_its_size_each_time(database):
+    with database.transaction() as connection:
+        connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_generic_plan")
+        for _ in range(8):
+            task_views.list_tasks(connection, 1, only=[1])
+        plans = connection.exec_driver_sql(
+            "SELECT generic_plans FROM pg_prepared_statements WHERE statement ~ 'AS ungated'"
+        )
+        assert plans.scalars().all() == [0]
+
+
+def test_only_a_web_address_becomes_a_link(live, origin):
+    live.agent()
+    live.work_through(origin, plan("a"))
+    with dashboard(live) as client:
+        for url, linked in (("https://git.example/pulls/1", True), ("javascript:alert(1)", False)):
+            live.query(f"UPDATE tasks SET pull_request = '{url}' RETURNING id")
+            assert (f'href="{url}"' in client.get("/review").text) == linked
+
+
+def test_a_feature_run_that_waits_for_a_person_is_in_the_review(workshop, origin):
+    studio = Studio(workshop, origin)
+    workshop.agent(f"{sys.executable} -IS {cast.__file__} {studio.cast.directory}")
+    workshop.host()
+    studio.start()
+    studio.settle()
+    [review] = workshop.json("foreman review")["initiatives"]
+    remedy = review["feature"]["remedy"]
+    assert remedy.startswith("opsee factory")
+    assert remedy in workshop.opsee("foreman review").stdout
+    with dashboard(workshop) as client:
+        for path in ("/review", "/initiatives/1"):
+            assert "Feature run greet is running" in client.get(path).text
+        assert client.get("/tasks/1").is_success
+
+
+def test_a_graph_has_no_overlap_and_no_edge_through_a_task():
+    links = [(1, 2), (1, 3), (2, 4), (3, 4), (1, 4), (4, 5), (1, 5), (6, 5)]
+    laid = graph.lay_out(range(1, 13), links)
+    wide, high = laid.node
+    assert all(laid.corners[a][0] + wide < laid.corners[b][0] for a, b in links)
+    for (x1, y1), (x2, y2) in combinations(laid.corners.values(), 2):
+        assert abs(x1 - x2) > wide or abs(y1 - y2) > high
+    assert all(x + wide < laid.width and y + high < laid.height for x, y in laid.corners.values())
+    for edge in laid.edges:
+        for passes_x, passes_y in re.findall(r"(\d+) (\d+)H", edge.path)[1:]:
+            column = [y for x, y in laid.corners.values() if x == int(passes_x)]
+            assert not any(y <= int(passes_y) <= y + high for y in column)
+
+
+def test_turns_that_overlap_get_rows_of_their_own_and_slivers_are_drawn_as_one():
+    turns = [span(0, 30), span(10, 20), span(25, 50, "stalled")]
+    [track] = timeline.lay_out({"a": 3}, turns, [], DUSK, after(100)).tracks
+    assert [[(bar.left, bar.right, bar.look) for bar in row] for row in track.rows] == [
+        [(0, 30, "implement")],
+        [(10, 20, "implement"), (25, 50, "failed")],
+        [],
+    ]
+    slivers = [span(n, n + 0.9, "stalled" if n == 77 else "completed") for n in range(10_000)]
+    [[row]] = (it.rows for it in timeline.lay_out({}, slivers, [], DUSK, after(10_000)).tracks)
+    assert [(it.look, it.count) for it in row] == [
+        ("several", 77),
+        ("failed", 1),
+        ("several", 9922),
+    ]
+
+
+def test_a_pause_ends_at_its_reset_or_when_a_person_lifts_it():
+    paused = {"kind": "account", "state": "paused", "until": after(60).isoformat()}
+    events = [
+        (1, after(0), paused | {"account": "lapses"}),
+        (1, after(1), paused | {"account": "lifted"}),
+        (2, after(2), {"kind": "breaker", "state": "tripped", "reason": "spent"}),
+        (2, after(5), {"kind": "account", "account": "lifted", "state": "active"}),
+    ]
+    ends = {it.account: it.ended_at for it in pauses_in(events)}
+    assert ends == {"lapses": after(60), "lifted": after(5), None: None}

@@ -1,0 +1,51 @@
+"""One real Postgres for the session, started the way `up` starts it."""
+
+import signal
+import subprocess
+from itertools import count
+
+import psycopg
+
+from foreman.db import migrate
+from foreman.db.database import Database
+from foreman.guard.process import Guard
+from foreman.home import Home
+from foreman.local.servers import addresses, postgres_command
+from foreman.settings import Settings
+from tests.support.waiting import until
+
+_numbers = count(1)
+
+
+def _answers(url):
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+class Postgres:
+    def __init__(self, directory):
+        home = Home.open(directory)
+        argv = [*postgres_command(home, Settings()), "--fsync=off"]
+        self._server = Guard(argv, stop_signal=signal.SIGINT, grace=30, stderr=subprocess.DEVNULL)
+        self._url = addresses(home, Settings()).database_url
+
+    def __enter__(self):
+        until(lambda: _answers(self._url), "Postgres")
+        migrated = Database(self.create(name="migrated"))
+        migrate.upgrade(migrated)
+        migrated.close()
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop()
+        self._server.wait()
+
+    def create(self, template="template1", name=None):
+        """The URL of a new database."""
+        name = name or f"test_{next(_numbers)}"
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self._url.replace("/postgres?", f"/{name}?")
