@@ -1,4 +1,4 @@
-"""Machines on a network of their own: a namespace each, with a bridge and names between them."""
+"""Machines on a network of their own: a namespace each, with a router and names between them."""
 
 import os
 import shlex
@@ -17,6 +17,7 @@ from tests.support.waiting import until
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _IS_ROOT = os.geteuid() == 0
 _NOBODY = 65534
+_ROUTER = "10.0.0.254"
 
 
 class Network:
@@ -28,14 +29,16 @@ class Network:
         lines = [f"10.0.0.{number} {name}\n" for number, name in enumerate(names, 1)]
         hosts.write_text("".join(["127.0.0.1 localhost\n", *lines]))
         script = f"set -e; mount -t tmpfs run /run; mount --bind {hosts} /etc/hosts\n"
-        script += "ip link add lan type bridge; ip link set lan up\n"
+        script += "echo 1 > /proc/sys/net/ipv4/ip_forward\n"
         for number, name in enumerate((name.split(".")[0] for name in names), 1):
             script += f"""
                 ip netns add {name}
                 ip link add port{number} type veth peer name eth0 netns {name}
-                ip link set port{number} master lan up
-                ip -n {name} address add 10.0.0.{number}/24 dev eth0
+                ip address add {_ROUTER} peer 10.0.0.{number} dev port{number}
+                ip link set port{number} up
+                ip -n {name} address add 10.0.0.{number} peer {_ROUTER} dev eth0
                 ip -n {name} link set eth0 up; ip -n {name} link set lo up
+                ip -n {name} route add 10.0.0.0/24 via {_ROUTER}
             """
         as_me = [] if _IS_ROOT else ["--map-current-user", "--keep-caps"]
         argv = ["unshare", *as_me, "--net", "--mount", "sh", "-c", f"{script} echo up; read end"]
