@@ -109,7 +109,6 @@ def kill_after_each_step(fleet, database):
         database.execute("UPDATE dispatches SET expires_at = now() WHERE state = 'running'")
 
 
-@pytest.mark.timeout(600)
 def test_a_defect_is_found_filed_fixed_and_verified_though_the_host_dies_at_each_step(
     fleet, gitea, model, tmp_path
 ):

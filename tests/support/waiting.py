@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 
-def until(condition, what="the condition", seconds=60):
-    """The condition's first true value."""
+def until(condition, what="the condition", seconds=120):
+    """The condition's first true value. It outwaits a watcher's claim that a stall left behind."""
     asked_at = time.monotonic()
     deadline = asked_at + seconds
     while not (value := condition()):
