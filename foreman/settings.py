@@ -57,9 +57,11 @@ class Settings:
     api_tls_cert: str = ""
     api_tls_key: str = ""
     api_calls_per_minute: int = field(default=1200, metadata={"range": (1, 1_000_000)})
-    sandbox: bool = False
+    sandbox: bool = True
     sandbox_read: str = field(default="", metadata={"separator": ":"})
     sandbox_write: str = field(default="", metadata={"separator": ":"})
+    sandbox_network: str = field(default="", metadata={"separator": ","})
+    pass_env: str = field(default="", metadata={"separator": ","})
 
     flower_password: str = field(default="", repr=False)
     notify_urls: str = field(default="", repr=False, metadata={"separator": " "})

@@ -39,15 +39,7 @@ def in_background(
     """Nothing of its tree is left afterwards."""
     lease.check()
     with tempfile.TemporaryFile("a+b") as output:
-        guard = Guard(
-            command.argv,
-            deadline=lease.deadline,
-            cwd=command.cwd,
-            env=command.env,
-            stdin=stdin,
-            stdout=output,
-            stderr=output,
-        )
+        guard = command.start(lease, stdin=stdin, stdout=output, stderr=output)
         try:
             with lease.enforced_by(guard):
                 yield Background(guard, output)

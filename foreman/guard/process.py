@@ -4,7 +4,7 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,14 +29,16 @@ class Guard:
         grace: float = 1.0,
         stop_signal: int = signal.SIGTERM,
         inherit: Sequence[int] = (),
+        entry: socket.socket | None = None,
         **popen_options: Any,
     ) -> None:
         self.control, theirs = socket.socketpair()
-        with theirs:
-            terms = map(str, (theirs.fileno(), deadline, grace, int(stop_signal)))
+        with theirs, entry or nullcontext():
+            way_in = entry.fileno() if entry else -1
+            terms = map(str, (theirs.fileno(), way_in, deadline, grace, int(stop_signal)))
             self.process = spawn(
                 [sys.executable, "-I", "-S", start.__file__, *terms, *argv],
-                pass_fds=[theirs.fileno(), *inherit],
+                pass_fds=[theirs.fileno(), *([way_in] if entry else []), *inherit],
                 **popen_options,
             )
 

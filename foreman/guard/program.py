@@ -1,10 +1,11 @@
 """The guard: runs one command, and ends its whole tree of processes when its time is up.
 
-    python -I -S start.py CONTROL_FD DEADLINE GRACE SIGNAL COMMAND...
+    python -I -S start.py CONTROL_FD ENTRY_FD DEADLINE GRACE SIGNAL COMMAND...
 
 The owner writes lines to the control socket: a later deadline, or `stop`. The tree ends when the
 command exits, the owner says stop, the owner dies, or the deadline passes. Once nothing of it is
-left, the guard writes back one line, `WHY DETAIL`, and exits.
+left, the guard writes back one line, `WHY DETAIL`, and exits. ENTRY_FD is the way into a sandbox,
+or -1.
 
 One of these runs beside every turn, so it imports only a little of the standard library.
 """
@@ -121,16 +122,20 @@ def _receive(control: int) -> bytes:
         return b""
 
 
-def _launch(argv: list[str]) -> int:
+def _launch(argv: list[str], entry: int) -> int:
     """As the leader of a process group. Importing `subprocess` would add a third to our start."""
     for fd in map(int, os.listdir("/dev/fd")):
         if fd > 2 and os.path.exists(f"/dev/fd/{fd}"):  # the listing's own is closed by now
             os.set_inheritable(fd, False)
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    if entry >= 0:
+        return int(__import__("enter").launch(argv, entry, ignored_by_python))
     return os.posix_spawnp(argv[0], argv, os.environ, setpgroup=0, setsigdef=ignored_by_python)
 
 
-def _run(control: int, deadline: float, grace: float, stop_signal: int, argv: list[str]) -> str:
+def _run(
+    control: int, entry: int, deadline: float, grace: float, stop_signal: int, argv: list[str]
+) -> str:
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
@@ -139,7 +144,7 @@ def _run(control: int, deadline: float, grace: float, stop_signal: int, argv: li
     if now() >= deadline:
         return "expired 0"
     try:
-        leader = _launch(argv)
+        leader = _launch(argv, entry)
     except OSError as error:
         return f"unlaunched {error.errno}"
     try:
@@ -150,9 +155,10 @@ def _run(control: int, deadline: float, grace: float, stop_signal: int, argv: li
 
 
 def main() -> None:
-    control = int(sys.argv[1])
+    control, entry = map(int, sys.argv[1:3])
     adopt_orphans()
-    status = _run(control, float(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]), sys.argv[5:])
+    deadline, grace = map(float, sys.argv[3:5])
+    status = _run(control, entry, deadline, grace, int(sys.argv[5]), sys.argv[6:])
     try:
         os.write(control, f"{status}\n".encode())
     except OSError:

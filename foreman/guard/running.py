@@ -2,6 +2,7 @@
 
 import os
 import selectors
+import socket
 import subprocess
 import tempfile
 from collections import deque
@@ -9,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from foreman.errors import ForemanError, Interrupted, LeaseLost
 from foreman.guard.lease import Lease
@@ -37,6 +38,13 @@ class Command:
     cwd: Path
     env: Mapping[str, str]
     stdin: bytes = b""
+    # Opens the way into its sandbox, for one start.
+    enter: Callable[[], socket.socket] | None = None
+
+    def start(self, lease: Lease, **streams: object) -> Guard:
+        entry = self.enter() if self.enter else None
+        options: dict[str, Any] = {"cwd": self.cwd, "env": self.env, **streams}
+        return Guard(self.argv, deadline=lease.deadline, entry=entry, **options)
 
 
 @dataclass(frozen=True)
@@ -103,15 +111,7 @@ def run_guarded(
     with tempfile.TemporaryFile() as stdin:
         stdin.write(command.stdin)
         stdin.seek(0)
-        guard = Guard(
-            command.argv,
-            deadline=lease.deadline,
-            cwd=command.cwd,
-            env=command.env,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
+        guard = command.start(lease, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     stdout, stderr = guard.process.stdout, guard.process.stderr
     assert stdout
     assert stderr

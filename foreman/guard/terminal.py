@@ -17,7 +17,7 @@ import sys
 import termios
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import psutil
@@ -112,15 +112,8 @@ def host(client: TerminalClient, command: Command, lease: Lease) -> int:
     """Runs `command` on the client's terminal, until it ends or the client leaves."""
     lease.check()
     stdin, stdout, stderr = client.streams
-    guard = Guard(
-        command.argv,
-        deadline=lease.deadline,
-        cwd=command.cwd,
-        env={**command.env, **client.terminal},
-        stdin=stdin,
-        stdout=stdout,
-        stderr=stderr,
-    )
+    command = replace(command, env={**command.env, **client.terminal})
+    guard = command.start(lease, stdin=stdin, stdout=stdout, stderr=stderr)
     try:
         with lease.enforced_by(guard):
             while guard.control not in select.select([guard.control, client.line], [], [])[0]:

@@ -13,6 +13,18 @@ BROWSER = "browser"
 _LABEL = re.compile(r"[a-z0-9][a-z0-9_.=-]{0,63}")
 
 
+class SandboxLevel(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    LANDLOCK = "landlock"
+    OFF = "off"
+    UNAVAILABLE = "unavailable"  # wanted and not to be had, so the host takes no work
+
+    @property
+    def label(self) -> str:
+        """Stored among the host's labels. No person can write one with a colon."""
+        return f"sandbox:{self}"
+
+
 class HostState(StrEnum):
     UP = "up"
     DRAINING = "draining"  # finishes what it has, because a person said so
@@ -45,6 +57,14 @@ class Host:
         if self.draining:
             return HostState.DRAINING
         return HostState.UNFIT if self.unfit else HostState.UP
+
+    @property
+    def sandbox(self) -> SandboxLevel | None:
+        return next((level for level in SandboxLevel if level.label in self.labels), None)
+
+    @property
+    def shown_labels(self) -> list[str]:
+        return sorted(label for label in self.labels if _LABEL.fullmatch(label))
 
     @property
     def reason(self) -> str | None:

@@ -121,7 +121,7 @@ class Fleet:
         supervisor = psutil.Process(int((self.home / "run" / "supervisor.lock").read_text()))
         for guard in supervisor.children():
             try:
-                if any(Path(part).name.startswith(word) for part in guard.cmdline()[8:]):
+                if any(Path(part).name.startswith(word) for part in guard.cmdline()[9:]):
                     return next(iter(guard.children()), None)
             except psutil.Error:
                 continue

@@ -1,0 +1,1 @@
+"""Confining the commands that run an agent, or the code that it wrote."""

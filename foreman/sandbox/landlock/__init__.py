@@ -1,0 +1,1 @@
+"""Confinement for a machine that grants no namespaces."""

@@ -1,0 +1,1 @@
+"""A sandbox's own network, and its ways out."""
