@@ -1,6 +1,7 @@
 """How git work fails, sorted by what can be done about it."""
 
 import re
+from pathlib import Path
 
 from foreman.errors import ForemanError
 
@@ -37,6 +38,16 @@ class BranchMoved(GitFailed):
             "so it is left alone."
         )
         self.tip = tip
+
+
+class Rewired(GitFailed):
+    """A Workspace's git leads somewhere else, or nowhere."""
+
+    def __init__(self, part: Path) -> None:
+        super().__init__(
+            f"the Workspace's git was rewired: {part} leads elsewhere, is missing, or is not the "
+            "kind of file that git makes."
+        )
 
 
 class Forbidden(GitFailed):

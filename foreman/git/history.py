@@ -137,7 +137,7 @@ def write(mirror: Mirror, commit: Commit, signing_key: str | None = None) -> str
     if signing_key:
         kind = "ssh" if "/" in signing_key else "openpgp"
         env |= {"GIT_CONFIG_PARAMETERS": f"'gpg.format={kind}'"}
-    args = ("commit-tree", sign, *parents, commit.tree)
+    args = ("commit-tree", sign, *parents, "--", commit.tree)
     return mirror.git.local(*args, env=env, stdin=commit.message)
 
 

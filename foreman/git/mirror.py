@@ -51,7 +51,7 @@ class Mirror:
         # Two fetches into one repository race for the same lock files.
         self.lock = threading.Lock()
         self._config = PinnedFile(path / "config", _CONFIG)
-        self._borrowed: Mapping[str, str] = {}
+        self.objects = path / "objects"
         # The tags that were last fetched, in a list so that every view shares them.
         self._tags: list[Mapping[str, str]] = [{}]
         # For questions about a commit that is named by its SHA, whose answers never change.
@@ -65,17 +65,14 @@ class Mirror:
         view.url = url
         return view
 
-    @contextmanager
-    def borrowing(self, repository: Path) -> Iterator["Mirror"]:
-        """A view that also has the objects of `repository`. What is written in it goes with it."""
-        with tempfile.TemporaryDirectory(dir=repository.parent) as scratch:
-            Path(scratch, "info").mkdir()
-            lent = "".join(f"{path / 'objects'}\n" for path in (self.path, repository))
-            Path(scratch, "info", "alternates").write_bytes(os.fsencode(lent))
-            view = copy(self)
-            view._borrowed = {"GIT_OBJECT_DIRECTORY": scratch}
-            view._recall = view.run
-            yield view
+    def writing_to(self, objects: Path) -> "Mirror":
+        """A view that keeps new objects in that new directory, and also has any put there."""
+        (objects / "info").mkdir(parents=True)
+        (objects / "info" / "alternates").write_bytes(os.fsencode(f"{self.objects}\n"))
+        view = copy(self)
+        view.objects = objects
+        view._recall = view.run
+        return view
 
     @contextmanager
     def index_of(self, tree: str) -> Iterator[dict[str, str]]:
@@ -88,7 +85,10 @@ class Mirror:
     @property
     def env(self) -> dict[str, str]:
         self._config.restore()
-        return {"GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path), **self._borrowed}
+        env = {"GIT_DIR": str(self.path), "GIT_COMMON_DIR": str(self.path)}
+        if self.objects.parent != self.path:
+            env["GIT_OBJECT_DIRECTORY"] = str(self.objects)
+        return env
 
     @property
     def _remote_env(self) -> dict[str, str]:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from foreman.git import history
 from foreman.git.workspace import leftovers
 from foreman.git.workspace.agent import AgentGit
-from foreman.git.workspace.refs import read_refs
-from foreman.git.workspace.submodules import refuse_stranded_work
+from foreman.git.workspace.refs import read_refs, tagged
+from foreman.git.workspace.stranded import refuse_stranded_work
 
 
 def unpushed_work(git: AgentGit, pushed: Collection[str], *, but_files: bool = False) -> str | None:
@@ -14,10 +14,9 @@ def unpushed_work(git: AgentGit, pushed: Collection[str], *, but_files: bool = F
     workspace, mirror, tree = git.workspace, git.workspace.mirror, git.workspace.tree
     if workspace.ready_since is None:
         return None
-    refs = read_refs(workspace)
-    tags = workspace.on_refs("for-each-ref", "--format=%(objectname)", "refs/tags").split()
+    refs, tags = read_refs(workspace), tagged(workspace)
     known = [*pushed, *refs.fetched.values(), *workspace.settled, *mirror.tags().values()]
-    with mirror.borrowing(workspace.clone) as both:
+    with workspace.with_mirror() as both:
         if not refs.head or history.between(both, [*refs.commits, *tags], known):
             return "commits that were never pushed"
     if not tree.exists():
@@ -25,6 +24,6 @@ def unpushed_work(git: AgentGit, pushed: Collection[str], *, but_files: bool = F
     found = leftovers.really_changed(workspace, refs.head, leftovers.sort_out(git, refs.head))
     if any(name.endswith("/") or not but_files for name in found.paths):
         return "changes that were never committed"
-    if (tree / ".gitmodules").exists():
-        refuse_stranded_work(mirror, tree, refs.head, refs.head)
+    if workspace.files.stat(".gitmodules"):
+        refuse_stranded_work(git, refs.head, refs.head)
     return None

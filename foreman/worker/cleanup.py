@@ -13,9 +13,10 @@ import structlog
 from foreman.git import bundles
 from foreman.git.errors import GitFailed
 from foreman.git.unpushed import unpushed_work
+from foreman.git.untrusted import remove_tree
 from foreman.git.workspace import snapshots
 from foreman.git.workspace.agent import AgentGit
-from foreman.git.workspace.workspace import Workspace, remove_tree
+from foreman.git.workspace.workspace import Workspace
 from foreman.guard.running import Command
 from foreman.maintenance import retention
 from foreman.maintenance.retention import Collectable, Owner, is_throwaway, task_of

@@ -14,7 +14,7 @@ from foreman.git.runner import Git
 from foreman.git.workspace import agent, leftovers
 from foreman.git.workspace.agent import AgentGit
 from foreman.git.workspace.refs import read_refs
-from foreman.git.workspace.submodules import refuse_stranded_work
+from foreman.git.workspace.stranded import refuse_stranded_work
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.lease import Lease
 from foreman.guard.running import Command
@@ -69,7 +69,7 @@ class Host:
 
     def hand_off(self, workspace, ours=(), branch="ops-1", record=lambda _: None):
         sha = self.collect(workspace)
-        refuse_stranded_work(self.mirror, workspace.tree, self.base, sha)
+        refuse_stranded_work(self.git_in(workspace), self.base, sha)
         self.mirror.publish(LEASE, branch, sha, ours, record)
         return sha
 
@@ -349,9 +349,9 @@ def test_git_that_hangs_on_this_machine_is_ended(host, monkeypatch):
         monkeypatch.setattr(module, "LOCAL_SECONDS", 1)
     with pytest.raises(GitFailed, match="did not finish"):
         host.collect(workspace)
-    host.agent(workspace, f"cd '{workspace.git_dir}'; rm HEAD; mkfifo HEAD")
+    os.mkfifo(fifo := host.directory / "fifo")
     with pytest.raises(GitFailed, match="did not finish"):
-        workspace.head()
+        host.mirror.run("config", "--file", str(fifo), "--list")
 
 
 def test_an_archived_workspace_keeps_its_work(host):

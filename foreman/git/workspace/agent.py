@@ -5,12 +5,15 @@ therefore gets the agent's environment and sandbox, and nothing of the Foreman's
 """
 
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from stat import S_IFLNK
 from typing import TypeVar
 
 from foreman.git.errors import GitFailed
+from foreman.git.mirror import RemoteRefs
 from foreman.git.runner import LOCAL_SECONDS, run_collected
 from foreman.git.workspace.ignoring import ignore_patterns
 from foreman.git.workspace.workspace import Workspace
@@ -20,6 +23,7 @@ from foreman.guard.running import Command
 
 Result = TypeVar("Result")
 
+SHA = re.compile(r"[0-9a-f]{40}")
 # Neither changes a result, and each would start a program that outlives git or reads its input.
 _SETTINGS = ("-c", "gc.auto=0", "-c", "core.fsmonitor=false")
 _STATUS = (
@@ -77,11 +81,26 @@ class AgentGit:
         command = replace(command, env=env, stdin=os.fsencode(stdin))
         lease = lease or Lease(now() + 2 * LOCAL_SECONDS)
         code, stdout, stderr = run_collected(command, lease, LOCAL_SECONDS)
+        if code not in allow:
+            self.workspace.check_wiring()  # which is the better reason
         if code is None:
             raise AgentGitFailed(f"git did not finish in {LOCAL_SECONDS:g}s.")
         if code not in allow:
             raise AgentGitFailed(f"git exited {code} in the Workspace: {stderr}")
         return "\n".join(stdout)
+
+    def sha(self, *args: str, stdin: str = "", index: Path | None = None) -> str:
+        """For the host's git to use. The agent's programs can write to the output too."""
+        if not SHA.fullmatch(sha := self.run(*args, stdin=stdin, index=index)):
+            raise AgentGitFailed("git named no object in the Workspace.")
+        return sha
+
+    def set_ref(self, name: str, sha: str) -> None:
+        """The Foreman's own bookkeeping, which no hook is asked about."""
+        self.run("-c", f"core.hooksPath={os.devnull}", "update-ref", name, sha)
+
+    def show_default_branch(self, remote: RemoteRefs) -> None:
+        self.set_ref(f"refs/remotes/origin/{remote.default_branch}", remote.default_sha)
 
     def status(self, *, ignored: bool = False, worktree: str = ".") -> list[StatusLine]:
         options = ["--ignored=matching"] if ignored else []
@@ -90,7 +109,7 @@ class AgentGit:
 
     def stage(self, names: Collection[str]) -> None:
         """As they are now. `git add` would take minutes to match a long list."""
-        behind_links = {name for name in names if self.workspace.is_behind_link(name)}
+        behind_links = {name for name in names if self._is_behind_link(name)}
         self.forget(behind_links)
         others = [name for name in names if name not in behind_links]
         self._with_names(others, "update-index", "--add", "--remove", "--replace")
@@ -119,6 +138,9 @@ class AgentGit:
             whole = [name for name in listing.split("\0") if name.endswith("/")]
             self.workspace.ignore(ignore_patterns(made, whole, there))
         return result
+
+    def _is_behind_link(self, name: str) -> bool:
+        return any(self.workspace.files.kind(str(it)) == S_IFLNK for it in Path(name).parents)
 
     def _with_names(self, names: Collection[str], *args: str) -> None:
         if names:

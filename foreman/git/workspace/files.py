@@ -1,16 +1,16 @@
 """Copying files between a worktree and commits, with none of the agent's programs run."""
 
-import filecmp
 import os
 import stat
 import tempfile
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from foreman.git import history
 from foreman.git.history import ABSENT, TreeEntry
 from foreman.git.mirror import Mirror
+from foreman.git.untrusted import UntrustedDirectory, remove_tree
 from foreman.git.workspace.workspace import Workspace
 
 
@@ -30,7 +30,7 @@ def tree_with(
     with tempfile.TemporaryDirectory(dir=workspace.path) as scratch:
         for name in names:
             try:
-                mode, content = _read(workspace, name)
+                mode, content = _read(workspace.files, name)
             except (FileNotFoundError, NotADirectoryError):
                 entries[name] = ABSENT
             except OSError:
@@ -50,50 +50,62 @@ def tree_with(
 def write_files(workspace: Workspace, tree: str, entries: dict[str, TreeEntry]) -> None:
     """Makes these files as they are in `tree`, and leaves the index alone."""
     for name, entry in entries.items():
-        if entry == ABSENT and not workspace.is_behind_link(name):
-            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-                (workspace.tree / name).unlink()
+        if entry == ABSENT:
+            workspace.files.unlink(name)
     present = [name for name, entry in entries.items() if entry != ABSENT]
-    _check_out(workspace.mirror, tree, present, workspace.tree)
+    with _checked_out(workspace, workspace.mirror, tree, present) as fresh:
+        for name in present:
+            # A submodule's own files stay.
+            if not fresh.kind(name) == workspace.files.kind(name) == stat.S_IFDIR:
+                workspace.files.move_in(fresh, name)
 
 
 def untouched(workspace: Workspace, head: str, names: Collection[str]) -> set[str]:
     """Those that are exactly as a checkout of `head` makes them, whatever `git status` says."""
-    with (
-        workspace.mirror.borrowing(workspace.clone) as both,
-        tempfile.TemporaryDirectory(dir=workspace.path) as scratch,
-    ):
-        _check_out(both, head, names, Path(scratch))
-        return {name for name in names if _same(workspace.tree / name, Path(scratch, name))}
+    with workspace.with_mirror() as both, _checked_out(workspace, both, head, names) as fresh:
+        return {name for name in names if _same(workspace.files, fresh, name)}
 
 
-def _read(workspace: Workspace, name: str) -> tuple[str, bytes]:
-    file = workspace.tree / name
-    found = file.lstat()
-    if workspace.is_behind_link(name):
-        raise FileNotFoundError(name)
-    if stat.S_ISLNK(found.st_mode):
-        return "120000", os.fsencode(os.readlink(file))
-    if stat.S_ISDIR(found.st_mode) and (file / ".git").exists():
-        raise IsADirectoryError(name)
-    if not stat.S_ISREG(found.st_mode):
-        raise FileNotFoundError(name)
-    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
-        return "100755" if found.st_mode & stat.S_IXUSR else "100644", opened.read(found.st_size)
+def _read(files: UntrustedDirectory, name: str) -> tuple[str, bytes]:
+    try:
+        with files.open(name) as file:
+            found = os.fstat(file.fileno())
+            return "100755" if found.st_mode & stat.S_IXUSR else "100644", file.read(found.st_size)
+    except OSError as error:
+        kind = files.kind(name)
+        if kind == stat.S_IFLNK:
+            return "120000", os.fsencode(files.read_link(name))
+        if kind == stat.S_IFREG or isinstance(error, PermissionError) or files.stat(f"{name}/.git"):
+            raise
+        raise FileNotFoundError(name) from None
 
 
-def _check_out(mirror: Mirror, tree: str, names: Collection[str], directory: Path) -> None:
-    if names:
-        with mirror.index_of(tree) as env:
-            mirror.git.local(
-                *("checkout-index", "--force", "-z", "--stdin"),
-                env=env | {"GIT_WORK_TREE": str(directory)},
-                cwd=directory,
-                stdin="".join(f"{name}\0" for name in names),
-            )
+@contextmanager
+def _checked_out(
+    workspace: Workspace, mirror: Mirror, tree: str, names: Collection[str]
+) -> Iterator[UntrustedDirectory]:
+    """Out of the agent's reach, where git can meet no link but those of `tree`."""
+    scratch = Path(tempfile.mkdtemp(dir=workspace.path))
+    try:
+        if names:
+            with mirror.index_of(tree) as env:
+                mirror.git.local(
+                    *("checkout-index", "--force", "-z", "--stdin"),
+                    env=env | {"GIT_WORK_TREE": str(scratch)},
+                    cwd=scratch,
+                    stdin="".join(f"{name}\0" for name in names),
+                )
+        yield UntrustedDirectory(scratch)
+    finally:
+        remove_tree(scratch)
 
 
-def _same(ours: Path, theirs: Path) -> bool:
-    modes = [path.lstat().st_mode for path in (ours, theirs)]
-    alike = all(map(stat.S_ISREG, modes)) and not (modes[0] ^ modes[1]) & stat.S_IXUSR
-    return alike and filecmp.cmp(ours, theirs, shallow=False)
+def _same(ours: UntrustedDirectory, theirs: UntrustedDirectory, name: str) -> bool:
+    with suppress(OSError), ours.open(name) as one, theirs.open(name) as other:
+        first, second = os.fstat(one.fileno()), os.fstat(other.fileno())
+        if first.st_size != second.st_size or (first.st_mode ^ second.st_mode) & stat.S_IXUSR:
+            return False
+        return all(
+            chunk == other.read(len(chunk)) for chunk in iter(lambda: one.read(1 << 16), b"")
+        )
+    return False

@@ -4,11 +4,9 @@ git stores a file as it is, and says nothing, when its filter is not configured.
 """
 
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from foreman.git import history
 from foreman.git.history import Added
@@ -30,7 +28,7 @@ def find_unfiltered(git: AgentGit, tip: str, commits: Sequence[str], base: str) 
     """The Workspace has the files of `tip`. A filter that `base` names counts too, or taking it
     out of `.gitattributes` would be a way around it."""
     workspace, mirror = git.workspace, git.workspace.mirror
-    private = (workspace.clone / "info" / "attributes").exists()
+    private = workspace.git_files.stat("info/attributes")
     if not (private or mirror.names_filter(base) or mirror.names_filter(tip)):
         return Unfiltered({}, set())
     added = [it for it in history.added_by(mirror, commits) if it.is_file]
@@ -57,16 +55,17 @@ def filters_of(git: AgentGit, paths: Collection[str]) -> dict[str, str]:
 
 
 def clean(git: AgentGit, both: Mirror, path: str, content: bytes) -> bytes:
-    """As a commit would hold it. `both` is a mirror that borrows the Workspace's objects."""
-    blob = git.run("hash-object", "-w", "--stdin", f"--path={path}", stdin=os.fsdecode(content))
+    """As a commit would hold it. `both` is from `Workspace.with_mirror`."""
+    blob = git.sha("hash-object", "-w", "--stdin", f"--path={path}", stdin=os.fsdecode(content))
+    git.workspace.lend_objects(both)
     with both.stream("cat-file", "blob", blob, stdin="") as output:
         return output.read()
 
 
 def check_out(git: AgentGit, tree: str, paths: Collection[str], prefix: str = "") -> None:
     """Writes those files of `tree` through their filters, as far as those run."""
-    with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
-        index, asked = Path(scratch, "index"), "".join(f"{path}\0" for path in paths)
+    with git.workspace.scratch() as scratch:
+        index, asked = scratch / "index", "".join(f"{path}\0" for path in paths)
         git.run("read-tree", tree, index=index)
         options = ("--force", f"--prefix={prefix}", "-z", "--stdin")
         git.run("checkout-index", *options, stdin=asked, index=index, allow=(0, 1, 128))
@@ -81,13 +80,12 @@ def decrypted_secrets(git: AgentGit, base: str) -> known.Secrets:
     blobs = {it.path: it.new.sha for it in history.differences(mirror, history.EMPTY_TREE, base)}
     paths = attribute_at(mirror, base, "filter", blobs)
     # Not the Workspace's own files, which the agent may have moved.
-    with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
+    with git.workspace.scratch() as scratch:
         check_out(git, base, paths, f"{scratch}/")
         for path in paths:
-            file = Path(scratch, path)
-            if file.is_symlink() or not file.is_file():
+            if (content := git.workspace.git_files.read(f"{scratch.name}/{path}")) is None:
                 continue
-            whole = known.as_a_whole(path, content := file.read_bytes())
+            whole = known.as_a_whole(path, content)
             if blobs[path] not in whole:
                 is_small = len(content) <= known.LARGEST_FILE_BYTES
                 found |= whole | (known.in_file(path, content) if is_small else {})

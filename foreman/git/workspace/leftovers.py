@@ -1,11 +1,9 @@
 """What an agent left uncommitted: sorting its work from the rest, and committing that work."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
+from stat import S_IFDIR
 
 from foreman.git.workspace import files, submodules
 from foreman.git.workspace.agent import AgentGit, AgentGitFailed, StatusLine
@@ -38,10 +36,10 @@ def sort_out(git: AgentGit, head: str, *, with_ignored: bool = False) -> Leftove
     new = [it.path for it in changes if it.is_new and it.path not in supplied]
     litter = by_products(new, ())
     if litter:
-        listing = workspace.on_refs("ls-tree", "-rdz", "--full-tree", "--name-only", head)
+        listing = git.run("ls-tree", "-rdz", "--full-tree", "--name-only", head)
         litter = by_products(new, {f"{name}/" for name in listing.split("\0")})
     ignored = {it.path for it in status if it.is_ignored}
-    ignored.update(_overlooked(workspace) if with_ignored else ())
+    ignored.update(_overlooked(git) if with_ignored else ())
     ignored -= by_products(ignored, ()).keys()
     made = {name for path in ignored for name in _made_by_the_agent(workspace, path)} - supplied
     return Leftovers(
@@ -93,28 +91,16 @@ def _commit(git: AgentGit, lease: Lease, message: str) -> None:
             raise  # or else there was nothing to commit after all
 
 
-def _overlooked(workspace: Workspace) -> list[str]:
+def _overlooked(git: AgentGit) -> list[str]:
     """The files marked `--assume-unchanged` or `--skip-worktree`, which no status shows."""
-    listing = workspace.on_refs("ls-files", "-vz").split("\0")
+    listing = git.run("ls-files", "-vz").split("\0")
     return [line[2:] for line in listing if line[:1].islower() or line[:1] == "S"]
 
 
 def _made_by_the_agent(workspace: Workspace, ignored: str) -> list[str]:
-    since = workspace.ready_since or 0
-    newer = (it for it in _files_in(workspace.tree / ignored) if _changed_at(it) >= since)
-    found = list(islice(newer, _MOST_FILES_NAMED + 1))
-    names = [str(file.relative_to(workspace.tree)) for file in found]
+    files, since = workspace.files, workspace.ready_since or 0
+    is_directory = files.kind(ignored) == S_IFDIR
+    inside = (name for name, _ in files.walk(ignored)) if is_directory else [ignored.rstrip("/")]
+    newer = (name for name in inside if (it := files.stat(name)) and it.st_ctime_ns >= since)
+    names = list(islice(newer, _MOST_FILES_NAMED + 1))
     return [ignored] if len(names) > _MOST_FILES_NAMED else names
-
-
-def _files_in(path: Path) -> Iterator[Path]:
-    if path.is_symlink() or not path.is_dir():
-        yield path
-    else:
-        yield from (Path(top, name) for top, _, names in os.walk(path) for name in names)
-
-
-def _changed_at(file: Path) -> int:
-    with suppress(OSError):
-        return file.lstat().st_ctime_ns
-    return -1

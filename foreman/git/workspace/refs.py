@@ -1,13 +1,15 @@
 """Where an agent has put its work, besides the files: HEAD, branches, stashes, and a half-done
 merge or rebase."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from foreman.git import history
 from foreman.git.merge import merge_trees
 from foreman.git.mirror import Mirror
+from foreman.git.workspace.agent import SHA
+from foreman.git.workspace.replica import WORKTREE
 from foreman.git.workspace.workspace import Workspace
 
 # What git keeps in its directory while it waits to be continued.
@@ -21,7 +23,6 @@ _OPERATIONS = {
     "sequencer": "cherry-pick",
     "BISECT_LOG": "bisect",
 }
-_SHA = re.compile(r"[0-9a-f]{40}")
 _AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
 
 
@@ -40,21 +41,28 @@ class Refs:
 
 
 def operation_in(workspace: Workspace) -> str | None:
-    begun = (name for file, name in _OPERATIONS.items() if (workspace.git_dir / file).exists())
-    return next(begun, None)
+    there = workspace.git_files.stat
+    return next((name for file, name in _OPERATIONS.items() if there(f"{WORKTREE}/{file}")), None)
 
 
 def read_refs(workspace: Workspace) -> Refs:
+    with workspace.replica() as replica:
+        return _read_refs(workspace, {"GIT_DIR": str(replica)})
+
+
+def _read_refs(workspace: Workspace, replica: Mapping[str, str]) -> Refs:
+    run = partial(workspace.mirror.git.local, env=replica)
+
     def resolve(name: str) -> str | None:
-        return workspace.on_refs("rev-parse", "--quiet", "--verify", name, allow=(0, 1)) or None
+        return run("rev-parse", "--quiet", "--verify", name, allow=(0, 1)) or None
 
     line, operation = "--format=%(HEAD) %(objectname) %(refname)", operation_in(workspace)
-    listing = workspace.on_refs("for-each-ref", line, "refs/heads", "refs/remotes", "refs/stash")
+    listing = run("for-each-ref", line, "refs/heads", "refs/remotes", "refs/stash")
     rows = [(row[0] == "*", row[2:].split(" ")) for row in listing.split("\n") if row]
     tips = {name: sha for _, (sha, name) in rows}
-    stashes = workspace.on_refs("rev-list", "-g", "refs/stash") if "refs/stash" in tips else ""
-    notes = (workspace.git_dir / name for name in _AUTOSTASHES)
-    autostashes = [it.read_text("ascii", "replace")[:40] for it in notes if it.is_file()]
+    stashes = run("rev-list", "-g", "refs/stash") if "refs/stash" in tips else ""
+    notes = (workspace.git_files.read(f"{WORKTREE}/{name}", 40) for name in _AUTOSTASHES)
+    autostashes = [note.decode("ascii", "replace") for note in notes if note]
 
     def under(prefix: str) -> dict[str, str]:
         return {it.removeprefix(prefix): sha for it, sha in tips.items() if it.startswith(prefix)}
@@ -62,11 +70,17 @@ def read_refs(workspace: Workspace) -> Refs:
     return Refs(
         head=next((sha for current, (sha, _) in rows if current), None) or resolve("HEAD"),
         branches=under("refs/heads/"),
-        stashes=(*filter(_SHA.fullmatch, autostashes), *stashes.split()),
+        stashes=(*filter(SHA.fullmatch, autostashes), *stashes.split()),
         fetched=under("refs/remotes/origin/"),
         operation=operation,
         merging=resolve("MERGE_HEAD") if operation == "merge" else None,
     )
+
+
+def tagged(workspace: Workspace) -> list[str]:
+    with workspace.replica() as replica:
+        query = ("for-each-ref", "--format=%(objectname)", "refs/tags")
+        return workspace.mirror.git.local(*query, env={"GIT_DIR": str(replica)}).split()
 
 
 def work_elsewhere(
@@ -78,7 +92,7 @@ def work_elsewhere(
     places |= {f"stash@{{{number}}}": sha for number, sha in enumerate(refs.stashes)}
     if not (places := {place: sha for place, sha in places.items() if sha not in known}):
         return []
-    with workspace.mirror.borrowing(workspace.clone) as both:
+    with workspace.with_mirror() as both:
         own = set(history.unpushed(both, places.values(), known))
         return [
             place

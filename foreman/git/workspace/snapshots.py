@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from stat import S_IFDIR, S_IFLNK
 
 from foreman.git import history
 from foreman.git.history import ABSENT, Commit
@@ -69,6 +70,7 @@ def plan(
     """Files go in smallest first, committed or not, while they fit in `room` bytes."""
     workspace, refs = git.workspace, read_refs(git.workspace)
     refs = replace(refs, branches={**refs.branches, **worktrees.as_branches(git, both)})
+    workspace.lend_objects(both)  # the agent may have committed meanwhile
     head = refs.head or refs.branches.get(branch) or next(iter(pushed))
     unpushed = history.unpushed(both, refs.commits, pushed)
     start, others = _arrange(refs, head, branch, set(unpushed) - set(workspace.settled))
@@ -104,7 +106,7 @@ def write(
     filtered = []
 
     def stored(name: str, content: bytes) -> bytes:
-        if name in to_filter and not (workspace.tree / name).is_symlink():
+        if name in to_filter and workspace.files.kind(name) != S_IFLNK:
             plain = _without(content, (it for it in secrets if it not in decrypted))
             with suppress(AgentGitFailed):
                 if (cleaned := filters.clean(git, mirror, name, plain)) != plain:
@@ -165,7 +167,7 @@ def restore(git: AgentGit, head: str, snapshot: str) -> list[str]:
     seen = {change.path for change in git.status()}
     git.stage([name for name, entry in entries.items() if entry != ABSENT and name not in seen])
     _restore_others(git, head, others)
-    workspace.on_refs("update-ref", KEPT_AS, snapshot)
+    git.set_ref(KEPT_AS, snapshot)
     return conflicts
 
 
@@ -176,13 +178,11 @@ def _without(content: bytes, secrets: Iterable[str]) -> bytes:
 
 
 def _restore_others(git: AgentGit, head: str, others: OtherWork) -> None:
-    workspace, mirror = git.workspace, git.workspace.mirror
+    mirror = git.workspace.mirror
     for name, sha in others.branches.items():
-        workspace.on_refs(
-            "update-ref", f"refs/heads/restored/{name.removeprefix('restored/')}", sha
-        )
+        git.set_ref(f"refs/heads/restored/{name.removeprefix('restored/')}", sha)
     if others.merging and not mirror.contains(head, others.merging):
-        workspace.on_refs("update-ref", "MERGE_HEAD", others.merging)
+        git.set_ref("MERGE_HEAD", others.merging)
     for sha in reversed(others.stashes):
         git.run("stash", "store", "--message", history.read(mirror, sha).message.strip(), sha)
         if not merge_trees(mirror, head, sha, f"{sha}^")[1]:
@@ -207,7 +207,7 @@ def _files_at(git: AgentGit, path: str) -> list[str]:
     """A scaffolding tool often makes a repository of its own. Its files are work all the same."""
     if not path.endswith("/"):
         return [path]
-    if not (git.workspace.tree / path / ".git").is_dir():
+    if git.workspace.files.kind(f"{path}.git") != S_IFDIR:
         return []  # another worktree
     listing = git.run("-C", path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     names = [f"{path}{name}" for name in listing.split("\0") if name and not name.endswith("/")]
@@ -235,8 +235,6 @@ def _overflow(sizes: Mapping[str, int], room: int) -> set[str]:
 
 
 def _stat(workspace: Workspace, name: str) -> tuple[int, ...]:
-    try:
-        found = os.lstat(workspace.tree / name)
-    except OSError:
+    if not (found := workspace.files.stat(name)):
         return (0,)  # it was deleted
     return found.st_size, found.st_mode, found.st_ctime_ns

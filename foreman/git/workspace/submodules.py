@@ -1,6 +1,6 @@
 """Repositories inside a Workspace. A push carries only a pointer to each, never its content."""
 
-import tempfile
+import os
 from pathlib import Path
 
 from foreman.git.errors import GitFailed, RemoteFailed
@@ -8,68 +8,56 @@ from foreman.git.mirror import Mirror
 from foreman.guard.lease import Lease
 
 _GITLINK = "160000 "
+_UPDATE = ("submodule", "--quiet", "update", "--init", "--recursive", "--checkout", "--")
+_ELSEWHERE_ONLY = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
+# From a plain path git makes hard links, through which an agent could write to the original.
+_NO_HARD_LINKS = {"GIT_CONFIG_PARAMETERS": "'url.file:///.insteadof=/'"}
 
 
-def check_out(mirror: Mirror, lease: Lease, tree: Path) -> None:
-    if not (tree / ".gitmodules").exists():
+def check_out(mirror: Mirror, lease: Lease, tree: Path, sha: str, default_sha: str) -> None:
+    """`tree` has just been given the files of `sha`, which an agent may have written."""
+    if not os.path.lexists(tree / ".gitmodules"):
         return
-    # Only a repository that is on this machine may name others that are.
-    on_this_machine = mirror.url.startswith(("/", "file:"))
-    env = {} if on_this_machine else {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
-    args = ("submodule", "--quiet", "update", "--init", "--recursive", "--checkout")
-    try:
-        mirror.git.remote(lease, *args, env={**mirror.credentials, **env}, cwd=tree)
-    except RemoteFailed as error:
-        raise GitFailed(f"the submodules could not be checked out. {error}") from None
+
+    def update(env: dict[str, str], *paths: str) -> None:
+        try:
+            mirror.git.remote(lease, *_UPDATE, *paths, env={**mirror.credentials, **env}, cwd=tree)
+        except RemoteFailed as error:
+            raise GitFailed(f"the submodules could not be checked out. {error}") from None
+
+    # Only a repository that is on this machine may name others that are, and only a person may.
+    if mirror.url.startswith(("/", "file:")) and (paths := _accepted(mirror, sha, default_sha)):
+        update(_NO_HARD_LINKS, *(f":(literal){path}" for path in paths))
+    update(_ELSEWHERE_ONLY)
 
 
 def moved(mirror: Mirror, old: str, new: str) -> bool:
     """Only a new Workspace can follow that: the agent's git has no credentials to fetch with."""
-    return _links(mirror, old) != _links(mirror, new)
+    return links(mirror, old) != links(mirror, new)
 
 
 def own_repository(path: str) -> GitFailed:
     return GitFailed(f"{path} is a git repository of its own, so its files cannot be handed off.")
 
 
-def refuse_stranded_work(mirror: Mirror, tree: Path, base: str, tip: str) -> None:
-    """The reviewer would never get work that is inside a submodule."""
-    if not (links := _links(mirror, tip)):
-        return
-    before = _links(mirror, mirror.fork_point(base, tip))
-    for path, sha in links.items():
-        moved = before.get(path) != sha
-        if moved and path not in _declared(mirror, tip):
-            raise own_repository(f"{path}/")
-        if not (tree / path / ".git").exists():
-            continue
-        # Neither query runs a program that the submodule's configuration names.
-        theirs = {"GIT_DIR": str(tree / path / ".git")}
-        unpublished = ("rev-list", "-1", sha, "--not", "--remotes")
-        objects = mirror.git.local("rev-parse", "--git-path", "objects", env=theirs)
-        if (moved and mirror.git.local(*unpublished, env=theirs)) or _is_edited(
-            mirror, tree / path, objects, sha
-        ):
-            raise GitFailed(f"the submodule {path} has changes that cannot be handed off.")
-
-
-def _links(mirror: Mirror, sha: str) -> dict[str, str]:
+def links(mirror: Mirror, sha: str) -> dict[str, str]:
     entries = (e.split("\t", 1) for e in mirror.run("ls-tree", "-rdz", sha).split("\0") if e)
     return {path: about.split()[2] for about, path in entries if about.startswith(_GITLINK)}
 
 
-def _declared(mirror: Mirror, sha: str) -> set[str]:
-    query = ("--blob", f"{sha}:.gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$")
-    entries = mirror.run("config", *query, allow=(0, 1)).split("\0")
-    return {entry.partition("\n")[2] for entry in entries}
+def settings(mirror: Mirror, sha: str, key: str) -> list[tuple[str, str]]:
+    """Each submodule's name, with each value that `.gitmodules` gives that key."""
+    # An `include` there could name any file on the host.
+    query = ("--no-includes", "--blob", f"{sha}:.gitmodules", "-z", "--get-regexp")
+    listing = mirror.run("config", *query, rf"^submodule\..*\.{key}$", allow=(0, 1))
+    entries = (entry.partition("\n") for entry in listing.split("\0") if entry)
+    return [(name.removesuffix(f".{key}"), value) for name, _, value in entries]
 
 
-def _is_edited(mirror: Mirror, directory: Path, objects: str, sha: str) -> bool:
-    with tempfile.TemporaryDirectory() as scratch:
-        env = mirror.env | {
-            "GIT_OBJECT_DIRECTORY": objects,
-            "GIT_WORK_TREE": str(directory),
-            "GIT_INDEX_FILE": f"{scratch}/index",
-        }
-        mirror.git.local("read-tree", "--no-recurse-submodules", sha, env=env, cwd=directory)
-        return bool(mirror.git.local("ls-files", "--modified", env=env, cwd=directory))
+def _accepted(mirror: Mirror, sha: str, default_sha: str) -> list[str]:
+    """The submodules of `sha` that have no URL but those which the default branch names."""
+    known = {url for _, url in settings(mirror, default_sha, "url")}
+    strangers = {name for name, url in settings(mirror, sha, "url") if url not in known}
+    paths = settings(mirror, sha, "path")
+    sound = {path for _, path in paths} - {path for name, path in paths if name in strangers}
+    return sorted(sound & links(mirror, sha).keys())

@@ -9,25 +9,30 @@
     settled     the commits of `clone.git` that a Hand-off has accounted for
     gitconfig   what `git config --global` means inside the Workspace
 
-After an agent has run, `clone.git` may hold any hook, filter or alias. So this module treats it as
-a stranger's repository: it fetches from it, and reads and moves its refs. All else goes through
-`AgentGit`.
+An agent may leave anything in `tree` and `clone.git`: a hook, a filter, a link to any file of the
+host's. So the host reaches their files only through `UntrustedDirectory`, and its own git reads
+only a replica of the repository. All else goes through `AgentGit`.
 """
 
 import os
-import shutil
+import tempfile
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from stat import S_IFREG
 
 from foreman.git import history
 from foreman.git.clones import write_shared_clone, write_worktree
 from foreman.git.config import replace_file
-from foreman.git.errors import GitFailed
+from foreman.git.errors import GitFailed, Rewired
 from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.untrusted import UntrustedDirectory, remove_tree
 from foreman.git.workspace import submodules
 from foreman.git.workspace.ignoring import ignore_patterns
+from foreman.git.workspace.replica import WORKTREE, copy_refs, link_objects
+from foreman.git.workspace.wiring import rewired_parts
 from foreman.guard.lease import Lease
 
 _CALLED_TEXT = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
@@ -39,7 +44,9 @@ class Workspace:
         self.path = path
         self.tree = path / "tree"
         self.clone = path / "clone.git"
-        self.git_dir = self.clone / "worktrees" / "tree"
+        self.git_dir = self.clone / WORKTREE
+        self.files = UntrustedDirectory(self.tree)
+        self.git_files = UntrustedDirectory(self.clone)
         self._supplied = path / "supplied"
         self._installed = path / "installed"
         self._succeeded = path / "succeeded"
@@ -89,8 +96,8 @@ class Workspace:
         if self.ready_since is None:
             self.remove()
             return
-        if (self.tree / ".git").is_file():
-            replace_file(self.tree / ".git", b"gitdir: ../clone.git/worktrees/tree\n")
+        if self.files.kind(".git") == S_IFREG:
+            self.files.write(".git", BytesIO(b"gitdir: ../clone.git/worktrees/tree\n"))
         self.path.rename(f"{self.path}.archived-{time.time_ns()}")
 
     def remove(self) -> None:
@@ -104,7 +111,7 @@ class Workspace:
         write_worktree(self.tree, self.git_dir, branch)
         self._before_the_agent("read-tree", "--reset", "-u", "--no-recurse-submodules", sha)
         self._spare_binary_files()
-        submodules.check_out(self.mirror, lease, self.tree)
+        submodules.check_out(self.mirror, lease, self.tree, sha, remote.default_sha)
 
     def needs_install(self, command: str, *, even_if_it_failed: bool) -> bool:
         last = _content(self._succeeded).decode()
@@ -129,44 +136,66 @@ class Workspace:
 
     def ignore(self, patterns: str) -> None:
         """Beside any that the agent or the recipe has excluded."""
-        file = self.clone / "info" / "exclude"
-        file.parent.mkdir(exist_ok=True)
-        there = b"" if file.is_symlink() else _content(file)
-        replace_file(file, b"\n".join([*there.splitlines(), os.fsencode(patterns)]))
+        there = self.git_files.read("info/exclude") or b""
+        content = b"\n".join([*there.splitlines(), os.fsencode(patterns)])
+        try:
+            self.git_files.write("info/exclude", BytesIO(content))
+        except NotADirectoryError:
+            raise Rewired(self.clone / "info") from None
+
+    def check_wiring(self) -> None:
+        """Raises `Rewired`."""
+        for part in rewired_parts(self.files, self.git_files, self.mirror.objects):
+            raise Rewired(part)
 
     def head(self) -> str:
-        """Brings the agent's commits into the mirror."""
+        """Brings the agent's commits into the mirror. A fetch hashes each object afresh."""
         ref = f"refs/workspaces/{self.path.name}"
         (self.mirror.path / f"{ref}.lock").unlink(missing_ok=True)
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-prune")
-        self.mirror.run("fetch", *options, "--", str(self.tree), f"+HEAD:{ref}")
+        with self.replica() as replica:
+            self.mirror.run("fetch", *options, "--", str(replica), f"+HEAD:{ref}")
         head = self.mirror.run("rev-parse", ref)
         return history.without_files(self.mirror, head, self.supplied)
 
-    def rename_head(self, sha: str) -> None:
-        """Moves the agent's branch to a commit that has the same files."""
-        self.on_refs("update-ref", "HEAD", sha)
+    @contextmanager
+    def replica(self) -> Iterator[Path]:
+        """A bare repository with the agent's refs and objects as they are now."""
+        self.check_wiring()
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
+            copy_refs(self.git_files, Path(scratch))
+            self.lend_objects(self.mirror.writing_to(Path(scratch, "objects")))
+            yield Path(scratch)
 
-    def show_default_branch(self, remote: RemoteRefs) -> None:
-        self.on_refs(
-            "update-ref", f"refs/remotes/origin/{remote.default_branch}", remote.default_sha
-        )
+    @contextmanager
+    def with_mirror(self) -> Iterator[Mirror]:
+        """A view of the mirror that has the agent's objects too. What is written goes with it."""
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
+            both = self.mirror.writing_to(Path(scratch, "objects"))
+            self.lend_objects(both)
+            yield both
 
-    def on_refs(self, *args: str, allow: tuple[int, ...] = (0,)) -> str:
-        """For a git command that runs no program which the agent's configuration names."""
-        theirs = {"GIT_DIR": str(self.git_dir), "GIT_COMMON_DIR": str(self.clone)}
-        return self.mirror.git.local(*args, env=theirs, allow=allow)
+    def lend_objects(self, both: Mirror) -> None:
+        """Gives a view the objects that the agent's git has written since it was made."""
+        assert both.objects.is_relative_to(self.path), "only a fetch may add to the mirror itself"
+        link_objects(self.git_files, both.objects)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A directory that the agent's git can write, and so one that is as untrusted."""
+        path = Path(tempfile.mkdtemp(dir=self.clone))
+        try:
+            yield path
+        finally:
+            remove_tree(path)
 
     def unlock(self) -> None:
         """A lock was left by a process that was killed. The lease says that nobody else is here."""
-        (self.git_dir / "index.lock").unlink(missing_ok=True)
-
-    def is_behind_link(self, name: str) -> bool:
-        return any((self.tree / parent).is_symlink() for parent in Path(name).parents)
+        self.git_files.unlink(f"{WORKTREE}/index.lock")
 
     def _spare_binary_files(self) -> None:
         """Under `* text`, anyone's `git add` would change the line ends inside an image."""
-        if not (self.tree / ".gitattributes").exists():
+        if not self.files.stat(".gitattributes"):
             return
         listing = self._before_the_agent("ls-files", "-z", "--eol", "--", *_CALLED_TEXT)
         binary = [it.partition("\t")[2] for it in listing.split("\0") if it.startswith("i/-text")]
@@ -177,23 +206,12 @@ class Workspace:
         lines = "".join(f"/{pattern} -text\n" for pattern in patterns)
         (self.clone / "info" / "attributes").write_bytes(os.fsencode(lines))
         for name in binary:
-            (self.tree / name).unlink()
+            self.files.unlink(name)
         self._before_the_agent("checkout-index", "--all", "--index", "--force")
 
     def _before_the_agent(self, *args: str) -> str:
         env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.tree)}
         return self.mirror.git.local(*args, env=env, cwd=self.tree)
-
-
-def remove_tree(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    # Some installers, such as Go's, leave directories that even their owner may not write.
-    for directory, names, _ in os.walk(path):
-        for inner in (Path(directory, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-    shutil.rmtree(path, ignore_errors=True)
 
 
 def _content(file: Path) -> bytes:

@@ -1,11 +1,11 @@
 """The worktrees that an agent has added beside its own."""
 
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from foreman.git import history
 from foreman.git.mirror import Mirror
+from foreman.git.untrusted import is_same
 from foreman.git.workspace.agent import AgentGit, AgentGitFailed, StatusLine
 from foreman.git.workspace.byproducts import by_products
 
@@ -27,12 +27,12 @@ def as_branches(git: AgentGit, both: Mirror) -> dict[str, str]:
 
 
 def _added(git: AgentGit) -> list[str]:
-    if len(list(git.workspace.git_dir.parent.iterdir())) < 2:
+    if len(git.workspace.git_files.entries("worktrees")) < 2:
         return []
     lines = git.run("worktree", "list", "--porcelain", "-z").split("\0")
     paths = (line.removeprefix("worktree ") for line in lines if line.startswith("worktree "))
-    own = git.workspace.tree.resolve(), git.workspace.clone.resolve()
-    return [path for path in paths if Path(path).resolve() not in own]
+    own = git.workspace.tree, git.workspace.clone
+    return [path for path in paths if not any(is_same(Path(path), it) for it in own)]
 
 
 def _changes(git: AgentGit, path: str) -> list[StatusLine]:
@@ -42,17 +42,18 @@ def _changes(git: AgentGit, path: str) -> list[StatusLine]:
 
 
 def _commit(git: AgentGit, both: Mirror, path: str) -> str:
-    head, changes = git.run("-C", path, "rev-parse", "--verify", "HEAD"), _changes(git, path)
+    head, changes = git.sha("-C", path, "rev-parse", "--verify", "HEAD"), _changes(git, path)
     litter = by_products([it.path for it in changes if it.is_new], ())
     names = [it.path for it in changes if it.path not in litter and _fits(Path(path, it.path))]
     if not names:
         return head
-    with tempfile.TemporaryDirectory(dir=git.workspace.clone) as scratch:
-        index = Path(scratch, "index")
+    with git.workspace.scratch() as scratch:
+        index = scratch / "index"
         git.run("-C", path, "read-tree", head, index=index)
         update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         git.run("-C", path, *update, stdin="".join(f"{name}\0" for name in names), index=index)
-        tree = git.run("-C", path, "write-tree", index=index)
+        tree = git.sha("-C", path, "write-tree", index=index)
+    git.workspace.lend_objects(both)
     message = "Keep a worktree's uncommitted work\n"
     stamps = history.read(both, head).stamps
     dates = {name: value for name, value in stamps.items() if name.endswith("_DATE")}

@@ -11,7 +11,7 @@ from foreman.git.workspace.filters import find_unfiltered
 from foreman.git.workspace.leaks import Leak, find_leaks
 from foreman.git.workspace.leftovers import Leftovers
 from foreman.git.workspace.refs import Refs, read_refs, work_elsewhere
-from foreman.git.workspace.submodules import refuse_stranded_work
+from foreman.git.workspace.stranded import refuse_stranded_work
 from foreman.model.secrets.redaction import redact
 from foreman.queue.record import comments
 from foreman.steps.change import refusals
@@ -86,7 +86,7 @@ def _without_virtualenvs(job: Job, progress: Progress, tip: str) -> tuple[str, l
 def _vetted(job: Job, progress: Progress, refs: Refs, tip: str) -> str:
     mirror, branch, workspace = job.mirror, progress.branch, progress.workspace
     mirror.refuse_lfs(tip)
-    refuse_stranded_work(mirror, workspace.tree, branch.base_sha, tip)
+    refuse_stranded_work(job.git_in(workspace), branch.base_sha, tip)
     # A restack follows no turn, so whatever lies there was put there by a person.
     after_a_turn = job.work.policy.workers_turn
     if after_a_turn and (places := work_elsewhere(workspace, refs, tip, branch.pushed)):

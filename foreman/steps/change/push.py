@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from foreman.forges.escape import inert
 from foreman.git import merge
-from foreman.git.errors import BranchMoved, PushRejected, RemoteFailed
+from foreman.git.errors import BranchMoved, PushRejected, RemoteFailed, Rewired
 from foreman.git.mirror import RemoteRefs
 from foreman.git.rebase import rebase_onto
 from foreman.git.workspace import snapshots
@@ -39,6 +39,13 @@ def hand_off(job: Job, progress: Progress, *, may_be_empty: bool = False) -> End
     except ChangeRefused as refused:
         Checkpointer(job, progress).take()
         raise refused.ending(job) from None
+    except Rewired as error:
+        cause = f"{error} Its work is still in {progress.workspace.tree}."
+        remedy = (
+            f"Mend that, and `opsee foreman retry {job.task}`. If it is not mended, the retry sets "
+            "the Workspace aside, and goes on from the last Checkpoint."
+        )
+        raise EndsHere(endings.blocked(Outcome.GIT_FAILED, cause, remedy)) from None
 
 
 def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | None:
@@ -61,7 +68,7 @@ def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | N
         try:
             sha = _with_what_others_pushed(job, progress, sha)
             if not _push_rebased(job, progress, sha, f"{subject}\n"):
-                _push(job, progress, sha)
+                _push(job, progress, sha, head=sha)
         except BranchMoved:
             if progress.branch.head_sha is None:
                 raise  # it was never ours: someone has taken the name
@@ -121,12 +128,13 @@ def _push_rebased(job: Job, progress: Progress, sha: str, message: str) -> bool:
     ):
         return False
     with suppress(PushRejected):  # a server may forbid forced pushes, and the merge will do
-        _push(job, progress, straight)
+        _push(job, progress, straight, head=sha)
         return True
     return False
 
 
-def _push(job: Job, progress: Progress, unsigned: str) -> None:
+def _push(job: Job, progress: Progress, unsigned: str, *, head: str) -> None:
+    """`head` is the Workspace's commit, which has the same files."""
     branch = progress.branch
     sha = sign_and_format(job, progress.attempt.recipe, unsigned, branch.pushed)
 
@@ -138,7 +146,8 @@ def _push(job: Job, progress: Progress, unsigned: str) -> None:
     # A shared branch's tip is in `sha` by now, whoever pushed it.
     replaceable = branch.pushed[1:] if branch.shared else branch.ours
     job.mirror.publish(job.lease, branch.name, sha, replaceable, intend, progress.remote)
-    progress.workspace.rename_head(sha)
+    if sha != head:
+        job.git_in(progress.workspace).set_ref("HEAD", sha)
     brief = replace(job.work.brief, refusal=None)
 
     def confirm(connection: Connection) -> None:

@@ -57,7 +57,7 @@ class Checkpointer:
         """False if it could not be stored just now. That is never a reason to fail the Task."""
         job, workspace, branch = self._job, self._progress.workspace, self._progress.branch
         try:
-            with job.mirror.borrowing(workspace.clone) as both:
+            with workspace.with_mirror() as both:
                 # Three quarters, which leaves room for git's own framing.
                 room = self._limit * 3 // 4
                 plan = snapshots.plan(job.git_in(workspace), both, branch.name, branch.pushed, room)

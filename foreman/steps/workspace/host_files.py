@@ -1,6 +1,7 @@
 """Files that a host keeps for a repository, such as its `.env`, and lends to each Workspace."""
 
-import shutil
+import os
+import stat
 from pathlib import Path
 
 from foreman.git.errors import GitFailed
@@ -43,9 +44,13 @@ def supply(host: HostContext, workspace: Workspace) -> None:
     names = names_in(directory)
     workspace.keep_out(names)
     for name in names:
-        copy = workspace.tree / name
-        if not copy.parent.resolve().is_relative_to(workspace.tree.resolve()):
-            raise GitFailed(f"the host supplies {name}, but that path leads out of the Workspace.")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.unlink(missing_ok=True)
-        shutil.copy(directory / name, copy)
+        source = directory / name
+        # A link within the tree is followed here, and `write` then follows none.
+        parent = os.path.realpath((workspace.tree / name).parent)
+        place = os.path.relpath(Path(parent, source.name), workspace.tree.resolve())
+        try:
+            with source.open("rb") as content:
+                workspace.files.write(place, content, stat.S_IMODE(source.stat().st_mode))
+        except NotADirectoryError:
+            said = f"the host supplies {name}, but that path leads out of the Workspace."
+            raise GitFailed(said) from None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from foreman.git import history, merge
-from foreman.git.errors import GitFailed
+from foreman.git.errors import GitFailed, Rewired
 from foreman.git.merge_detection import squashed
 from foreman.git.mirror import RemoteRefs
 from foreman.git.workspace import snapshots, submodules
@@ -15,19 +15,20 @@ from foreman.model.ending import branch_gone
 from foreman.model.recipe.naming import branch_name
 from foreman.model.recipe.recipe import SETUP
 from foreman.model.task import TaskState
-from foreman.queue.record import attempts, branches
+from foreman.queue.record import attempts, branches, comments
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.progress import Progress
 from foreman.steps.workspace import setup
 from foreman.steps.workspace.base import built_on, find_stack_base
 from foreman.steps.workspace.checkpoint import recover
 from foreman.steps.workspace.commits import names_for
+from foreman.text import storable
 
 
 def prepare(job: Job) -> Progress | None:
     """None if the stage needs work that only another host has."""
     work, workspace = job.work, job.workspace()
-    kept = work.workspace_host_id == job.host.id and workspace.is_ready
+    kept = work.workspace_host_id == job.host.id and workspace.is_ready and _is_sound(job)
     if kept and work.attempt and work.branch and _goes_straight_on(job):
         progress = Progress(workspace, work.branch, work.attempt, kept)
         _make_ready(job, progress, retry_install=False)
@@ -64,6 +65,20 @@ def current_attempt(job: Job, attempt: Attempt | None, remote: RemoteRefs) -> At
     return current
 
 
+def _is_sound(job: Job) -> bool:
+    """If not, it is set aside like one that another host has overtaken."""
+    try:
+        job.workspace().check_wiring()
+    except Rewired as error:
+        said = storable(
+            f"Its Workspace on host {job.host.name} is kept but not used again, because {error} "
+            "The Task goes on from what was last pushed or saved in a Checkpoint."
+        )
+        job.record(lambda c: comments.add(c, job.claim.task_id, said, once="rewired"))
+        return False
+    return True
+
+
 def _goes_straight_on(job: Job) -> bool:
     """Whether a kept Workspace is all that it needs, so that the remote need not be asked."""
     work, mirror, workspace = job.work, job.mirror, job.workspace()
@@ -85,7 +100,7 @@ def _bring_up_to_date(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
     half_done = progress.kept and operation_in(workspace)
     tips = () if half_done else _set_stack_base(job, remote, progress)
     if progress.kept:
-        workspace.show_default_branch(remote)
+        job.git_in(workspace).show_default_branch(remote)
     elif not _create(job, remote, progress):
         return False
     moved = work.branch is not None and work.branch.base_sha != progress.branch.base_sha
