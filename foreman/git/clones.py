@@ -9,6 +9,7 @@ from pathlib import Path
 
 from foreman.git.config import config_file
 from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.model.repository import parse_repository
 
 
 def write_shared_clone(
@@ -22,7 +23,7 @@ def write_shared_clone(
     settings = [
         ("core.repositoryformatversion", "0"),
         ("core.bare", "true"),
-        ("remote.origin.url", mirror.url),
+        ("remote.origin.url", parse_repository(mirror.url).url),
         ("remote.origin.pushurl", "the-foreman-pushes://"),
         ("remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"),
     ]

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_IDENTITY = {"user.name": "Opsee Foreman", "user.email": "foreman@opsee.invalid"}
-# Not passed on to agents: the Foreman signs their commits, so they need no key.
-SIGNING = ("commit.gpgsign", "tag.gpgsign", "user.signingkey", "gpg.ssh.defaultkeycommand")
 
 Entries = Sequence[tuple[str, str]]
 
@@ -33,19 +31,17 @@ def replace_file(path: Path, content: bytes) -> None:
     os.replace(fresh.name, path)
 
 
-def operator_config(listing: str, environ_email: str | None, hidden: Sequence[str] = ()) -> bytes:
-    """`git config --list --show-scope -z` as one file, with an identity if it had none."""
+def operator_settings(listing: str, environ_email: str | None) -> Entries:
+    """From `git config --list --show-scope -z`, with an identity if it had none."""
     words = listing.split("\0")
     identity = DEFAULT_IDENTITY | ({"user.email": environ_email} if environ_email else {})
     entries = list(identity.items())
     for scope, entry in zip(words[::2], words[1::2], strict=False):
         name, has_value, value = entry.partition("\n")
         # Plain includes are already expanded in the listing; conditional ones stay out.
-        if scope in ("system", "global") and not name.startswith(
-            ("include.", "includeif.", *hidden)
-        ):
+        if scope in ("system", "global") and not name.startswith(("include.", "includeif.")):
             entries.append((name, value if has_value else "true"))
-    return config_file(entries)
+    return entries
 
 
 def config_file(entries: Entries) -> bytes:

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import IO
 
 from foreman.errors import ForemanError
-from foreman.git.config import SIGNING, PinnedFile, operator_config
+from foreman.git.agent_config import agent_settings, files_named, home_of
+from foreman.git.config import PinnedFile, config_file, operator_settings
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
 from foreman.guard.children import spawn
 from foreman.guard.lease import Lease
@@ -91,9 +92,13 @@ class Git:
         }
         self._snapshot: PinnedFile | None = None
         listing = self.local("config", "--list", "--show-scope", "-z")
-        self.operator_config = operator_config(listing, environ.get("EMAIL"))
-        self.agent_config = operator_config(listing, environ.get("EMAIL"), hidden=SIGNING)
-        self._snapshot = PinnedFile(directory / "gitconfig", self.operator_config)
+        operators = operator_settings(listing, environ.get("EMAIL"))
+        agents = agent_settings(operators, environ)
+        self.agent_config = config_file(agents)
+        # What that names, for a sandbox to show. Not a device: `/dev/null` turns a setting off.
+        named = files_named(agents, home_of(environ))
+        self.agent_files = [it for it in named if os.path.isfile(it) or os.path.isdir(it)]
+        self._snapshot = PinnedFile(directory / "gitconfig", config_file(operators))
         self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(self._snapshot.path)}
 
     @cached_property

@@ -10,7 +10,7 @@ import pytest
 
 from foreman.git import history, runner
 from foreman.git.errors import GitFailed
-from foreman.git.workspace import files, leftovers, snapshots
+from foreman.git.workspace import files, filters, leftovers
 from foreman.git.workspace.refs import read_refs
 from foreman.git.workspace.workspace import Workspace
 from tests.integration.test_git import LEASE, Host
@@ -138,9 +138,10 @@ def test_a_directory_that_becomes_a_link_during_a_checkpoint_is_not_followed(hos
     seen = set()
     (agent := threading.Thread(target=swap)).start()
     try:
-        with suppress(ValueError):  # from asking for one name many times
+        names = ["d/f"] * 3000
+        with suppress(ValueError):  # from naming one file many times
             files.tree_with(
-                host.mirror, workspace, host.base, ["d/f"] * 3000, lambda _, it: seen.add(it) or it
+                host.mirror, workspace, host.base, names, lambda _, it: seen.add(it) or it
             )
     finally:
         done.set()
@@ -155,7 +156,7 @@ def test_a_filter_cannot_swap_the_hosts_scratch_directory_for_a_link(host, origi
     workspace = host.workspace()
     swap = f"for a in {CLONE}/tmp*/a; do rm -r $a; ln -s {outside} $a; done 2>/dev/null; cat"
     host.agent(workspace, f"git config filter.x.smudge '{swap}'")
-    assert snapshots.filters.decrypted_secrets(host.git_in(workspace), host.base) == {}
+    assert filters.decrypted_secrets(host.git_in(workspace), host.base) == {}
 
 
 def test_an_ignored_link_is_named_and_not_what_it_leads_to(host, origin, other):
@@ -175,8 +176,9 @@ def with_submodule(origin, tmp_path):
 
 def test_a_submodule_shares_no_file_with_its_original(host, origin, tmp_path):
     library = with_submodule(origin, tmp_path)
-    host.workspace()
-    assert {it.stat().st_nlink for it in library.bare.rglob("*") if it.is_file()} == {1}
+    places = (library.bare, host.workspace().clone)
+    theirs, ours = ({it.stat().st_ino for it in place.rglob("*")} for place in places)
+    assert not theirs & ours
 
 
 def test_an_agents_gitmodules_opens_nothing_else_on_this_machine(host, origin, other, tmp_path):

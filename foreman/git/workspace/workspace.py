@@ -25,7 +25,7 @@ from stat import S_IFREG
 
 from foreman.git import history
 from foreman.git.clones import write_shared_clone, write_worktree
-from foreman.git.config import replace_file
+from foreman.git.config import PinnedFile, replace_file
 from foreman.git.errors import GitFailed, Rewired
 from foreman.git.mirror import Mirror, RemoteRefs
 from foreman.git.untrusted import UntrustedDirectory, remove_tree
@@ -106,12 +106,16 @@ class Workspace:
     def create(self, lease: Lease, remote: RemoteRefs, branch: str, sha: str) -> None:
         tags = self.mirror.fetch_tags(lease, remote)
         self.path.mkdir(parents=True)
-        (self.path / "gitconfig").write_bytes(self.mirror.git.agent_config)
+        self.configure()
         write_shared_clone(self.clone, self.mirror, remote, {branch: sha}, tags)
         write_worktree(self.tree, self.git_dir, branch)
         self._before_the_agent("read-tree", "--reset", "-u", "--no-recurse-submodules", sha)
         self._spare_binary_files()
         submodules.check_out(self.mirror, lease, self.tree, sha, remote.default_sha)
+
+    def configure(self) -> None:
+        """Also for one that is kept: an earlier release gave it the operator's credentials."""
+        PinnedFile(self.path / "gitconfig", self.mirror.git.agent_config).restore()
 
     def needs_install(self, command: str, *, even_if_it_failed: bool) -> bool:
         last = _content(self._succeeded).decode()

@@ -29,6 +29,8 @@ def prepare(job: Job) -> Progress | None:
     """None if the stage needs work that only another host has."""
     work, workspace = job.work, job.workspace()
     kept = work.workspace_host_id == job.host.id and workspace.is_ready and _is_sound(job)
+    if kept:
+        workspace.configure()
     if kept and work.attempt and work.branch and _goes_straight_on(job):
         progress = Progress(workspace, work.branch, work.attempt, kept)
         _make_ready(job, progress, retry_install=False)

@@ -14,11 +14,10 @@ def test_a_rewired_git_pushes_nothing_and_keeps_the_work(workshop, origin, tmp_p
     workshop.host()
     other = Origin(tmp_path / "other")
     sha = other.commit({"private": "private words\n"})
-    clone = "$(git rev-parse --git-common-dir)"
-    rewire = f"""echo {other.bare}/objects >> {clone}/objects/info/alternates
-        tree=$(git hash-object -wt tree --literally /dev/null)
-        made="tree $tree\\nparent {sha}\\nauthor A <a@b> 1 +0000\\ncommitter A <a@b> 1 +0000\\n\\nA\\n"
-        printf "$made" | git hash-object -wt commit --literally --stdin > {clone}/refs/heads/ops-1"""
+    rewire = f"""echo {other.bare}/objects >> ../clone.git/objects/info/alternates
+        git cat-file commit HEAD | sed "1a parent $(git rev-parse HEAD)\\nparent {sha}" |
+            git hash-object -wt commit --stdin > ../clone.git/new
+        mv ../clone.git/new ../clone.git/refs/heads/ops-1"""
     workshop.agent(f"touch mine; grep -q 'Try again' || {{ {rewire}; }}")
 
     _, tasks = workshop.work_through(origin, plan("a"), expect=1)
