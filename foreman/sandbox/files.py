@@ -45,6 +45,11 @@ class Files:
     def access(self, real_path: str) -> Access:
         return _access(self.rules, real_path)
 
+    def is_masked(self, real_path: str) -> bool:
+        """Whether it is hidden on purpose, and not merely because nothing lends it."""
+        masks = {path: access for path, access in self._real if access == Access.HIDDEN}
+        return any(f"{real_path}/".startswith(f"{mask}/") for mask in masks)
+
     @cached_property
     def _real(self) -> list[tuple[str, Access]]:
         lists = self.readable, self.writable, self.hidden

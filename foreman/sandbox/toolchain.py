@@ -1,13 +1,18 @@
 """The files that make up a host's toolchain: the system's, and whatever its PATH leads to."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /etc/resolv.conf /opt /nix/store /sys"
 SYSTEM = frozenset(map(Path, _SYSTEM.split()))
+_PLACES = re.compile(
+    r"(JAVA|M2|MAVEN|GRADLE|ANDROID|GEM|PNPM|VOLTA)_HOME|(GO|DOTNET_|ANDROID_SDK_)ROOT|CONDA_PREFIX"
+    r"|((LD_)?LIBRARY_|PKG_CONFIG_|GEM_|C)PATH|SSL_CERT_DIR|GIT_SSL_CAPATH|TZDIR|LOCALE_ARCHIVE"
+)
 
 
 def toolchain(search_path: str, user_home: Path) -> set[Path]:
@@ -21,6 +26,13 @@ def toolchain(search_path: str, user_home: Path) -> set[Path]:
     return found
 
 
+def named_in(environ: Mapping[str, str], user_home: Path) -> list[Path]:
+    """The installations that variables such as JAVA_HOME point at."""
+    values = (value for name, value in environ.items() if _PLACES.fullmatch(name))
+    paths = (Path(it) for value in values for it in value.split(os.pathsep) if os.path.isabs(it))
+    return [path for path in paths if not user_home.is_relative_to(path)]
+
+
 def named_by(argv: Sequence[str], search_path: str, user_home: Path) -> set[Path]:
     """A trusted command's program, and any file that it names by an absolute path."""
     program = shutil.which(argv[0], path=search_path) or ""
@@ -31,6 +43,8 @@ def named_by(argv: Sequence[str], search_path: str, user_home: Path) -> set[Path
 
 def _of_program(program: Path, user_home: Path) -> Iterator[Path]:
     real = Path(os.path.realpath(program))
+    if os.path.isfile(program.parent.parent / "pyvenv.cfg"):
+        yield from _installation(program.parent, user_home)
     if "node_modules" in real.parts:
         yield Path(*real.parts[: real.parts.index("node_modules") + 1])
     elif real.parent.name == "bin":

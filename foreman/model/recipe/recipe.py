@@ -8,6 +8,7 @@ from typing import Any
 
 from foreman.errors import BadInput
 from foreman.model.document import Node, parse_json, parse_yaml
+from foreman.model.host import SandboxLevel
 from foreman.model.recipe import values
 from foreman.text import decode
 
@@ -53,6 +54,7 @@ class Recipe:
     ports: Sequence[str] = ()  # the variables that each get a free port
     env: Mapping[str, str] = field(default_factory=dict)
     requires: Sequence[str] = ()  # labels of hosts
+    network: Sequence[str] | None = None  # all of the public network that may be reached
     start: str | None = None
     readiness_url: str = "http://localhost:{port}/"
     port_env: str = "PORT"
@@ -65,9 +67,17 @@ class Recipe:
     commit_subject: str | None = None
     pull_request_title: str | None = None
 
+    @property
+    def needs(self) -> frozenset[str]:
+        """The labels of a host that can run it. Only bubblewrap can hold it to a `network`."""
+        narrowed = () if self.network is None else (SandboxLevel.BUBBLEWRAP.label,)
+        return frozenset((*self.requires, *narrowed))
+
     def digest(self) -> str:
         """Of all that decides whether a commit passes its Gates and its Verifier."""
         decisive = {name: value for name, value in asdict(self).items() if name in _DECISIVE}
+        if self.network is not None:  # only then, so that stored results keep their digests
+            decisive["network"] = self.network
         return sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
 
 
@@ -135,6 +145,7 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "ports": values.each(values.variable),
     "env": values.variables,
     "requires": values.labels,
+    "network": values.destinations,
     "start": values.command,
     "readiness_url": values.url,
     "port_env": values.variable,

@@ -10,6 +10,7 @@ from foreman.errors import BadInput
 from foreman.model.document import Node, field_name
 from foreman.model.duration import read_duration
 from foreman.model.host import read_labels
+from foreman.model.network import Destination
 from foreman.model.recipe.naming import check_template
 from foreman.text import one_line, suggest
 
@@ -101,6 +102,13 @@ def labels(node: Node, key: str) -> tuple[str, ...]:
     written = each(text)(node, key)
     with _at(node):
         return tuple(sorted(read_labels(written)))
+
+
+def destinations(node: Node, key: str) -> list[str]:
+    """A list, since an empty one is not the same as none."""
+    written = each(text)(node, key)
+    with _at(node):
+        return [str(Destination.parse(it)) for it in written]
 
 
 def template(node: Node, key: str) -> str:

@@ -98,11 +98,18 @@ def as_a_whole(name: str, content: bytes) -> Secrets:
     return {blob: f"a copy of {name}"} if content.strip() else {}
 
 
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(words := _words(name))) and not _ABOUT_A_SECRET.search(words)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", f"_{name}_").lower()
+
+
 def _in_setting(name: str, value: str) -> Iterator[str]:
     yield from _url_passwords(value)
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", f"_{name}_").lower()
-    is_a_lookup_key = _ANY_KEY.fullmatch(words) and _IDENTIFIER.fullmatch(value)
-    if _SECRET_NAME.search(words) and not (_ABOUT_A_SECRET.search(words) or is_a_lookup_key):
+    is_a_lookup_key = _ANY_KEY.fullmatch(_words(name)) and _IDENTIFIER.fullmatch(value)
+    if names_a_secret(name) and not is_a_lookup_key:
         # In pieces too, since a key of several lines or a value with escapes is printed otherwise.
         yield from (it for it in (value, *_BREAKS.split(value)) if not it.startswith("-----"))
 

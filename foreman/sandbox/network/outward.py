@@ -13,10 +13,11 @@ from foreman.errors import BadInput
 from foreman.model.network import Destination, NetworkRules, is_public
 from foreman.model.refusal import Refusal
 from foreman.sandbox.network.names import look_up
-from foreman.sandbox.network.relay import Declined, relay
+from foreman.sandbox.network.relay import Declined, Outside, relay
 from foreman.sandbox.network.servers import join
 from foreman.sandbox.network.shared import family_of
-from foreman.sandbox.registries import Registries
+from foreman.sandbox.registries import authorization
+from foreman.sandbox.tool_settings import ToolSettings
 
 _CONNECT_SECONDS = 30
 _CONNECT = re.compile(rb"CONNECT (\S+:\d+) HTTP/1\.[01]\r\n")
@@ -26,15 +27,16 @@ class Outward:
     def __init__(
         self,
         rules: NetworkRules,
-        registries: Registries,
+        tools: ToolSettings,
         on_refusal: Callable[[Refusal], object],
         names_of: Callable[[str], Sequence[str]],
     ) -> None:
         self.rules = rules
-        self._registries, self._on_refusal, self._names_of = registries, on_refusal, names_of
+        self._tools, self._on_refusal, self._names_of = tools, on_refusal, names_of
+        self._outside = Outside.of(tools)
         self._look_up = cache(look_up)
         # An address each, from a range that is kept for tests, since its real one may be shared.
-        private = dict.fromkeys(it.place.host for it in registries.credentials if it.place.is_name)
+        private = dict.fromkeys(it.place.host for it in tools.credentials if it.place.is_name)
         self._stand_ins = {name: f"198.19.255.{nth}" for nth, name in enumerate(private, 1)}
 
     def resolve(self, name: str) -> list[str]:
@@ -81,18 +83,18 @@ class Outward:
         return could_be and any(Destination(it).has_host(address) for it in self._look_up(place.host))
 
     def _private_registry(self, address: str, port: int) -> str | None:
-        found = (it for it in self._registries.credentials if self._is_at(it.place, address, port))
+        found = (it for it in self._tools.credentials if self._is_at(it.place, address, port))
         return next((credential.origin for credential in found), None)
 
     def _proxy(self, address: str, port: int) -> str | None:
-        places = ((url, Destination.of_url(url)) for url in self._registries.proxy_urls)
+        places = ((url, Destination.of_url(url)) for url in self._tools.proxy_urls)
         return next((url for url, it in places if it and self._is_at(it, address, port)), None)
 
     def _connect(self, address: str, port: int) -> socket.socket:
         return socket.create_connection((self._real(address), port), _CONNECT_SECONDS)
 
     def _add_credentials(self, connection: socket.socket, origin: str) -> None:
-        serve = partial(relay, origin=origin, amend=self._sign, outside=self._registries.outside)
+        serve = partial(relay, origin=origin, amend=self._sign, outside=self._outside)
         if origin.startswith("http://"):
             return serve(connection)
         from foreman.sandbox.network import authority
@@ -103,13 +105,13 @@ class Outward:
             return serve(secure)
 
     def _sign(self, request: httpx.Request) -> None:
-        if header := self._registries.authorization(request.method, str(request.url)):
+        if header := authorization(self._tools.credentials, request.method, str(request.url)):
             request.headers.setdefault("Authorization", header)
 
     def _through_proxy(self, connection: socket.socket, address: str, port: int) -> None:
         """The user's own proxy reaches more than a sandbox may, so what it is asked is judged."""
         if connection.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL) != b"CONNECT ":
-            return relay(connection, None, self._judge_and_sign, self._registries.outside)
+            return relay(connection, None, self._judge_and_sign, self._outside)
         if not (asked := _CONNECT.match(head := _read_head(connection))):
             return None
         try:
@@ -117,7 +119,7 @@ class Outward:
             self._judge(target)
         except (Declined, BadInput, UnicodeError):
             return connection.sendall(b"HTTP/1.1 403 Refused by the sandbox\r\n\r\n")
-        for credential in self._registries.credentials:
+        for credential in self._tools.credentials:
             if credential.place == target:
                 connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 return self._add_credentials(connection, credential.origin)

@@ -24,7 +24,7 @@ from foreman.sandbox.network.namespace import Namespace
 from foreman.sandbox.network.outward import Outward
 from foreman.sandbox.network.servers import Server, join, new_room
 from foreman.sandbox.network.shared import Network, family_of
-from foreman.sandbox.registries import Registries
+from foreman.sandbox.tool_settings import ToolSettings
 
 _FREE_BIND = 15
 _MOST_LISTENERS = 128
@@ -32,10 +32,10 @@ _MOST_LISTENERS = 128
 
 class OwnNetwork(Network):
     def __init__(
-        self, rules: NetworkRules, registries: Registries, on_refusal: Callable[[Refusal], object]
+        self, rules: NetworkRules, tools: ToolSettings, on_refusal: Callable[[Refusal], object]
     ) -> None:
         self._namespace = Namespace()
-        self._outward = Outward(rules, registries, on_refusal, self._names_of)
+        self._outward = Outward(rules, tools, on_refusal, self._names_of)
         datagrams = self._namespace.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._names = NameServer(datagrams, self._outward.resolve)
         self._servers: dict[tuple[Address, int], Server] = {}
@@ -44,8 +44,8 @@ class OwnNetwork(Network):
     def enter(self) -> socket.socket:
         return seccomp.open_entry(_filter(), self._namespace.fds, {"connect": self._on_connect})
 
-    def narrow(self, listed: tuple[Destination, ...] | None) -> None:
-        self._outward.rules = replace(self._outward.rules, listed=listed)
+    def narrow(self, listed: Iterable[Destination]) -> None:
+        self._outward.rules = replace(self._outward.rules, listed=tuple(listed))
 
     def new_socket(self, address: str) -> socket.socket:
         return self._namespace.socket(family_of(address))

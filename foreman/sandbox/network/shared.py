@@ -32,6 +32,9 @@ class Network:
         with closing(Server(listener, serve)) as server:
             yield server.port
 
+    def narrow(self, listed: Iterable[Destination]) -> None:
+        """Of the public network, only these remain."""
+
     @contextmanager
     def lending(self, destinations: Iterable[Destination]) -> Iterator[None]:
         yield

@@ -1,0 +1,161 @@
+"""What a confined turn has of its Account: a directory of its own, a login, and a gateway.
+
+The directory holds the user's settings and this Workspace's sessions, and goes when the turn ends.
+So nothing that an agent leaves there is obeyed later, and it sees no other conversation.
+"""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from foreman.git.untrusted import remove_tree
+from foreman.model.account import Account, SourceKind
+from foreman.model.network import Destination, destinations_in
+from foreman.sandbox.files import Files
+from foreman.sandbox.login import Login
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A vendor's directory, which `variable` names, and its servers."""
+
+    variable: str
+    login: str
+    sessions: str
+    settings: tuple[str, ...]
+    hosts: tuple[str, ...]
+    # The variables that may name a gateway, which a turn inherits from its host.
+    gateways: tuple[str, ...]
+
+
+_ANTHROPIC = ("*.anthropic.com", "claude.ai", "*.claude.com")
+_OPENAI = ("*.openai.com", "chatgpt.com")
+LAYOUTS = {
+    "claude": Layout(
+        "CLAUDE_CONFIG_DIR",
+        ".credentials.json",
+        "projects",
+        (
+            *("settings.json", "keybindings.json", "CLAUDE.md", "agents", "commands", "hooks"),
+            *("output-styles", "plugins", "rules", "skills"),
+        ),
+        _ANTHROPIC,
+        ("ANTHROPIC_BASE_URL",),
+    ),
+    "codex": Layout(
+        "CODEX_HOME",
+        "auth.json",
+        "sessions",
+        ("*config.toml", "AGENTS*.md", "hooks.json", "agents", "plugins", "prompts", "rules", "skills"),
+        _OPENAI,
+        ("OPENAI_BASE_URL",),
+    ),
+    "opencode": Layout(
+        "XDG_DATA_HOME",
+        "opencode/auth.json",
+        "opencode/opencode.db",
+        (),
+        (*_ANTHROPIC, *_OPENAI, "opencode.ai", "*.opencode.ai", "models.dev", "openrouter.ai"),
+        ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENCODE_CONFIG_CONTENT"),
+    ),
+}
+_OPENCODE_SETTINGS = ("opencode.json*", "AGENTS.md", "agent*", "command*", "skill*")
+_GATEWAY = re.compile(r"""(?:url|endpoint|proxy)["']?\s*[:=]\s*["']?(\S+)""", re.IGNORECASE)
+
+
+@dataclass
+class Loan:
+    """`account` is as the turn must see it."""
+
+    account: Account
+    files: Files = field(default_factory=Files)
+    # The text of the settings that it was given.
+    settings: list[str] = field(default_factory=list)
+
+    @property
+    def destinations(self) -> list[Destination]:
+        """Its vendor's servers, and the gateways that its settings name."""
+        layout = LAYOUTS.get(self.account.vendor)
+        named = [*self.account.env.values(), *_GATEWAY.findall("\n".join(self.settings))]
+        usual = [Destination(host, 443) for host in layout.hosts] if layout else []
+        return [*usual, *destinations_in(" ".join(named))]
+
+
+def with_gateway(account: Account, environ: Mapping[str, str]) -> Account:
+    """Or a key that is meant for the host's gateway would go to the vendor."""
+    names = LAYOUTS[account.vendor].gateways if account.vendor in LAYOUTS else ()
+    inherited = {name: environ[name] for name in names if environ.get(name)}
+    return replace(account, env=inherited | dict(account.env))
+
+
+def directory_of(account: Account) -> Path:
+    """opencode's is in $XDG_DATA_HOME, and people name either."""
+    named = Path(account.source)
+    return named.parent if (account.vendor, named.name) == ("opencode", "opencode") else named
+
+
+@contextmanager
+def lend(account: Account, private: Path, user_config: Path) -> Iterator[Loan]:
+    """`private` is the Workspace's own directory, which keeps its sessions."""
+    if not (layout := LAYOUTS.get(account.vendor)):
+        yield Loan(account)
+        return
+    with ExitStack() as stack:
+        loan, added = Loan(account), {}
+        if account.source_kind == SourceKind.CONFIG_DIR:
+            theirs = directory_of(account)
+            own, shared = stack.enter_context(Login(theirs / layout.login, layout.login).lent())
+            _show(loan, theirs, layout.settings, own)
+            loan.account = replace(account, source=str(own))
+            if account.vendor == "claude":
+                _copy_claude_state(theirs, own)
+                # Its lock is there too, so that two turns never both use the refresh token.
+                added["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared / "login")
+                loan.files |= Files(writable=[shared])
+        else:
+            own = Path(tempfile.mkdtemp(prefix="turn-", dir=private))
+            stack.callback(remove_tree, own)
+            added[layout.variable] = str(own)
+        if account.vendor == "opencode":
+            _show(loan, user_config / "opencode", _OPENCODE_SETTINGS, own / "config" / "opencode")
+            added["XDG_CONFIG_HOME"] = str(own / "config")
+        sessions = _link_sessions(layout, private / "sessions" / account.vendor, own)
+        loan.files |= Files(writable=[own, sessions])
+        loan.account = replace(loan.account, env={**account.env, **added})
+        yield loan
+
+
+def _show(loan: Loan, theirs: Path, patterns: tuple[str, ...], own: Path) -> None:
+    """Files are copied, since a vendor expects to change them. Directories are read-only."""
+    own.mkdir(parents=True, exist_ok=True)
+    for entry in (entry for pattern in patterns for entry in theirs.glob(pattern)):
+        if entry.is_dir():
+            (own / entry.name).symlink_to(entry)
+            # A skill is often a link into a collection.
+            links = [it for it in entry.iterdir() if it.is_symlink()]
+            loan.files |= Files([entry, *links])
+        elif entry.is_file():
+            shutil.copyfile(entry, own / entry.name)
+            if entry.suffix != ".md":
+                loan.settings.append(entry.read_text(errors="replace"))
+
+
+def _copy_claude_state(theirs: Path, own: Path) -> None:
+    """Who is signed in, without the list of the user's projects and what was said in them."""
+    with suppress(OSError, ValueError, TypeError):
+        state = json.loads((theirs / ".claude.json").read_bytes())
+        (own / ".claude.json").write_text(json.dumps({**state, "projects": {}}))
+
+
+def _link_sessions(layout: Layout, kept: Path, own: Path) -> Path:
+    link = own / layout.sessions
+    link.parent.mkdir(exist_ok=True)
+    kept.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(kept / link.name if os.path.splitext(link.name)[1] else kept)
+    return kept

@@ -1,0 +1,99 @@
+"""How a machine confines its commands, and what it lends to every one."""
+
+import os
+import re
+import shutil
+import stat
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from cachetools import TTLCache, cachedmethod
+
+from foreman.errors import BadInput
+from foreman.home import Home
+from foreman.model.host import SandboxLevel
+from foreman.model.network import Destination
+from foreman.model.secrets.environment import read_pass_env, untrusted_environment
+from foreman.sandbox import managers
+from foreman.sandbox.files import Access, Files
+from foreman.sandbox.tool_settings import ToolSettings, read_tool_settings
+from foreman.sandbox.toolchain import named_in, toolchain
+from foreman.settings import Settings
+
+_SERVERS_SETTINGS = ("opsee", "postgresql", "redis", "ssh", "letsencrypt")
+# A token may be renewed, or a tool installed, under a running host.
+_SECONDS_TO_KEEP = 10
+
+
+class Confinement:
+    def __init__(self, home: Home, settings: Settings, environ: Mapping[str, str]) -> None:
+        self.environ = environ
+        self.user_home = Path(environ.get("HOME") or Path.home())
+        self.bubblewrap = os.path.abspath(shutil.which("bwrap", path=environ.get("PATH")) or "/")
+        self.level = SandboxLevel.OFF
+        # Why it is not a stronger one.
+        self.problems: list[str] = []
+        self.pass_env = read_pass_env(settings.pass_env)
+        try:
+            written = settings.sandbox_network.replace(",", " ").split()
+            self.lent_network = tuple(map(Destination.parse, written))
+        except BadInput as error:
+            raise BadInput(f"sandbox_network: {error}") from None
+        # The directory of every Account.
+        self.logins: frozenset[Path] = frozenset()
+        self._lent = Files(self._paths(settings.sandbox_read), self._paths(settings.sandbox_write))
+        keys = self._paths(os.pathsep.join((settings.signing_key, settings.api_tls_key)))
+        self._hidden = [home.path, home.sockets, self.user_home / ".ssh", *keys]
+        self._kept: TTLCache[object, object] = TTLCache(32, _SECONDS_TO_KEEP)
+        self._lock = threading.Lock()
+
+    @property
+    def user_config(self) -> Path:
+        return Path(self.environ.get("XDG_CONFIG_HOME") or self.user_home / ".config")
+
+    def is_lent_to_write(self, path: str) -> bool:
+        return self._lent.access(os.path.realpath(path)) == Access.WRITE
+
+    @cachedmethod(lambda self: self._kept, lambda _: None, lambda self: self._lock)
+    def tool_settings(self) -> ToolSettings:
+        return read_tool_settings(self.environ, untrusted_environment(self.environ, (), ()))
+
+    def files(self, search_path: str | None = None) -> Files:
+        """The PATH is the operator's, never a command's: that may lead into a Workspace."""
+        search_path = search_path or self.environ.get("PATH", os.defpath)
+        return self._files(search_path) | Files(hidden=self.logins)
+
+    @cachedmethod(lambda self: self._kept, lock=lambda self: self._lock)
+    def _files(self, search_path: str) -> Files:
+        tools = (
+            *toolchain(search_path, self.user_home),
+            *named_in(self.environ, self.user_home),
+            *managers.installed(self.environ, self.user_home),
+        )
+        lent = {*self._lent.readable, *self._lent.writable}
+        hidden = [*self._hidden, *(it for it in _system_secrets() if it not in lent)]
+        return Files(tools, hidden=hidden) | self._lent | self.tool_settings().files
+
+    def _paths(self, written: str) -> list[Path]:
+        """A relative one is within the user's home."""
+        named = filter(None, written.split(os.pathsep))
+        return [self.user_home / re.sub(r"^~(/|$)", "", it) for it in named]
+
+
+@cache
+def _system_secrets() -> list[Path]:
+    named = (Path("/etc", name) for name in _SERVERS_SETTINGS)
+    return [it for it in (*named, *_not_for_everyone("/etc")) if os.access(it, os.R_OK)]
+
+
+def _not_for_everyone(directory: str) -> Iterator[Path]:
+    """Root would read them as their owner."""
+    with suppress(OSError), os.scandir(directory) as entries:
+        for entry in (it for it in entries if not it.is_symlink()):
+            if not entry.stat().st_mode & stat.S_IROTH:
+                yield Path(entry.path)
+            elif entry.is_dir():
+                yield from _not_for_everyone(entry.path)

@@ -1,0 +1,45 @@
+"""An Account's key stays outside. A turn gets a stand-in, which the host exchanges on the way."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import httpx
+
+from foreman.model.account import Account
+from foreman.sandbox.network.relay import Declined, Outside, relay
+from foreman.sandbox.network.shared import Network
+
+_SERVERS = {
+    "claude": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
+    "codex": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+}
+# Claude Code tells a subscription's token from a key by how it starts.
+_OAUTH = "sk-ant-oat01-"
+
+
+@contextmanager
+def kept_outside(
+    account: Account, key: str | None, network: Network, outside: Outside
+) -> Iterator[tuple[Account, str | None]]:
+    """The Account and the key as the turn gets them. The stand-in is worthless once it ends."""
+    if not key or account.vendor not in _SERVERS:
+        yield account, key
+        return
+    variable, usual = _SERVERS[account.vendor]
+    server = httpx.URL(account.env.get(variable) or usual)
+    stand_in = f"{_OAUTH * key.startswith(_OAUTH[:-3])}stand-in-{secrets.token_hex(16)}"
+
+    def exchange(request: httpx.Request) -> None:
+        for name in ("x-api-key", "authorization"):
+            if (offered := request.headers.get(name)) in (stand_in, f"Bearer {stand_in}"):
+                request.headers[name] = offered.replace(stand_in, key)
+                return
+        raise Declined(403, "Only this turn may use this address.")
+
+    serve = partial(relay, origin=str(server), amend=exchange, outside=outside)
+    with network.serving(serve) as port:
+        ours = f"http://127.0.0.1:{port}{server.path.rstrip('/')}"
+        yield replace(account, env={**account.env, variable: ours}), stand_in

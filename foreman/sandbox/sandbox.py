@@ -1,0 +1,148 @@
+"""One Dispatch's sandbox. Its commands share a network, and each sees only its own files."""
+
+import errno
+import os
+import secrets
+import shlex
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from foreman.guard.running import Command, LaunchFailed
+from foreman.model.account import Account, SourceKind
+from foreman.model.host import SandboxLevel
+from foreman.model.network import Destination, NetworkRules
+from foreman.model.refusal import Refusal
+from foreman.sandbox import accounts, bubblewrap, keys
+from foreman.sandbox.confinement import Confinement
+from foreman.sandbox.files import Files
+from foreman.sandbox.home import SandboxHome
+from foreman.sandbox.landlock.entry import Landlock
+from foreman.sandbox.network.own import OwnNetwork
+from foreman.sandbox.network.relay import Outside
+from foreman.sandbox.network.shared import Network
+from foreman.sandbox.toolchain import named_by
+from foreman.vendors.protocol import Confined, McpServer
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where commands work. `private` is a directory of the host's, for their home and sessions."""
+
+    private: Path
+    files: Files = field(default_factory=Files)
+
+
+class Sandbox:
+    """With the sandbox off, it leaves each command as it is."""
+
+    def __init__(self, confinement: Confinement, on_refusal: Callable[[Refusal], object]) -> None:
+        self.confinement = confinement
+        self.is_on = confinement.level != SandboxLevel.OFF
+        self._on_refusal = on_refusal
+        self._landlock = Landlock()
+        self._network: Network | None = None
+        self._homes: dict[Path, tuple[SandboxHome, str]] = {}
+        self._lock, self._cleanup = threading.RLock(), ExitStack()
+
+    @property
+    def network(self) -> Network:
+        """Not made before it is needed."""
+        with self._lock:
+            if self._network is None:
+                self._network = self._new_network()
+                self._cleanup.callback(self._network.close)
+            return self._network
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def files_at(self, site: Site, search_path: str | None = None) -> Files:
+        return self.confinement.files(search_path) | site.files | self._home(site)[0].files
+
+    def confine(self, command: Command, site: Site, search_path: str | None = None) -> Command:
+        if not self.is_on:
+            return command
+        (home, tmp), files = self._home(site), self.files_at(site, search_path)
+        command = replace(command, env=home.environment(command.env, tmp, command.cwd))
+        if not isinstance(network := self.network, OwnNetwork):
+            return replace(command, enter=partial(self._landlock.enter, files))
+        options = bubblewrap.options(files, home.tmp, home.resolver, command.cwd)
+        argv = [self.confinement.bubblewrap, *options, *command.argv]
+        return replace(command, argv=argv, enter=network.enter)
+
+    @contextmanager
+    def installing(self, command: Command, site: Site) -> Iterator[Command]:
+        """Landlock cannot add a registry's credential on the way out, so an install is given it."""
+        confinement = self.confinement
+        if confinement.level != SandboxLevel.LANDLOCK or not confinement.tool_settings().credentials:
+            yield self.confine(command, site)
+            return
+        with tempfile.TemporaryDirectory(dir=site.private) as directory:
+            added = self._home(site)[0].write_credentials(Path(directory))
+            site = replace(site, files=site.files | Files([Path(directory)]))
+            yield self.confine(replace(command, env={**command.env, **added}), site)
+
+    @contextmanager
+    def turn(
+        self, site: Site, account: Account, key: str | None, scratch: Path, servers: Sequence[McpServer]
+    ) -> Iterator[Confined]:
+        # Not the command's own words: a model's or a session's name may come from an agent.
+        by_command = account.source_kind == SourceKind.COMMAND
+        programs = [shlex.split(account.source) if by_command else [account.vendor]]
+        programs += (list(server.argv) for server in servers)
+        confinement = self.confinement
+        search_path = account.env.get("PATH") or confinement.environ.get("PATH", os.defpath)
+        named = [it for argv in programs for it in named_by(argv, search_path, confinement.user_home)]
+        with ExitStack() as stack:
+            try:
+                loan = stack.enter_context(accounts.lend(account, site.private, confinement.user_config))
+            except OSError as error:
+                if error.errno == errno.ENOSPC:
+                    raise
+                raise LaunchFailed(f"the Account's directory cannot be lent to a turn: {error}") from None
+            stack.enter_context(self.network.lending(loan.destinations))
+            outside = Outside.of(confinement.tool_settings(), account.env)
+            account, key = stack.enter_context(keys.kept_outside(loan.account, key, self.network, outside))
+            site = replace(site, files=site.files | loan.files | Files(named, [scratch]))
+
+            def around(command: Command) -> Command:
+                # By its full name, so that no program which an agent installed is taken for it.
+                program = shutil.which(command.argv[0], path=search_path) if "/" not in command.argv[0] else command.argv[0]
+                if not program:
+                    raise LaunchFailed(f"{command.argv[0]} could not be started: it is not on PATH")
+                command = replace(command, argv=[program, *command.argv[1:]])
+                return self.confine(command, site, search_path)
+
+            yield Confined(account, key, around)
+
+    def _new_network(self) -> Network:
+        if self.confinement.level != SandboxLevel.BUBBLEWRAP:
+            return Network()
+        tools = self.confinement.tool_settings()
+        private = (credential.place for credential in tools.credentials)
+        lent: tuple[Destination, ...] = (*self.confinement.lent_network, *tools.destinations, *private)
+        return OwnNetwork(NetworkRules(lent), tools, self._on_refusal)
+
+    def _home(self, site: Site) -> tuple[SandboxHome, str]:
+        """With the name by which its commands know its `tmp`."""
+        with self._lock:
+            if not ((known := self._homes.get(site.private)) and known[0].is_made()):
+                home = SandboxHome(self.confinement, site.private)
+                home.make()
+                known = self._homes[site.private] = home, self._short_name(home.tmp)
+            return known
+
+    def _short_name(self, tmp: Path) -> str:
+        """A socket's path must be short, and Landlock cannot put a directory at /tmp."""
+        if self.confinement.level == SandboxLevel.BUBBLEWRAP:
+            return "/tmp"
+        link = Path(f"/tmp/opsee-{secrets.token_hex(6)}")
+        link.symlink_to(tmp)
+        self._cleanup.callback(link.unlink, missing_ok=True)
+        return str(link)
