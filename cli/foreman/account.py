@@ -14,7 +14,6 @@ from cli.session import Session, pass_session, user_name
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import BadInput
-from foreman.model.account_limits import Sharing
 from foreman.text import plural
 
 
@@ -206,9 +205,8 @@ def _report(it: pb.Account, verb: str, as_json: bool) -> None:
         print_json(as_data(it))
     else:
         say(f'Account "{it.name}" {verb}: {it.vendor}, cap {it.cap}, {_state(it)}')
-    sharing = Sharing(**{field.name: value for field, value in it.sharing.ListFields()})
-    for warning in sharing.blind_ceilings(it.vendor):
-        note(f"Warning: {warning}")
+    if as_json and it.state == "quarantined":
+        note(f'Warning: Account "{it.name}" is {_state(it)}')
 
 
 def _config_dir(written: str, *, elsewhere: bool) -> str:

@@ -1,6 +1,6 @@
 """What the end of a turn says about its Account, and a person's putting it right."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select, text, update
 from foreman.db import outbox
 from foreman.db.tables import NOW, accounts, hosts, offers
 from foreman.model.account import FAILURES_BEFORE_QUARANTINE, Account, AccountState, pause_end
+from foreman.model.budget import Measure
 from foreman.model.dispatch import Claim
 from foreman.model.turn import Failure, FailureKind, Utilisation
 from foreman.queue import runs
@@ -16,7 +17,7 @@ from foreman.queue.record import events
 from foreman.text import clip, one_line, rfc3339
 
 # The vendor took the credential and did the work, whatever became of it.
-_ACCEPTED = {None, FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS}
+_ACCEPTED = {None, FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS, FailureKind.OVER_BUDGET}
 _SAME_PAUSE = timedelta(minutes=5)
 
 _RUNS_THAT_SAW_IT_OUT = text("""
@@ -49,6 +50,15 @@ def note_turn(
         turn.unfunded(failure)
     elif failure.kind == FailureKind.CREDENTIAL_FAILED:
         turn.refused(failure)
+
+
+def note_unreported(
+    connection: Connection, account: Account, unreported: Set[Measure] | None
+) -> None:
+    if unreported is not None:
+        names = sorted(map(str, unreported))
+        changed = (accounts.c.id == account.id) & (accounts.c.unreported != names)
+        connection.execute(update(accounts).where(changed).values(unreported=names))
 
 
 def note_resume(connection: Connection, account: Account, who: str) -> None:

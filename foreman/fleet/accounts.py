@@ -1,12 +1,11 @@
 """Accounts as registered, and as the fleet sees them now."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select, text, update
+from sqlalchemy import Connection, Row, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import NOW, accounts, dispatches, offers, secret_variables, turns
@@ -21,9 +20,12 @@ from foreman.model.account import (
     remark,
 )
 from foreman.model.account_limits import Pause, Sharing, pauses
+from foreman.model.budget import Spent
 from foreman.model.turn import Limits, Utilisation
+from foreman.queue.record import turns as ledger
 
 _RECENT = timedelta(days=1)
+_CEILING_HELD = "waiting for its running turns, which may use all that is left of its daily ceiling"
 
 
 def _account(row: Row[Any]) -> Account:
@@ -39,6 +41,8 @@ def _account(row: Row[Any]) -> Account:
         id=row.id,
         reserve=row.reserve,
         sharing=Sharing(**row.sharing),
+        reports=tuple(row.reports),
+        unreported=tuple(row.unreported),
     )
 
 
@@ -104,7 +108,13 @@ def statuses(connection: Connection) -> list[AccountStatus]:
 
 def _status(connection: Connection, row: Row[Any], offered: list[Offer]) -> AccountStatus:
     account = _account(row)
-    found = list(_shared_pauses(connection, account.sharing, row))
+    today = _spent_today(connection, account, row.now)
+    reported = [
+        Utilisation(window, it["fraction"], datetime.fromisoformat(it["reset_at"]))
+        for window, it in row.utilisation.items()
+    ]
+    found = list(pauses(account.sharing, row.now, today, reported))
+    ceiling_held = not found and any(not it.left for it in account.sharing.ceilings(today))
     limited = row.paused_until is not None and row.paused_until > row.now
     if limited:
         found.append(Pause(row.paused_until, "rate limited", row.pause_reason or ""))
@@ -112,31 +122,27 @@ def _status(connection: Connection, row: Row[Any], offered: list[Offer]) -> Acco
     state, reason = judge_account(row.name, row.unfunded, until, offered, cause)
     if state == AccountState.PAUSED and detail:
         reason = f"{reason} ({detail})"
+    if blind := account.blind_ceiling():
+        state, reason = AccountState.QUARANTINED, blind
     lapsed = row.paused_until if row.paused_until and row.now - row.paused_until < _RECENT else None
     return AccountStatus(
         account,
         state,
-        reason or remark(row.name, offered, lapsed),
+        reason or (_CEILING_HELD if ceiling_held else remark(row.name, offered, lapsed)),
         until,
         held=frozenset(row.held),
         hosts=frozenset(offer.host_id for offer in offered if offer.usable),
         verifying=row.verifying,
         limited_for=row.now - row.limited_since if limited and row.limited_since else timedelta(),
+        ceiling_held=ceiling_held,
     )
 
 
-def _shared_pauses(connection: Connection, sharing: Sharing, row: Row[Any]) -> Iterator[Pause]:
-    tokens = cost = None
-    if sharing.daily_tokens or sharing.daily_cost:
-        today = select(func.sum(turns.c.total_tokens), func.sum(turns.c.cost_usd)).where(
-            turns.c.account_id == row.id, turns.c.ended_at >= sharing.day_began(row.now)
-        )
-        tokens, cost = connection.execute(today).one()
-    reported = [
-        Utilisation(window, it["fraction"], datetime.fromisoformat(it["reset_at"]))
-        for window, it in row.utilisation.items()
-    ]
-    return pauses(sharing, row.now, tokens or 0, cost or 0, reported)
+def _spent_today(connection: Connection, account: Account, now: datetime) -> Spent:
+    sharing = account.sharing
+    if not (sharing.daily_tokens or sharing.daily_cost):
+        return Spent()
+    return ledger.spent(connection, turns.c.account_id == account.id, sharing.day_began(now))
 
 
 def add(connection: Connection, account: Account) -> None:
@@ -170,9 +176,8 @@ def remove(connection: Connection, account: Account) -> None:
 
 
 def resume(connection: Connection, account: Account) -> None:
-    _set(
-        connection, account.id, paused_until=None, limited_since=None, unfunded=None, utilisation={}
-    )
+    lifted = dict.fromkeys(("paused_until", "limited_since", "unfunded"))
+    _set(connection, account.id, **lifted, utilisation={}, unreported=[])
     cleared = update(offers).values(quarantine=None, quarantined_at=None, credential_failures=0)
     connection.execute(cleared.where(offers.c.account_id == account.id))
 

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from foreman.errors import BadInput
 from foreman.model.account_limits import Sharing
+from foreman.model.budget import Measure, counted
 from foreman.model.turn import Limits
 from foreman.text import rfc3339, suggest
 
@@ -49,6 +50,44 @@ class Account:
     id: int = 0
     reserve: int = 0  # Slots kept back for Verifiers
     sharing: Sharing = field(default_factory=Sharing)
+    # What a command's operator says that it writes to FOREMAN_USAGE.
+    reports: tuple[str, ...] = ()
+    # What its last turn spent without saying.
+    unreported: tuple[str, ...] = ()
+
+    def blind_to(self, measure: Measure) -> str | None:
+        """Why a limit that counts this cannot see what the Account spends, and the remedy."""
+        change = f"opsee foreman account set {self.name}"
+        key = "cost_usd" if measure == Measure.COST else "total_tokens"
+        write = f'Have it write {{"{key}": N}} to the file $FOREMAN_USAGE'
+        if self.vendor == "codex" and measure == Measure.COST:
+            return "codex reports tokens, but no cost."
+        if self.vendor == "command" and measure not in self.reports:
+            reports = ",".join(sorted({*self.reports, measure}))
+            remedy = f"{write}, and run `{change} --reports {reports}`."
+            return f"its command is not known to report its {measure}. {remedy}"
+        if measure not in self.unreported:
+            return None
+        said = f"its last turn reported no {measure}."
+        if self.vendor == "command":
+            return f"{said} {write}, and run `opsee foreman account resume {self.name}`."
+        return f"{said} Choose a model for which {self.vendor} does: `{change} --model MODEL`."
+
+    def blind_ceiling(self) -> str | None:
+        """Why it may not serve at all: a ceiling of its own could never be reached."""
+        sharing, change = self.sharing, f"opsee foreman account set {self.name}"
+        if sharing.max_utilisation and self.vendor != "claude":
+            return (
+                "--max-utilisation cannot see what it uses: only Claude subscriptions report that. "
+                f"To serve without that ceiling: {change} --max-utilisation none"
+            )
+        for measure in sorted(counted(sharing.daily_cost, sharing.daily_tokens)):
+            if why := self.blind_to(measure):
+                flag = f"--daily-{measure}"
+                instead = " --daily-tokens N" if not self.blind_to(Measure.TOKENS) else ""
+                remedy = f"To serve without that ceiling: {change} {flag} none{instead}"
+                return f"{flag} cannot see what it spends: {why} {remedy}"
+        return None
 
     def shares_identity_with(self, other: "Account") -> bool:
         """Two Accounts on one login would double its cap. A command holds no login."""
@@ -85,9 +124,13 @@ class AccountStatus:
     hosts: frozenset[UUID] = frozenset()
     verifying: int = 0  # how many of the held Slots are Verifiers'
     limited_for: timedelta = timedelta()  # how long the vendor has been refusing it
+    # Its running turns have been given all that is left of its daily ceiling.
+    ceiling_held: bool = False
 
     @property
     def free_slots(self) -> list[int]:
+        if self.ceiling_held:
+            return []
         # Counted, not just listed: after the cap is lowered, Slots above it may still be held.
         unheld = [slot for slot in range(1, self.account.cap + 1) if slot not in self.held]
         return unheld[: max(0, self.account.cap - len(self.held))]
@@ -161,6 +204,10 @@ def check_account(account: Account) -> None:
             f"--reserve {account.reserve} leaves none of the cap of {account.cap} for new work."
         )
     account.sharing.check()
+    if account.reports and account.vendor != "command":
+        raise BadInput(f"--reports is for a command. What {account.vendor} reports is known.")
+    if not set(account.reports) <= set(Measure):
+        raise BadInput("--reports takes cost, tokens, cost,tokens or none.")
     if account.model and not re.fullmatch(r"\w\S*", account.model):
         raise BadInput(f'"{account.model}" is not a model name.')
     for name in account.env:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, tzinfo
 
 from foreman.errors import BadInput
+from foreman.model.budget import Balance, Spent, balances
 from foreman.model.clock import moment, next_opening, next_time, read_hours, read_zone
 from foreman.model.turn import Utilisation
-from foreman.text import dollars
 
 _MAX_HOURS_CHARS = 500
 
@@ -44,14 +44,8 @@ class Sharing:
         ):
             raise BadInput("A daily ceiling must be above zero.")
 
-    def blind_ceilings(self, vendor: str) -> Iterator[str]:
-        """A warning for each that can never be reached, as the vendor does not report its use."""
-        if self.max_utilisation and vendor != "claude":
-            yield "--max-utilisation limits nothing here: only Claude subscriptions report it."
-        if vendor == "command" and (self.daily_tokens or self.daily_cost):
-            yield "A daily ceiling limits nothing here: a command reports no usage."
-        if vendor == "codex" and self.daily_cost:
-            yield "--daily-cost limits nothing here: codex reports no cost. Use --daily-tokens."
+    def ceilings(self, today: Spent) -> Iterator[Balance]:
+        return balances("its Account's daily ceiling", self.daily_cost, self.daily_tokens, today)
 
 
 @dataclass(frozen=True, order=True)
@@ -64,17 +58,15 @@ class Pause:
 
 
 def pauses(
-    sharing: Sharing, now: datetime, tokens: int, cost: float, reported: Sequence[Utilisation]
+    sharing: Sharing, now: datetime, today: Spent, reported: Sequence[Utilisation]
 ) -> Iterator[Pause]:
-    """`tokens` and `cost` are what the Foreman has used of it today."""
+    """`today` is what the Foreman has used of it."""
     if sharing.hours and (opening := next_opening(read_hours(sharing.hours), sharing.zone, now)):
         yield Pause(opening, "outside its working hours")
-    if sharing.daily_tokens and tokens >= sharing.daily_tokens:
-        ceiling = f"at its daily ceiling of {sharing.daily_tokens:,} tokens"
-        yield Pause(next_time(time(), sharing.zone, now), ceiling)
-    if sharing.daily_cost and cost >= sharing.daily_cost:
-        ceiling = f"at its daily ceiling of {dollars(sharing.daily_cost)}"
-        yield Pause(next_time(time(), sharing.zone, now), ceiling)
+    for ceiling in sharing.ceilings(today):
+        if ceiling.is_spent:
+            reason = f"at its daily ceiling of {ceiling.measure.written(ceiling.limit)}"
+            yield Pause(next_time(time(), sharing.zone, now), reason)
     for window in reported if sharing.max_utilisation else ():
         percent = round(window.fraction * 100, 6)
         if window.reset_at and window.reset_at > now and percent >= (sharing.max_utilisation or 0):

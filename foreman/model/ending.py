@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from foreman.model.dispatch import DispatchBrief, GateResult, Stage, Step
 from foreman.model.outcome import MEANINGS, Outcome
 from foreman.model.task import Block, BlockedOn, TaskState
-from foreman.model.turn import ACCOUNT_FAILURES, PASSING_FAILURES, Failure
+from foreman.model.turn import ACCOUNT_FAILURES, PASSING_FAILURES, Failure, FailureKind
 from foreman.text import clip, plural
 
 MAX_BACKOFF_SECONDS = 300
@@ -72,6 +72,11 @@ def interrupted(reason: str) -> Ending:
     return Ending(Outcome.INTERRUPTED, reason, Successor())
 
 
+def over_budget(why: str) -> Ending:
+    """The tick holds its successor back until there is something to spend."""
+    return Ending(Outcome.OVER_BUDGET, f"its turn was stopped: {why}.", Successor())
+
+
 def steered() -> Ending:
     return Ending(Outcome.STEERED, successor=Successor())
 
@@ -114,6 +119,8 @@ def remote_unreachable(reason: str, *, outage: bool, remote_failures: int) -> En
 def after_failed_turn(
     failure: Failure, step: Step, *, retries_spent: int, retry_cap: int, backoff_seconds: float
 ) -> Ending:
+    if failure.kind == FailureKind.OVER_BUDGET:
+        return over_budget(failure.message)
     reason = f"the turn failed ({failure.kind}): {clip(failure.message, 1000)}"
     outcome = Outcome(failure.kind)
     # A follow-up belongs to the attempt that was handed off.

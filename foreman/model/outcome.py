@@ -64,6 +64,7 @@ class Outcome(StrEnum):
     RATE_LIMITED = "rate_limited"
     CREDENTIAL_FAILED = "credential_failed"
     UNFUNDED = "unfunded"
+    OVER_BUDGET = "over_budget"
     STALLED = "stalled"
     TIMED_OUT = "timed_out"
     VENDOR_UNAVAILABLE = "vendor_unavailable"
@@ -140,6 +141,7 @@ MEANINGS = {
     Outcome.RATE_LIMITED: _FAILURE,
     Outcome.CREDENTIAL_FAILED: _FAILURE,
     Outcome.UNFUNDED: _FAILURE,
+    Outcome.OVER_BUDGET: _NO_FAULT,
     Outcome.STALLED: _AGENTS_FAULT,
     Outcome.TIMED_OUT: _AGENTS_FAULT,
     Outcome.VENDOR_UNAVAILABLE: _FAILURE,

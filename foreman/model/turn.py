@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from foreman.errors import BadInput
+from foreman.model.budget import Measure
 
 DEFAULT_STALL_MS = 15 * 60_000
 DEFAULT_TURN_MS = 120 * 60_000
@@ -53,6 +54,8 @@ class FailureKind(StrEnum):
     RATE_LIMITED = "rate_limited"
     CREDENTIAL_FAILED = "credential_failed"
     UNFUNDED = "unfunded"
+    # Nobody's fault: it goes on where it was, once a budget or a ceiling has something left.
+    OVER_BUDGET = "over_budget"
     # May well pass next time: retried after a backoff, up to the retry cap.
     STALLED = "stalled"
     TIMED_OUT = "timed_out"
@@ -89,6 +92,14 @@ class Usage:
     total_tokens: int | None = None
     cost_usd: float | None = None
 
+    def plus(self, more: "Usage") -> "Usage":
+        pairs = zip(astuple(self), astuple(more), strict=True)
+        return Usage(*(b if a is None else a + (b or 0) for a, b in pairs))
+
+    def lacks(self) -> frozenset[Measure]:
+        figures = {Measure.COST: self.cost_usd, Measure.TOKENS: self.total_tokens}
+        return frozenset(measure for measure, figure in figures.items() if figure is None)
+
     def since(self, earlier: "Usage") -> "Usage":
         """This turn's share of a total that runs across a resumed session."""
         pairs = zip(astuple(self), astuple(earlier), strict=True)
@@ -122,6 +133,9 @@ class TurnResult:
     usage: Usage = Usage()
     output_tail: str = ""
     utilisation: tuple[Utilisation, ...] = ()
+    cost_estimated: bool = False
+    # What it spent without saying. None if it did not get far enough to tell.
+    unreported: frozenset[Measure] | None = None
 
 
 class CompletionReport(BaseModel):

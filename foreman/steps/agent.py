@@ -1,7 +1,7 @@
 """Asking an agent for one answer, with its transcript, its cost and its Account's health."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,7 +14,8 @@ from foreman.model.account import SourceKind
 from foreman.model.ending import Ending
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
-from foreman.steps.job import Job
+from foreman.steps.job import EndsHere, Job
+from foreman.steps.meter import Meter
 from foreman.steps.sandbox import confine_turn
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
@@ -61,9 +62,17 @@ def ask(
     """
     turn_id, claim, account = uuid4(), job.claim, request.account
     resumed = request.resume.id if request.resume else None
-    job.record(lambda c: turns.begin(c, claim, turn_id, resumed, own_session=own_session))
-    with TranscriptWriter(job, turn_id, own_session=own_session) as transcript:
-        result = traced_turn(job, request, lambda it: run_turn(it, job.lease, transcript))
+    meter = Meter(job, account, turn_id)
+
+    def begin(connection: Connection) -> None:
+        if refusal := meter.admit(connection):
+            raise EndsHere(endings.over_budget(refusal))
+        turns.begin(connection, claim, turn_id, resumed, meter.held_usd, own_session=own_session)
+
+    job.record(begin)
+    request = replace(request, max_usd=meter.held_usd)
+    with TranscriptWriter(job, turn_id, own_session=own_session) as log, meter:
+        result = traced_turn(job, request, lambda it: run_turn(it, job.lease, log, meter.read))
 
     def finish(connection: Connection) -> None:
         turns.finish(connection, claim, turn_id, result, own_session=own_session)
@@ -81,6 +90,7 @@ def ask(
         account_health.note_turn(
             connection, claim, account, job.host.id, result.failure, result.utilisation
         )
+        account_health.note_unreported(connection, account, result.unreported)
         on_end(connection, result)
 
     job.record(finish)

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from foreman.model.account import Account, SourceKind
 from foreman.model.turn import Failure, FailureKind, Usage, Utilisation, answer_schema
+from foreman.vendors.claude_usage import StreamedUsage
 from foreman.vendors.protocol import (
     Launch,
     McpServer,
     TerminalSession,
+    TurnRequest,
     VendorTurn,
     as_object,
     as_text,
@@ -20,6 +23,10 @@ from foreman.vendors.protocol import (
 )
 
 _PROGRESS = ("assistant", "user", "tool_progress", "result")
+_PARTIAL_MESSAGES = (
+    '{"type":"stream_event"',
+    '{"type":"system","subtype":"status","status":"requesting"',
+)
 _API_ERRORS = {
     "rate_limit": FailureKind.RATE_LIMITED,
     "authentication_failed": FailureKind.CREDENTIAL_FAILED,
@@ -57,15 +64,23 @@ def _reset_time(window: object) -> datetime | None:
 
 
 class ClaudeTurn(VendorTurn):
+    keeps_to_a_cost = True
+
     _result: dict[str, Any] | None = None
     _api_error: str | None = None
     _reset_at: datetime | None = None
+
+    def __init__(self, request: TurnRequest, scratch: Path) -> None:
+        super().__init__(request, scratch)
+        self._reported, self._streamed = Usage(), StreamedUsage()
 
     def prepare(self) -> Launch:
         request = self.request
         allowed = [tool for server in request.mcp_servers for tool in _tools_of(server)]
         argv = [
             *("claude", "-p", "--output-format", "stream-json", "--verbose"),
+            # Nothing else says how much output a request had before the turn ends.
+            "--include-partial-messages",
             *("--json-schema", json.dumps(answer_schema(request.answer))),
             # The Workspace's own settings could run hooks or swap the credential.
             *("--setting-sources", "user"),
@@ -84,6 +99,8 @@ class ClaudeTurn(VendorTurn):
         argv += ["--allowedTools", ",".join(allowed)]
         if request.limits.max_turns:
             argv += ["--max-turns", str(request.limits.max_turns)]
+        if request.max_usd:
+            argv += ["--max-budget-usd", str(request.max_usd)]
         if request.resume:
             argv += ["--resume", request.resume.id]
         return argv, _identity(request.account, request.key)
@@ -105,6 +122,8 @@ class ClaudeTurn(VendorTurn):
             self.model = as_text(event.get("model"))
             self._check_servers(event.get("mcp_servers"))
             return True
+        if kind in ("assistant", "stream_event"):
+            self._streamed.read(event)
         if kind == "assistant":
             self._api_error = as_text(event.get("error"))
             # A background task can wake the agent after a result; another will follow.
@@ -114,7 +133,13 @@ class ClaudeTurn(VendorTurn):
         elif kind == "result":
             self._result = event
             self._count(event)
+        self.usage = self._reported.plus(self._streamed.total)
+        self.cost_estimated = self._streamed.total.cost_usd is not None
         return kind in _PROGRESS
+
+    def is_for_counting(self, line: str) -> bool:
+        # These also hold text in pieces, where a secret could not be found to be redacted.
+        return line.startswith(_PARTIAL_MESSAGES)
 
     def _check_servers(self, listed: object) -> None:
         """Claude would go on without a server's tools, and answer all the same."""
@@ -140,16 +165,14 @@ class ClaudeTurn(VendorTurn):
         # `total_cost_usd` and `modelUsage` run on across resumes; this does not.
         models = as_object(result.get("model_usage_since_last_result")).values()
 
-        def total(name: str, so_far: float | None) -> Any:
-            return sum_of(so_far, *(as_object(model).get(name) for model in models))
+        def total(name: str) -> Any:
+            return sum_of(*(as_object(model).get(name) for model in models))
 
-        tokens = (
-            total("inputTokens", self.usage.input_tokens),
-            total("outputTokens", self.usage.output_tokens),
-            total("cacheReadInputTokens", self.usage.cache_read_tokens),
-            total("cacheCreationInputTokens", self.usage.cache_write_tokens),
-        )
-        self.usage = Usage(*tokens, sum_of(*tokens), total("costUSD", self.usage.cost_usd))
+        names = "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
+        fresh, output, read, written = tokens = [total(name) for name in names]
+        used = Usage(fresh, output, read, written, sum_of(*tokens), total("costUSD"))
+        if used != Usage():
+            self._reported, self._streamed = self._reported.plus(used), StreamedUsage()
 
     def has_reported(self) -> bool:
         return self._result is not None
@@ -159,6 +182,8 @@ class ClaudeTurn(VendorTurn):
         if result is None:
             message = f"claude exited {exit_code} without a result. {stderr_tail}"
             return Failure(FailureKind.VENDOR_ERROR, message.strip())
+        if result.get("subtype") == "error_max_budget_usd":
+            return Failure(FailureKind.OVER_BUDGET, "it used its share of what was left to spend")
         # An API failure also has the subtype "success".
         if result.get("is_error"):
             errors = result.get("errors")

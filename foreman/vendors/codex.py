@@ -36,6 +36,11 @@ _FALSE_STARTS = {
     "required MCP servers failed": FailureKind.LAUNCH_FAILED,
 }
 _RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
+# Its JSON has tokens only once a turn has succeeded. This log has them after every request.
+_LOG = "codex_otel.trace_safe"
+_LOG_LINE = re.compile(rf"\S+ +[A-Z]+ (?:.*?: )?{re.escape(_LOG)}: ")
+_REQUEST_ENDED = re.compile(r'event\.name="codex\.sse_event" event\.kind=response\.completed ')
+_LOGGED_COUNT = re.compile(r"\b(\w+)_token_count=(\d{1,15})\b")
 # Every built-in tool that reads or runs something. The sandbox refuses what `apply_patch` writes.
 _WITHHELD = (
     *("shell_tool", "view_image", "multi_agent", "apps", "plugins"),
@@ -80,11 +85,18 @@ def _permissions(request: TurnRequest) -> dict[str, object]:
         # Without these it cannot commit in a worktree, or run a test that opens a port.
         "sandbox_workspace_write.writable_roots": [str(path) for path in request.git_dirs],
         "sandbox_workspace_write.network_access": True,
-        "shell_environment_policy.exclude": ["CODEX_API_KEY"],
+        "shell_environment_policy.exclude": ["CODEX_API_KEY", "RUST_LOG"],
     }
 
 
+def _usage(*counts: object) -> Usage:
+    fresh, output, read, written = map(sum_of, counts)
+    # Codex counts cached tokens within its input.
+    return Usage(fresh, output, read, written, sum_of(fresh, output))
+
+
 class CodexTurn(VendorTurn):
+    _has_total = False
     _ending: dict[str, Any] | None = None
     _last_message: str | None = None
 
@@ -98,7 +110,8 @@ class CodexTurn(VendorTurn):
             argv += ["resume", request.resume.id]
         argv += ["--json", "--skip-git-repo-check", "--output-schema", str(schema)]
         argv += _options(request, {"analytics.enabled": False} | _permissions(request))
-        return [*argv, "-"], _identity(request.account, request.key)
+        logging = {"RUST_LOG": f"error,{_LOG}=info"}
+        return [*argv, "-"], _identity(request.account, request.key) | logging
 
     @staticmethod
     def interactive(session: TerminalSession) -> Launch:
@@ -129,17 +142,23 @@ class CodexTurn(VendorTurn):
             self._count(as_object(event.get("usage")))
         return kind.startswith(("thread.", "turn.", "item.")) and item.get("type") != "error"
 
+    def read_stderr(self, line: str) -> bool:
+        if (log := _LOG_LINE.match(line)) and _REQUEST_ENDED.match(line, log.end()):
+            counts = {name: int(count) for name, count in _LOGGED_COUNT.findall(line)}
+            used = _usage(*map(counts.get, ("input", "output", "cached", "cache_write")))
+            # The two streams can be read out of order.
+            if not self._has_total:
+                self.usage = self.usage.plus(used)
+        return False
+
+    def is_for_counting(self, line: str) -> bool:
+        return not line.startswith("{") and _LOG in line and bool(_LOG_LINE.match(line))
+
     def _count(self, usage: dict[str, Any]) -> None:
-        total = Usage(
-            input_tokens=sum_of(usage.get("input_tokens")),
-            output_tokens=sum_of(usage.get("output_tokens")),
-            cache_read_tokens=sum_of(usage.get("cached_input_tokens")),
-            cache_write_tokens=sum_of(usage.get("cache_write_input_tokens")),
-            # Codex counts cached tokens within its input.
-            total_tokens=sum_of(usage.get("input_tokens"), usage.get("output_tokens")),
-        )
-        resumed = self.request.resume
-        self.usage = total.since(resumed.used) if resumed else total
+        names = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
+        if (total := _usage(*map(usage.get, names))) != Usage():
+            resumed = self.request.resume
+            self.usage, self._has_total = total.since(resumed.used) if resumed else total, True
 
     def has_reported(self) -> bool:
         return self._ending is not None

@@ -2,11 +2,11 @@
 
 import json
 import re
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from foreman.model.account import SourceKind
+from foreman.model.budget import Measure
 from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
 from foreman.vendors.protocol import (
     Launch,
@@ -151,8 +151,10 @@ class OpencodeTurn(VendorTurn):
         output = sum_of(tokens.get("output"), tokens.get("reasoning"))
         counts = (tokens.get("input"), output, cache.get("read"), cache.get("write"))
         # A cost of 0 stands for a model whose price opencode does not know.
-        used = (*counts, sum_of(*counts), step.get("cost") or None)
-        self.usage = Usage(*map(sum_of, astuple(self.usage), used))
+        used = Usage(*map(sum_of, (*counts, sum_of(*counts), step.get("cost") or None)))
+        self.usage = self.usage.plus(used)
+        if used.total_tokens and used.cost_usd is None:
+            self.unreported = frozenset({Measure.COST})
         self._stopped = step.get("reason") == "stop"
         self._steps += 1
         if not self._stopped and self._steps == self.request.limits.max_turns:

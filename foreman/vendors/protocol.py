@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from foreman.errors import BadInput
 from foreman.guard.running import Command
 from foreman.model.account import Account
+from foreman.model.budget import Measure
 from foreman.model.turn import CompletionReport, Failure, Limits, Usage, Utilisation, VendorSession
 
 # A command line, and the variables that it adds to the environment.
@@ -42,6 +43,8 @@ class TurnRequest:
     key: str | None = field(default=None, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     limits: Limits = field(default_factory=Limits)
+    # For a vendor that `keeps_to_a_cost`.
+    max_usd: float | None = None
     resume: VendorSession | None = None
     # Directories outside `cwd` that a commit writes to.
     git_dirs: tuple[Path, ...] = ()
@@ -71,9 +74,16 @@ class TerminalSession:
 class VendorTurn(ABC):
     """One turn: how to start the agent, and a reader of what it prints."""
 
+    # Whether it stops itself at `max_usd`. The others are stopped by the cost that they stream.
+    keeps_to_a_cost = False
+
     session_id: str | None = None
     model: str | None = None
+    # So far.
     usage: Usage = Usage()
+    cost_estimated = False
+    # What it is known to be spending without saying.
+    unreported: frozenset[Measure] = frozenset()
     utilisation: tuple[Utilisation, ...] = ()
     # Set by a reader that sees the turn cannot succeed, to have it stopped at once.
     hopeless: Failure | None = None
@@ -103,6 +113,13 @@ class VendorTurn(ABC):
         """Takes a line of stdout. True if it shows progress: a retry notice does not."""
 
     def read_stderr(self, line: str) -> bool:
+        return False
+
+    def read_files(self) -> None:  # noqa: B027 (most have none)
+        """Takes in what the agent reports elsewhere than in its output."""
+
+    def is_for_counting(self, line: str) -> bool:
+        """Whether the line was asked for only to count usage, and is no part of the transcript."""
         return False
 
     @abstractmethod

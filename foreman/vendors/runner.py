@@ -21,6 +21,7 @@ from foreman.model.turn import (
     Failure,
     FailureKind,
     TurnResult,
+    Usage,
     describe_invalid,
 )
 from foreman.text import clip, storable
@@ -41,6 +42,12 @@ LINGER_SECONDS = 10.0
 LONGEST_LINGER_SECONDS = 60.0
 # How long a CLI may wait out a rate limit before its Slot is better used elsewhere.
 PATIENCE_SECONDS = 120.0
+# The request that reaches a limit is paid for, and may be the last. The agent has this long to
+# report, unless it spends again.
+LAST_WORD_SECONDS = 1.0
+
+# Is shown a turn as it runs and when it is over, however it ends. Says why it may spend no more.
+ReadMeter = Callable[[VendorTurn], str | None]
 
 
 class Observer(Protocol):
@@ -54,10 +61,12 @@ class Observer(Protocol):
         """Called several times a second while the turn runs."""
 
 
-def run_turn(request: TurnRequest, lease: Lease, observer: Observer) -> TurnResult:
+def run_turn(
+    request: TurnRequest, lease: Lease, observer: Observer, meter: ReadMeter = lambda _: None
+) -> TurnResult:
     with tempfile.TemporaryDirectory(prefix="opsee-turn-", ignore_cleanup_errors=True) as scratch:
         turn = TURNS[request.account.vendor](request, Path(scratch))
-        watch = _Watch(turn, observer)
+        watch = _Watch(turn, observer, meter)
         answer, failure = None, None
         match watch.run(lease):
             case Failure() as failed:
@@ -67,9 +76,16 @@ def run_turn(request: TurnRequest, lease: Lease, observer: Observer) -> TurnResu
                     answer = _clean(request.answer.model_validate_json(text).model_dump(), request)
                 except ValidationError as error:
                     failure = Failure(FailureKind.INVALID_REPORT, describe_invalid(error))
-    model = turn.model or request.account.model
     return TurnResult(
-        answer, failure, turn.session_id, model, turn.usage, str(watch.output), turn.utilisation
+        answer,
+        failure,
+        turn.session_id,
+        turn.model or request.account.model,
+        turn.usage,
+        str(watch.output),
+        turn.utilisation,
+        turn.cost_estimated,
+        (turn.unreported | turn.usage.lacks()) if answer else (turn.unreported or None),
     )
 
 
@@ -91,10 +107,12 @@ def _clean(value: Any, request: TurnRequest) -> Any:
 
 
 class _Watch:
-    def __init__(self, turn: VendorTurn, observer: Observer) -> None:
+    def __init__(self, turn: VendorTurn, observer: Observer, meter: ReadMeter) -> None:
         self.output = Tail()
         self._turn = turn
         self._observer = observer
+        self._meter = meter
+        self._reached_limit: tuple[float, Usage] | None = None
         self._stderr = Tail()
         self._started = self._progressed = now()
         self._reported_at: float | None = None
@@ -110,23 +128,33 @@ class _Watch:
             servers = [server.argv for server in request.mcp_servers]
             command = request.confine(command, self._turn.scratch, servers)
         take_stdout = partial(self._take, self._turn.read, Redactor(request.secrets))
-        take_stderr = partial(self._take, self._turn.read_stderr, Redactor(request.secrets))
+        take_stderr = partial(
+            self._take, self._turn.read_stderr, Redactor(request.secrets), tail=self._stderr
+        )
         try:
             exit_code = run_guarded(
                 command,
                 lease,
                 on_stdout=take_stdout,
-                on_stderr=lambda line: self._stderr.add(take_stderr(line)),
+                on_stderr=take_stderr,
                 should_stop=self._should_stop,
             )
         except LaunchFailed as error:
             return Failure(FailureKind.LAUNCH_FAILED, str(error))
+        finally:
+            self._read_meter()
         failure = self._turn.hopeless or self._cut_short
         return failure or self._turn.conclude(exit_code or 0, str(self._stderr))
 
-    def _take(self, read: Callable[[str], bool], redactor: Redactor, line: str) -> str:
+    def _take(
+        self, read: Callable[[str], bool], redactor: Redactor, line: str, tail: Tail | None = None
+    ) -> None:
         progress = read(line)
+        if self._turn.is_for_counting(line):
+            return
         line = storable(redactor(line))
+        if tail:
+            tail.add(line)
         self.output.add(line)
         self._observer.line(line)
         if self._turn.session_id and self._turn.session_id != self._session_id:
@@ -134,14 +162,29 @@ class _Watch:
             self._observer.session(self._session_id)
         if progress:
             self._progressed = now()
-        return line
+
+    def _read_meter(self) -> str | None:
+        self._turn.read_files()
+        return self._meter(self._turn)
+
+    def _had_last_word(self, moment: float) -> bool:
+        since, usage = self._reached_limit = self._reached_limit or (moment, self._turn.usage)
+        late = moment - since > LAST_WORD_SECONDS and not self._turn.has_reported()
+        return late or self._turn.usage != usage
 
     def _should_stop(self) -> bool:
         moment = now()
         self._observer.poll()
+        overspent = self._read_meter()
         # Time that the observer spent waiting for the database is not the agent's silence.
         self._progressed += now() - moment
         if self._turn.hopeless:
+            return True
+        if not overspent:
+            self._reached_limit = None
+        elif self._had_last_word(moment):
+            if not self._turn.has_reported():
+                self._cut_short = Failure(FailureKind.OVER_BUDGET, overspent)
             return True
         if self._turn.has_reported():
             self._reported_at = self._reported_at or moment

@@ -43,6 +43,8 @@ accounts = Table(
     Column("sharing", JSONB, nullable=False, server_default="{}"),
     Column("utilisation", JSONB, nullable=False, server_default="{}"),  # by the vendor's window
     Column("unfunded", Text),
+    Column("reports", ARRAY(Text), nullable=False, server_default="{}"),
+    Column("unreported", ARRAY(Text), nullable=False, server_default="{}"),
     moment("removed_at"),
     CheckConstraint("cap >= 1"),
     partial_index(

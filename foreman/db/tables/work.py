@@ -57,7 +57,7 @@ attempts = Table(
     ),
 )
 
-# The cost ledger: each turn's own share, as the vendor reported it. Null is absent, not zero.
+# The cost ledger: each turn's own share, kept up while it runs. Null is absent, not zero.
 turns = Table(
     "turns",
     metadata,
@@ -74,6 +74,8 @@ turns = Table(
     Column("cache_write_tokens", BigInteger),
     Column("total_tokens", BigInteger),
     Column("cost_usd", Double),
+    flag("cost_estimated"),  # from its tokens, since it ended before its vendor named a cost
+    Column("held_usd", Double),  # the most that its vendor was told it may cost
     Column("outcome", Text),
     stamp("started_at"),
     moment("ended_at"),

@@ -63,10 +63,10 @@ class Agent:
         """Puts a shell script between the Foreman and the real program."""
         write_program(self.scratch / "bin" / self.vendor, script.replace("{real}", self._real))
 
-    def turn(self, *steps, **changes):
+    def turn(self, *steps, meter=lambda _: None, **changes):
         self.model.script[:] = steps
         (self.scratch / "script.json").write_text(json.dumps(steps))
-        return run_turn(replace(self.request, **changes), Lease(float("inf")), self)
+        return run_turn(replace(self.request, **changes), Lease(float("inf")), self, meter)
 
     def heard(self):
         if self.vendor == "command":
