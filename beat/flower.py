@@ -15,6 +15,8 @@ from flower.options import default_options as options
 from flower.views import BaseHandler
 from tornado.ioloop import PeriodicCallback
 
+from beat.flower_access import demand_secret
+from foreman.api.tls import web_certificate
 from foreman.db.database import Database
 from foreman.errors import ForemanError, Unavailable
 from foreman.fleet import accounts
@@ -27,7 +29,6 @@ from foreman.telemetry import metrics
 from tasks.app import DISPATCH, make_app
 from tasks.startup import await_broker, await_database
 
-USER = "opsee"
 _INSPECT_EVERY_MS = 5000
 
 
@@ -35,7 +36,8 @@ def run_flower(
     home: Home, addresses: Addresses, endpoint: Endpoint, on_ready: Callable[[], None]
 ) -> None:
     check_ports(home, {"flower": str(endpoint)})
-    _configure(endpoint, home.settings().flower_password)
+    settings = home.settings()
+    _configure(endpoint)
     app, database = make_app(addresses.broker_url), Database(addresses.database_url, connections=2)
     await_database(home, addresses, database)
     await_broker(home, addresses, app)
@@ -43,6 +45,9 @@ def run_flower(
     app.conf.broker_use_ssl = app.connection_for_read().ssl or None
     _list_every_account_queue(database)
     flower = Flower(capp=app, options=options, **urls.settings)
+    demand_secret(flower, home, settings.flower_password)
+    if files := web_certificate(home, settings, endpoint):
+        flower.ssl_options = {"certfile": str(files[0]), "keyfile": str(files[1])}
     flower.events.on_event = partial(_name_the_task, database, flower.events.on_event)
     try:
         flower.start_http_server()
@@ -56,12 +61,11 @@ def run_flower(
     flower.start()
 
 
-def _configure(endpoint: Endpoint, password: str) -> None:
+def _configure(endpoint: Endpoint) -> None:
     options.address, options.port = endpoint.host, endpoint.port
-    options.basic_auth = [f"{USER}:{password}"] if password else []
     options.read_only, options.enable_events, options.max_tasks = True, False, 10_000
-    os.environ["FLOWER_UNAUTHENTICATED_API"] = str(not password)
-    # With no password, its own headers would let any page in the operator's browser read it.
+    os.environ["FLOWER_UNAUTHENTICATED_API"] = "true"  # `demand_secret` stands before it
+    # Its own headers would then invite other sites' pages to read it.
     BaseHandler.set_default_headers = lambda it: it.set_header("X-Content-Type-Options", "nosniff")
 
 

@@ -85,7 +85,7 @@ class Session:
         from foreman.api.client import Client
 
         self.fleet.await_api()
-        client = Client(self.home.api_address)
+        client = Client(self.home.api_address, self.home.secret("api"))
         click.get_current_context().call_on_close(client.close)
         return client
 

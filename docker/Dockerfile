@@ -5,7 +5,7 @@ FROM node:22-bookworm-slim
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
         bubblewrap ca-certificates chromium curl fonts-dejavu-core git make openssh-client \
-        python3 python3-venv tini \
+        openssl python3 python3-venv tini \
  && rm -rf /var/lib/apt/lists/*
 
 # Docker's default profile refuses the namespaces of Chromium's own sandbox.
@@ -20,6 +20,8 @@ RUN npm install --global --no-audit --no-fund $(grep -v '^#' /tmp/vendor-clis.tx
 RUN --mount=target=/src python3 -m venv /opt/opsee \
  && /opt/opsee/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src \
  && ln -s /opt/opsee/bin/opsee /usr/local/bin/opsee
+
+COPY --chmod=755 docker/with-certificate /usr/local/bin/
 
 RUN useradd --create-home --uid 10001 foreman \
  && install --directory --owner foreman --mode 700 /home/foreman/.opsee

@@ -1,8 +1,9 @@
 # A fleet on one Docker host. It wants three passwords in .env: see docs/deploying.md.
 name: opsee-foreman
 
+# The servers have no TLS, and no port outside this file's own network.
 x-servers: &servers
-  OPSEE_DATABASE_URL: postgresql://opsee:${POSTGRES_PASSWORD:?set it in docker/.env}@postgres/opsee
+  OPSEE_DATABASE_URL: postgresql://opsee:${POSTGRES_PASSWORD:?set it in docker/.env}@postgres/opsee?sslmode=disable
   OPSEE_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in docker/.env}@redis
 
 x-checked: &checked
@@ -45,8 +46,16 @@ services:
 
   redis:
     image: redis:7
-    # It carries only wake-ups, so it saves nothing.
-    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in docker/.env}"]
+    user: redis
+    # It carries only wake-ups, so it saves nothing. Its password stays off the command line.
+    command:
+      - sh
+      - -c
+      - |
+        exec redis-server - <<END
+        save ""
+        requirepass "`printenv REDISCLI_AUTH`"
+        END
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in docker/.env}
     restart: unless-stopped
@@ -56,7 +65,7 @@ services:
 
   control:
     <<: *foreman
-    command: [opsee, foreman, up, --no-worker, --dashboard, "0.0.0.0:8080"]
+    command: [with-certificate, opsee, foreman, up, --no-worker, --dashboard, "0.0.0.0:8080"]
     ports: ["127.0.0.1:8080:8080"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -70,7 +79,8 @@ services:
 
   flower:
     <<: *foreman
-    command: [/opt/opsee/bin/python, -P, -m, cli.daemon, flower, "0.0.0.0:5555", --ready, ready]
+    command:
+      [with-certificate, /opt/opsee/bin/python, -P, -m, cli.daemon, flower, "0.0.0.0:5555", --ready, ready]
     env_file: []
     environment:
       <<: *servers
@@ -78,7 +88,7 @@ services:
     ports: ["127.0.0.1:5555:5555"]
     healthcheck:
       <<: *checked
-      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:5555/healthcheck"]
+      test: [CMD, curl, --fail, --silent, --insecure, "https://127.0.0.1:5555/healthcheck"]
 
 volumes:
   postgres:

@@ -1,5 +1,6 @@
 """Where things are under `OPSEE_HOME`."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +14,8 @@ from foreman.settings import Settings, load_settings
 
 # A socket's path is limited to about 100 bytes, and ours also appear unquoted in URLs.
 _FIT_FOR_SOCKETS = re.compile(r"[A-Za-z0-9_./-]{1,80}")
+# Nothing that would need quoting in a URL, in SQL or in Redis's configuration.
+_SECRET = re.compile(rb"[0-9a-f]{48}")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Home:
         try:
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             home.path.chmod(0o700)
-            for directory in (home.run, home.logs, home.hosts):
+            for directory in (home.run, home.logs, home.hosts, home.secrets):
                 directory.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise ForemanError(
@@ -51,6 +54,27 @@ class Home:
             return ""
         except OSError as error:
             raise BadInput(f"Cannot read {self.secrets_file}: {error.strerror}.") from None
+
+    @property
+    def secrets(self) -> Path:
+        return self.path / "secrets"
+
+    def secret(self, name: str) -> str:
+        """Made when first asked for. Whoever has one can read the home: no confined process can."""
+        path = self.secrets / name
+        try:
+            with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)  # the fleet's processes all start at once
+                if not (secret := file.read().strip()):
+                    file.write(secret := os.urandom(24).hex().encode())
+        except OSError as error:
+            raise ForemanError(f"Cannot keep a secret in {path}: {error.strerror}.") from None
+        if not _SECRET.fullmatch(secret):
+            raise ForemanError(
+                f"{path} is damaged. Run `opsee foreman down` and delete it, and the next start "
+                "makes a new one."
+            )
+        return secret.decode()
 
     @property
     def run(self) -> Path:

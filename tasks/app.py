@@ -1,6 +1,7 @@
 """The Celery app, and the wake-ups that it carries. Any may be lost or doubled."""
 
 import os
+import ssl
 from collections.abc import Iterable
 
 import structlog
@@ -19,6 +20,11 @@ PING = "foreman.ping"
 
 log = structlog.get_logger()
 
+_TO_VERIFY = (
+    " The server must have a trusted certificate for its name. In the broker URL, name a private "
+    "authority with ssl_ca_certs=FILE."
+)
+
 
 def make_app(broker_url: str) -> Celery:
     # These would outrank our settings, and belong to some project of the operator's.
@@ -27,6 +33,8 @@ def make_app(broker_url: str) -> Celery:
     _check_url(broker_url)
     app = Celery("foreman", broker=broker_url)
     app.conf.update(
+        # Celery's default takes any certificate. The URL's own ssl_ options replace this.
+        broker_use_ssl=broker_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         accept_content=["json"],
         task_ignore_result=True,
         task_publish_retry=False,
@@ -67,7 +75,8 @@ def check_broker(app: Celery) -> None:
         with app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
     except (OperationalError, RedisError) as error:
-        raise Unavailable(f"Redis is unavailable: {error}") from error
+        remedy = _TO_VERIFY if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+        raise Unavailable(f"Redis is unavailable: {error}{remedy}") from error
 
 
 def ask_for_tick(app: Celery) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cli.options import json_option
-from cli.output import print_json, say
+from cli.output import note, print_json, say
 from cli.session import Session, pass_session
 from foreman.errors import BadInput
 
@@ -83,12 +83,17 @@ def restore(session: Session, file: Path, force: bool, as_json: bool) -> None:
       opsee foreman db restore foreman.dump
     """
     with _maintaining(session, alone=True) as database:
-        database.restore(file, session.home.path, replace=force)
+        revoked = database.restore(file, session.home.path, replace=force)
         schema = database.revision()
     if as_json:
-        print_json({"file": str(file.absolute()), "schema": schema})
+        print_json({"file": str(file.absolute()), "schema": schema, "revoked_tokens": revoked})
     else:
         say(f"Restored {file}. To go on from there: opsee foreman up")
+    if revoked:
+        note(
+            f"These tokens are revoked, since they did not work here before: {', '.join(revoked)}. "
+            "To make one again: opsee token create NAME"
+        )
 
 
 def _maintaining(session: Session, *, alone: bool) -> "AbstractContextManager[DatabaseAdmin]":

@@ -55,7 +55,7 @@ def install(session: Session, worker: bool, start: bool, options: tuple[str, ...
 
     \b
     Example:
-      opsee foreman service install --start --worker --account work --sandbox
+      opsee foreman service install --start --worker --account work
     """
     home, manager = session.home, manager_of(session.home)
     given = _parse(options, worker)
@@ -153,7 +153,8 @@ def _check(given: Mapping[str, Any], home: Home) -> None:
     check_secrets(home.secrets_text(), str(home.secrets_file))
     check_ports(home, {it: given[it] for it in SERVICES if given.get(it) is not None})
     read_labels([*given.get("labels", ()), settings.host_labels])
-    if (given["sandbox"] or settings.sandbox) and not given.get("no_worker"):
+    sandbox = settings.sandbox if given["sandbox"] is None else given["sandbox"]
+    if sandbox and not given.get("no_worker"):
         require_sandbox(os.environ)
 
 

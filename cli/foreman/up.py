@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -10,26 +11,27 @@ import click
 from cli.options import Command, slots_option
 from cli.output import note, say
 from cli.session import Session, pass_session
+from foreman.home import Home
 from foreman.local.fleet import machine_name
-from foreman.local.fleet_files import FleetSpec, Mode
+from foreman.local.fleet_files import FleetSpec, Mode, sandbox_variables
 from foreman.model.endpoint import Endpoint
+from foreman.web.links import link
 
 sandbox_option = click.option(
-    "--sandbox",
-    is_flag=True,
-    help="Run turns, Gates, installs and apps under bubblewrap, away from this machine's secrets.",
+    "--sandbox/--no-sandbox", default=None, help="Confine agents, Gates, installs and apps [on]."
 )
 
 
 SERVICES = {
-    "dashboard": "Serve the Dashboard. A bare port is on loopback; elsewhere it demands a token.",
-    "flower": "Serve Flower. Off loopback it needs OPSEE_FLOWER_PASSWORD.",
+    "dashboard": "Serve the Dashboard. A bare port is on loopback; elsewhere it needs TLS.",
+    "flower": "Serve Flower. Off loopback it needs TLS and OPSEE_FLOWER_PASSWORD.",
     "api": "Serve the API over TLS to those with a token. Needs OPSEE_API_TLS_CERT and _KEY.",
 }
-_ANNOUNCEMENTS = {
-    "dashboard": "The Dashboard is at {scheme}://{address}/",
-    "flower": "Flower is at http://{address}/",
-    "api": "The API is at https://{address}. To let someone in: opsee token create NAME",
+_TITLES = {"dashboard": "The Dashboard", "flower": "Flower", "api": "The API"}
+_LETTING_IN = {
+    "dashboard": "/. To let someone in: opsee token create NAME",
+    "flower": "/",
+    "api": ". To let someone in: opsee token create NAME",
 }
 
 
@@ -61,7 +63,7 @@ def up(
     detach: bool,
     no_worker: bool,
     slots: int | None,
-    sandbox: bool,
+    sandbox: bool | None,
     ports: dict[str, str],
 ) -> None:
     """Start the control plane, and a Worker host that offers every Account.
@@ -75,8 +77,7 @@ def up(
     def announce() -> None:
         host = f'Worker host "{spec.hosts[0]}"' if spec.hosts else "no Worker host"
         say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
-        has_certificate = bool(session.home.settings().api_tls_cert)
-        for line in describe_ports(ports, has_certificate=has_certificate):
+        for line in describe_ports(session.home, ports):
             say(line)
         warn_of_sleep()
 
@@ -89,7 +90,9 @@ def up(
         session.fleet.up_here(spec, announce)
     elif earlier := session.fleet.up_detached(spec):
         say("The fleet is already up.")
-        if earlier.spec != spec:
+        for line in describe_ports(session.home, earlier.spec.ports):
+            say(line)
+        if earlier.spec != replace(spec, ports=ports or earlier.spec.ports):
             note(
                 "It has other options. To change them, run `opsee foreman down` first. "
                 "To add a host: opsee foreman worker --all-accounts"
@@ -115,9 +118,11 @@ def down(session: Session) -> None:
 def env(session: Session) -> None:
     """Print the variables that let another process on this machine join as a host.
 
+    They hold the servers' passwords, so keep them off any program's command line.
+
     \b
     Example:
-      env $(opsee foreman env) opsee foreman worker --name second --all-accounts
+      (export $(opsee foreman env); opsee foreman worker --name second --all-accounts)
     """
     for name, value in session.ensure_fleet().variables.items():
         say(f"{name}={value}")
@@ -149,7 +154,7 @@ def worker(
     accounts: tuple[str, ...],
     all_accounts: bool,
     labels: tuple[str, ...],
-    sandbox: bool,
+    sandbox: bool | None,
 ) -> None:
     """Run a Worker host in the foreground.
 
@@ -174,8 +179,7 @@ def worker(
             addresses.database_url or local["OPSEE_DATABASE_URL"],
             addresses.broker_url or local["OPSEE_BROKER_URL"],
         )
-    if sandbox:
-        use_sandbox()
+    os.environ.update(sandbox_variables(sandbox))
     warn_of_sleep()
     log_to_stderr()
     name = name or machine_name()
@@ -191,10 +195,6 @@ def worker(
     )
 
 
-def use_sandbox() -> None:
-    os.environ["OPSEE_SANDBOX"] = "true"
-
-
 def warn_of_sleep() -> None:
     from foreman.local.laptop_warning import laptop_warning
 
@@ -202,7 +202,20 @@ def warn_of_sleep() -> None:
         note(f"Warning: {warning}")
 
 
-def describe_ports(ports: Mapping[str, str], *, has_certificate: bool = False) -> Iterator[str]:
+def describe_ports(home: Home, ports: Mapping[str, str]) -> Iterator[str]:
     for service, address in ports.items():
-        secure = has_certificate and not Endpoint.parse(address).is_loopback
-        yield _ANNOUNCEMENTS[service].format(scheme="https" if secure else "http", address=address)
+        if service == "api" or not Endpoint.parse(address).is_loopback:
+            where = f"https://{address}{_LETTING_IN[service]}"
+        elif _prints_to_journal():
+            where = f"http://{address}/. For a link that signs in: opsee foreman up --detach"
+        else:
+            where = link(home, service, address)
+        yield f"{_TITLES[service]} is at {where}"
+
+
+def _prints_to_journal() -> bool:
+    """systemd's log is outside the home, and so no place for a secret."""
+    if not (journal := os.environ.get("JOURNAL_STREAM")):
+        return False
+    stdout = os.fstat(1)
+    return journal == f"{stdout.st_dev}:{stdout.st_ino}"

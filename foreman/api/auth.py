@@ -1,5 +1,6 @@
-"""Who is calling the API, and what a call over TCP must pass: a current token, a role that
-covers it, and its rate limit. Only a digest of each token is stored.
+"""Who is calling the API, and what a call must pass. On the home's socket that is the home's
+secret. Over TCP it is a current token, a role that covers it, and its rate limit. Only a digest of
+each token is stored.
 """
 
 import secrets
@@ -91,11 +92,9 @@ class AccessControl:
         return RemoteContext(context, holder)
 
     def _holder(self, context: ServicerContext) -> TokenHolder:
-        header = str(dict(context.invocation_metadata()).get("authorization", ""))
-        scheme, _, secret = header.partition(" ")
-        if scheme.lower() == "bearer":
+        if secret := bearer(context.invocation_metadata()):
             with self._database.transaction() as connection:
-                if holder := holder_of(connection, secret.strip()):
+                if holder := holder_of(connection, secret):
                     return holder
         raise CallRefused(
             StatusCode.UNAUTHENTICATED,
@@ -104,12 +103,22 @@ class AccessControl:
         )
 
 
+def bearer(metadata: Any) -> str:
+    scheme, _, secret = str(dict(metadata).get("authorization", "")).partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_same(offered: str, secret: str) -> bool:
+    """In a time that gives nothing away."""
+    return secrets.compare_digest(_digest(offered), _digest(secret))
+
+
 def is_remote(context: ServicerContext | None) -> bool:
     return isinstance(context, RemoteContext)
 
 
 def who(context: ServicerContext | None, claimed: str) -> str:
-    """The name for the Run Record. Only the home's owner reaches its socket, and is believed."""
+    """The name for the Run Record. Only the home's owner has its secret, and is believed."""
     return context.holder.name if isinstance(context, RemoteContext) else claimed
 
 

@@ -26,13 +26,14 @@ _OPTIONS = (
 
 
 class Client:
-    def __init__(self, address: str | Remote) -> None:
+    def __init__(self, address: str | Remote, secret: str = "") -> None:
+        """A fleet on another machine, or else a home's socket and that home's secret."""
         self._remote = address if isinstance(address, Remote) else None
-        self._metadata: tuple[tuple[str, str], ...] = ()
+        token = self._remote.token if self._remote else secret
+        self._metadata: tuple[tuple[str, str], ...] = (("authorization", f"Bearer {token}"),)
         if re.fullmatch(r"[0-9a-f-]{55}", parent := os.environ.get("TRACEPARENT", "")):
             self._metadata += (("traceparent", parent),)
         if isinstance(address, Remote):
-            self._metadata += (("authorization", f"Bearer {address.token}"),)
             os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it narrates a failed handshake
             trust = grpc.ssl_channel_credentials(address.authority.encode() or None)
             self._channel = grpc.secure_channel(f"dns:///{address.address}", trust, _OPTIONS)

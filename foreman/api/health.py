@@ -1,4 +1,4 @@
-"""gRPC's own health and reflection services. They tell nothing of the fleet, and need no token."""
+"""gRPC's health and reflection services. They tell nothing of the fleet, so TCP serves anyone."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -10,7 +10,7 @@ import structlog
 from google.protobuf.message import DecodeError
 
 from foreman.api import health
-from foreman.api.auth import AccessControl, CallRefused
+from foreman.api.auth import AccessControl, CallRefused, bearer, is_same
 from foreman.api.generated.access_pb2_grpc import add_AccessServicer_to_server
 from foreman.api.generated.features_pb2_grpc import add_FeaturesServicer_to_server
 from foreman.api.generated.fleet_pb2_grpc import add_ForemanServicer_to_server
@@ -64,7 +64,7 @@ _CODES = (
 
 
 def start_server(address: str, plane: ControlPlane) -> grpc.Server:
-    server = _server(plane, None)
+    server = _server(plane, None, _OwnerOnly(plane.home.secret("api")))
     server.add_insecure_port(address)
     server.start()
     return server
@@ -85,10 +85,12 @@ def start_remote_server(endpoint: Endpoint, plane: ControlPlane) -> grpc.Server:
     return server
 
 
-def _server(plane: ControlPlane, access_control: AccessControl | None) -> grpc.Server:
+def _server(
+    plane: ControlPlane, access_control: AccessControl | None, *first: grpc.ServerInterceptor
+) -> grpc.Server:
     server = grpc.server(
         ThreadPoolExecutor(8),
-        interceptors=[_Edge(plane, access_control)],
+        interceptors=[*first, _Edge(plane, access_control)],
         options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)],
         maximum_concurrent_rpcs=MAX_CALLS_AT_ONCE if access_control else None,
     )
@@ -97,6 +99,27 @@ def _server(plane: ControlPlane, access_control: AccessControl | None) -> grpc.S
         add_to_server(servicer(plane), registry)
     health.add_health_and_reflection(server, registry.names, plane.database)
     return server
+
+
+class _OwnerOnly(grpc.ServerInterceptor):
+    """Before every call on the home's socket, which a confined process may be able to reach."""
+
+    def __init__(self, secret: str) -> None:
+        self._secret = secret
+
+    def intercept_service(
+        self, continuation: Callable[[Any], Any], handler_call_details: Any
+    ) -> Any:
+        if is_same(bearer(handler_call_details.invocation_metadata), self._secret):
+            return continuation(handler_call_details)
+        return grpc.stream_unary_rpc_method_handler(self._refuse)
+
+    def _refuse(self, _: object, context: Any) -> None:
+        context.abort(
+            grpc.StatusCode.UNAUTHENTICATED,
+            "This socket demands the secret in the home's secrets/api. If that has changed since "
+            "the fleet started, run `opsee foreman down` and start it again.",
+        )
 
 
 class _Edge(grpc.ServerInterceptor):

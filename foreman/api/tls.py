@@ -1,4 +1,4 @@
-"""The certificate that the API shows on TCP."""
+"""The certificate that the API shows on TCP, and the Dashboard and Flower off loopback."""
 
 import ssl
 from pathlib import Path
@@ -7,15 +7,17 @@ import grpc
 
 from foreman.errors import BadInput
 from foreman.home import Home
+from foreman.model.endpoint import Endpoint
 from foreman.settings import Settings
 
 
-def certificate_files(home: Home, settings: Settings) -> tuple[Path, Path]:
+def certificate_files(
+    home: Home, settings: Settings, rule: str = "The API listens on TCP only with TLS."
+) -> tuple[Path, Path]:
     """The chain and its key, once they are known to be a pair."""
     if not (settings.api_tls_cert and settings.api_tls_key):
         raise BadInput(
-            "The API listens on TCP only with TLS. Name its certificate and key in "
-            "OPSEE_API_TLS_CERT and OPSEE_API_TLS_KEY."
+            f"{rule} Name its certificate and key in OPSEE_API_TLS_CERT and OPSEE_API_TLS_KEY."
         )
     chain, key = (
         home.path / Path(written).expanduser()
@@ -28,6 +30,14 @@ def certificate_files(home: Home, settings: Settings) -> tuple[Path, Path]:
             f"{chain} and {key} must be a PEM certificate and its unencrypted key: {error.strerror}"
         ) from None
     return chain, key
+
+
+def web_certificate(home: Home, settings: Settings, endpoint: Endpoint) -> tuple[Path, Path] | None:
+    """None on loopback, the only place where a secret may travel in the clear."""
+    if endpoint.is_loopback:
+        return None
+    rule = f"{endpoint} is not on loopback, so it is served only with TLS."
+    return certificate_files(home, settings, rule)
 
 
 def server_credentials(home: Home, settings: Settings) -> grpc.ServerCredentials:

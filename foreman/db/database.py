@@ -1,14 +1,15 @@
 """The connection to Postgres, and the edge where the driver's failures become ours."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from psycopg.pq import Conninfo
-from sqlalchemy import URL, Connection, create_engine, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy import Connection, create_engine, func, select
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from foreman.errors import BadInput, Unavailable
+from foreman.db.url import parse_url, tls_options
+from foreman.errors import Unavailable
 from foreman.text import one_line
 
 _CONNECT_ARGS = {
@@ -22,6 +23,11 @@ _CONNECT_ARGS = {
 # A process that is frozen inside a transaction must not keep its locks.
 _OPTIONS = "-c idle_in_transaction_session_timeout=5s -c jit=off"
 _PROGRAM_LIMIT_EXCEEDED = "54"
+_UNVERIFIED = re.compile(r"certificate|SSL was required")
+_TO_VERIFY = (
+    " The server must have a trusted certificate for its name. In the database URL, name a private "
+    "authority with sslrootcert=FILE, or do without TLS with sslmode=disable."
+)
 
 
 class Database:
@@ -29,9 +35,10 @@ class Database:
         self, url: str, *, connections: int = 8, autocommit: bool = False, lock_seconds: int = 0
     ) -> None:
         """A wait for a lock raises `Unavailable` after `lock_seconds`, unless that is 0."""
+        parsed, options = parse_url(url), f"{_OPTIONS} -c lock_timeout={lock_seconds}s"
         self._engine = create_engine(
-            _parse(url),
-            connect_args=_CONNECT_ARGS | {"options": f"{_OPTIONS} -c lock_timeout={lock_seconds}s"},
+            parsed,
+            connect_args={**_CONNECT_ARGS, **tls_options(parsed), "options": options},
             pool_size=connections,
             max_overflow=0,
             pool_pre_ping=True,
@@ -52,7 +59,9 @@ class Database:
             passing = isinstance(error, OperationalError) or error.connection_invalidated
             if not passing or state.startswith(_PROGRAM_LIMIT_EXCEEDED):
                 raise
-            raise Unavailable(f"Postgres is unavailable: {one_line(str(error.orig))}") from error
+            said = one_line(str(error.orig))
+            remedy = _TO_VERIFY if _UNVERIFIED.search(said) else ""
+            raise Unavailable(f"Postgres is unavailable: {said}{remedy}") from error
 
     @contextmanager
     def exclusively(self, name: str) -> Iterator[bool]:
@@ -68,20 +77,6 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
-
-
-def _parse(url: str) -> URL:
-    unreadable = "The database URL cannot be read. See OPSEE_DATABASE_URL"
-    try:
-        parsed = make_url(url).set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
-        raise BadInput(f"{unreadable}.") from None
-    if "@" in (parsed.host or ""):  # the driver's error would quote the rest of the password
-        raise BadInput(f"{unreadable}, and write an @ in its password as %40.")
-    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
-    if unknown := sorted(set(parsed.query) - known):
-        raise BadInput(f'{unreadable}: Postgres has no option "{unknown[0]}".')
-    return parsed
 
 
 def allow_slow_client(connection: Connection) -> None:

@@ -7,14 +7,18 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
+from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, inspect, select, text
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from foreman.db import migrate
 from foreman.db.database import Database
+from foreman.db.tables import api_tokens
+from foreman.db.url import parse_url, tls_options
 from foreman.errors import BadInput, ForemanError, Unavailable
 from foreman.guard.process import Guard
 from foreman.local import servers
@@ -27,6 +31,7 @@ _STOP_FIRST = "Run `opsee foreman down` first, and stop the Worker hosts on othe
 
 
 _SIGNS_OF_USE = ("initiatives", "accounts", "api_tokens")
+_FIRST_SCHEMA_WITH_TOKENS = "0009"
 
 
 class DatabaseAdmin:
@@ -56,21 +61,30 @@ class DatabaseAdmin:
         except OSError as error:
             raise BadInput(f"Cannot write {file}: {error.strerror}.") from None
 
-    def restore(self, file: Path, scratch: Path, *, replace: bool) -> None:
-        """In one transaction, so that a failure leaves what was there."""
+    def restore(self, file: Path, scratch: Path, *, replace: bool) -> list[str]:
+        """In one transaction, so that a failure leaves what was there. Returns the names of the
+        tokens that it revoked: any may have been revoked since the backup, unless it still works.
+        """
         self._require_solitude()
         with self._database.transaction() as connection:
             if holds_anything(connection) and not replace:
                 raise BadInput("The database is not empty. To replace all that it holds: --force")
             emptying = "".join(statements_to_empty(connection))
+            working, now = unrevoked_digests(connection), datetime.now(UTC)
         with tempfile.NamedTemporaryFile(dir=scratch, suffix=".sql") as script:
             # Not piped: a backup that is cut short would be committed as far as it went.
-            self._unpack(file, script.name)
+            if self._unpack(file, script.name) >= _FIRST_SCHEMA_WITH_TOKENS:
+                with Path(script.name).open("a") as end:
+                    end.write(statements_to_revoke(now, sparing=working))
             options = ("--no-psqlrc", "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1")
             self._run("psql", *options, "-c", emptying, "-f", script.name, connect=True)
         migrate.upgrade(self._database)
+        with self._database.transaction() as connection:
+            revoked = select(api_tokens.c.name).where(api_tokens.c.revoked_at == now)
+            return sorted(connection.scalars(revoked))
 
-    def _unpack(self, file: Path, script: str) -> None:
+    def _unpack(self, file: Path, script: str) -> str:
+        """Returns the backup's schema."""
         source = str(file.absolute())
         try:
             versions = self._run("pg_restore", "-a", "-t", "alembic_version", "-f", "-", source)
@@ -80,6 +94,7 @@ class DatabaseAdmin:
         if not (revision := re.search(r"FROM stdin;\n(\d{4})\n", versions)):
             raise BadInput(f"{file} is a backup of something other than a Foreman's database.")
         migrate.refuse_newer(revision[1], "The backup")
+        return revision[1]
 
     def _require_solitude(self) -> None:
         def others() -> int:
@@ -98,6 +113,7 @@ class DatabaseAdmin:
         argv, env = [str(servers.client_tools(major) / tool), *args], dict(os.environ)
         if connect:
             terms = conninfo_to_dict(self._url.replace("+psycopg://", "://", 1))
+            terms.update(tls_options(parse_url(self._url)))
             if password := terms.pop("password", None):
                 env["PGPASSWORD"] = str(password)  # anyone can read a command line
             argv += ["--no-password", f"--dbname={make_conninfo('', **terms)}"]
@@ -144,6 +160,22 @@ def holds_anything(connection: Connection) -> bool:
         return bool(tables)
     used = (f"SELECT EXISTS (SELECT FROM {table})" for table in _SIGNS_OF_USE if table in tables)
     return any(connection.scalar(text(query)) for query in used)
+
+
+def unrevoked_digests(connection: Connection) -> list[str]:
+    if not inspect(connection).has_table(api_tokens.name):
+        return []
+    unrevoked = select(api_tokens.c.digest).where(api_tokens.c.revoked_at.is_(None))
+    return list(connection.scalars(unrevoked))
+
+
+def statements_to_revoke(at: datetime, *, sparing: list[str]) -> str:
+    """For the end of pg_restore's script, which has emptied the search path."""
+    statements = sql.SQL("""
+        RESET search_path;
+        UPDATE api_tokens SET revoked_at = {} WHERE revoked_at IS NULL AND digest <> ALL ({});
+    """)
+    return statements.format(at, sparing).as_string()
 
 
 def other_clients(connection: Connection) -> int:

@@ -21,14 +21,20 @@ class FleetSpec:
     slots: int | None = None
     # The services that listen on TCP, each with its address.
     ports: dict[str, str] = field(default_factory=dict)
-    sandbox: bool = False
+    # None leaves it to the setting.
+    sandbox: bool | None = None
+
+
+def sandbox_variables(sandbox: bool | None) -> dict[str, str]:
+    """How --sandbox or --no-sandbox reaches a host."""
+    return {} if sandbox is None else {"OPSEE_SANDBOX": str(sandbox).lower()}
 
 
 @dataclass(frozen=True)
 class RunningFleet:
     spec: FleetSpec
-    # What another process needs in order to join.
-    variables: dict[str, str]
+    # What another process needs in order to join, with the servers' passwords.
+    variables: dict[str, str] = field(repr=False)
 
 
 class FleetFiles:
@@ -52,9 +58,9 @@ class FleetFiles:
         return self._run / f"{service}.ready"
 
     def publish(self, fleet: RunningFleet) -> None:
-        draft = self._record.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(fleet)))
-        draft.replace(self._record)
+        from foreman.git.config import replace_file  # every command imports this module
+
+        replace_file(self._record, json.dumps(asdict(fleet)).encode())  # private from the start
 
     def retract(self) -> None:
         self._record.unlink(missing_ok=True)

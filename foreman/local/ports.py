@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from foreman.api.tls import certificate_files, web_certificate
 from foreman.errors import BadInput
 from foreman.home import Home
 from foreman.model.endpoint import Endpoint
@@ -10,11 +11,11 @@ from foreman.model.endpoint import Endpoint
 def check_ports(home: Home, ports: Mapping[str, str]) -> None:
     settings = home.settings()
     if "api" in ports:
-        from foreman.api.tls import certificate_files
-
         certificate_files(home, settings)
     flower = ports.get("flower")
     if flower and not Endpoint.parse(flower).is_loopback and not settings.flower_password:
         raise BadInput(f"Flower needs a password to listen on {flower}. Set OPSEE_FLOWER_PASSWORD.")
+    for service in ports.keys() - {"api"}:
+        web_certificate(home, settings, Endpoint.parse(ports[service]))
     if len({Endpoint.parse(address).port for address in ports.values()}) < len(ports):
         raise BadInput(f"Give each of --{', --'.join(ports)} a port of its own.")

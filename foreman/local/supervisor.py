@@ -16,7 +16,7 @@ from foreman.guard.children import adopt_strays
 from foreman.guard.process import Guard
 from foreman.home import Home
 from foreman.local import servers
-from foreman.local.fleet_files import FleetFiles, FleetSpec, Mode, RunningFleet
+from foreman.local.fleet_files import FleetFiles, FleetSpec, Mode, RunningFleet, sandbox_variables
 from foreman.local.locks import FileLock, is_held
 from foreman.local.signals import StopSignal
 from foreman.text import printable, tail
@@ -123,7 +123,7 @@ class Supervisor:
         service.started_at = time.monotonic()
 
     def _environment(self) -> dict[str, str]:
-        sandbox = {"OPSEE_SANDBOX": "true"} if self._spec.sandbox else {}
+        sandbox = sandbox_variables(self._spec.sandbox)
         home = {"OPSEE_HOME": str(self._home.path)}
         return {**os.environ, **self._addresses.variables, **sandbox, **home}
 

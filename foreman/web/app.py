@@ -15,19 +15,20 @@ from starlette.staticfiles import StaticFiles
 from foreman.checks import verdicts
 from foreman.db.database import Database
 from foreman.errors import BadInput
+from foreman.home import Home
 from foreman.telemetry import metrics
 from foreman.text import printable
 from foreman.views import transcripts
 from foreman.views.snapshot import snapshot
 from foreman.web import pages
-from foreman.web.access import SignIn
+from foreman.web.access import Access
 from foreman.web.pages import Asked, number
 from foreman.web.rendering import HERE, page, problem
 
 _ENTRIES = 1000
 
 
-def make_app(database: Database, *, open_to_loopback: bool) -> Starlette:
+def make_app(home: Home, database: Database) -> Starlette:
     def shown(path: str, read: Callable[[Connection, Asked], Mapping[str, object]]) -> Route:
         def endpoint(request: Request) -> Response:
             with snapshot(database) as connection:
@@ -74,7 +75,7 @@ def make_app(database: Database, *, open_to_loopback: bool) -> Starlette:
         ],
         middleware=[
             Middleware(GZipMiddleware, compresslevel=3),
-            Middleware(BaseHTTPMiddleware, SignIn(database, open_to_loopback=open_to_loopback)),
+            Middleware(BaseHTTPMiddleware, Access(home, database)),
         ],
         exception_handlers={
             BadInput: lambda _, error: problem(404, str(error)),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import uvicorn
 
+from foreman.api.tls import web_certificate
 from foreman.errors import ForemanError
 from foreman.model.endpoint import Endpoint
 from foreman.plane import ControlPlane
@@ -19,12 +20,11 @@ def serve(plane: ControlPlane, endpoint: Endpoint, on_ready: Callable[[], None])
 
 
 def listen(plane: ControlPlane, endpoint: Endpoint) -> tuple[uvicorn.Server, socket.socket]:
-    """Off loopback it speaks TLS if the API has a certificate, so that no token is sent bare."""
-    settings, local = plane.settings, endpoint.is_loopback
+    chain, key = web_certificate(plane.home, plane.settings, endpoint) or (None, None)
     config = uvicorn.Config(
-        make_app(plane.database, open_to_loopback=local),
-        ssl_certfile=None if local else settings.api_tls_cert or None,
-        ssl_keyfile=None if local else settings.api_tls_key or None,
+        make_app(plane.home, plane.database),
+        ssl_certfile=chain,
+        ssl_keyfile=key,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -38,7 +38,6 @@ def listen(plane: ControlPlane, endpoint: Endpoint) -> tuple[uvicorn.Server, soc
         listener = socket.create_server((endpoint.host, endpoint.port), family=family)
     except OSError as error:
         raise ForemanError(
-            f"The Dashboard cannot listen on {endpoint}: {error.strerror}. "
-            "Check --dashboard, and api_tls_cert if it is set."
+            f"The Dashboard cannot listen on {endpoint}: {error.strerror}. Check --dashboard."
         ) from None
     return uvicorn.Server(config), listener

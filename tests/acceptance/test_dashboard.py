@@ -46,11 +46,13 @@ def night(tmp_path):
     commit_app(origin)
     settings = {"OPSEE_LEASE_SECONDS": "6", "OPSEE_BROWSER": "true"}
     with chromium() as browser, Fleet(scratch, **settings) as fleet:
-        fleet.opsee("foreman up --detach --no-worker --dashboard", port)
+        said = fleet.opsee("foreman up --detach --no-worker --dashboard", port).stdout
         fleet.agent(agent_script(scratch))
         hosts = {name: fleet.host(name) for name in ("north", "south")}
         url = f"http://127.0.0.1:{port}"
-        yield SimpleNamespace(browser=browser, fleet=fleet, hosts=hosts, origin=origin, url=url)
+        yield SimpleNamespace(
+            browser=browser, fleet=fleet, hosts=hosts, origin=origin, url=url, link=said.split()[-1]
+        )
 
 
 @pytest.fixture
@@ -58,6 +60,8 @@ def page(night):
     """A tab that may load nothing from elsewhere, and in which no script may fail or pop up."""
     context = night.browser.new_context(base_url=night.url)
     page, faults = context.new_page(), []
+    page.goto(night.link)
+    page.wait_for_url("/")
     page.on("request", lambda it: it.url.startswith(night.url) or faults.append(it.url))
     page.on("console", lambda it: it.type != "error" or faults.append(it.text))
     page.on("pageerror", lambda it: faults.append(it.message))

@@ -50,11 +50,13 @@ class Rig:
         self.origin.gate(_GATE)
         git(self.origin.bare, "config", "receive.autogc", "false")
         self.origin.url = f"git://{SERVERS}/remote.git"
-        self._start_servers(scratch)
+        servers = Home.open(scratch / "servers")
+        self._start_servers(scratch, servers)
+        database = f"opsee:{servers.secret('postgres')}@{SERVERS}/postgres?sslmode=disable"
         self.fleet = Fleet(
             scratch,
-            OPSEE_DATABASE_URL=f"postgresql://opsee@{SERVERS}/postgres",
-            OPSEE_BROKER_URL=f"redis://{SERVERS}",
+            OPSEE_DATABASE_URL=f"postgresql://{database}",
+            OPSEE_BROKER_URL=f"redis://:{servers.secret('redis')}@{SERVERS}",
             **env,
         )
         self.fleet.opsee("foreman up --detach --no-worker")
@@ -67,15 +69,13 @@ class Rig:
         with ThreadPoolExecutor(hosts) as pool:
             list(pool.map(Machine.start, self.machines))
 
-    def _start_servers(self, scratch):
-        home = Home.open(scratch / "servers")
+    def _start_servers(self, scratch, home):
         postgres = postgres_command(home, Settings())
         with (home.path / "postgres" / "pg_hba.conf").open("a") as rules:
             rules.write(f"host all all {NETWORK} trust\n")
-        # The default keeps files in /dev/shm, which would outlive the run's namespaces.
-        postgres += [f"--listen_addresses={SERVERS}", "--dynamic_shared_memory_type=sysv"]
+        postgres += [f"--listen_addresses={SERVERS}"]
         redis = redis_command(home, Settings())
-        redis += ["--port", "6379", "--bind", SERVERS, "--protected-mode", "no"]
+        redis += ["--port", "6379", "--bind", SERVERS]
         daemon = ["git", "daemon", f"--listen={SERVERS}", f"--base-path={self.origin.bare.parent}"]
         daemon += ["--export-all", "--enable=receive-pack", "--reuseaddr", "--max-connections=0"]
         self.postgres = Server("postgres", postgres, 5432, scratch)

@@ -1,5 +1,6 @@
 """What holds for the API as a whole, and for the methods that no other flow reaches."""
 
+import grpc
 import pytest
 
 from foreman.api.generated import fleet_pb2 as pb
@@ -8,6 +9,7 @@ from foreman.errors import BadInput, ForemanError
 from foreman.model.plans.plan import PlannedTask
 from foreman.model.task import Contract, Kind
 from foreman.queue import tasks
+from tests.flows.test_api_remote import every_method
 from tests.support.fleet import plan
 
 PROMISED_FIELDS = {
@@ -21,10 +23,27 @@ PROMISED_FIELDS = {
 }
 
 
+def test_the_homes_socket_answers_nothing_without_the_homes_secret(workshop):
+    token = workshop.json("token create root --role admin")["token"]
+    grpcs_own = [
+        "/grpc.health.v1.Health/Check",
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+    ]
+    with grpc.insecure_channel(workshop.plane.home.api_address) as channel:
+        for method in (*every_method(), *grpcs_own):
+            for sent in (
+                [],
+                [("authorization", "Bearer ")],
+                [("authorization", f"Bearer {token}")],
+            ):
+                call = channel.unary_unary(method).future(b"", metadata=sent)
+                assert call.code() == grpc.StatusCode.UNAUTHENTICATED, method
+
+
 def test_get_status_keeps_its_name_and_its_field_numbers(workshop):
     workshop.agent()
     channel = workshop._client.stub(lambda channel: channel)
-    reply = channel.unary_unary("/opsee.foreman.v1.Foreman/GetStatus")(b"")
+    reply = workshop._client.call(channel.unary_unary("/opsee.foreman.v1.Foreman/GetStatus"), b"")
     assert [it.name for it in pb.Status.FromString(reply).accounts] == ["agent"]
     for message, names in PROMISED_FIELDS.items():
         for number, name in enumerate(names.split(), 1):

@@ -94,6 +94,11 @@ def test_a_person_logs_in_runs_a_plan_and_is_shut_out_when_revoked(served, works
     laptop.opsee("foreman pause 1")
     assert [event["who"] for event in workshop.events(1, "control")] == ["ana"]
 
+    plain = f"http://{served.address}"
+    assert "always uses TLS" in laptop.opsee("login", plain, stdin=secret, expect=2).stderr
+    assert (
+        "always uses TLS" in laptop.opsee("whoami", env={"OPSEE_API_URL": plain}, expect=2).stderr
+    )
     elsewhere = {"OPSEE_API_URL": f"127.0.0.1:{free_port()}"}
     assert "no token for it" in laptop.opsee("whoami", env=elsewhere, expect=2).stderr
     (listed,) = workshop.json("token list")
@@ -205,8 +210,9 @@ def test_a_certificate_for_another_name_is_called_that(served):
 
 
 def test_the_port_is_not_opened_without_a_certificate(tmp_path):
-    fleet = Fleet(tmp_path)
-    assert "only with TLS" in fleet.opsee("foreman up --api 7443", expect=2).stderr
+    fleet = Fleet(tmp_path, OPSEE_FLOWER_PASSWORD="made-up")
+    for port in ("--api 7443", "--dashboard 0.0.0.0:8080", "--flower 0.0.0.0:5555"):
+        assert "only with TLS" in fleet.opsee(f"foreman up {port}", expect=2).stderr
     mixed = issue(tmp_path / "a") | {
         "OPSEE_API_TLS_KEY": issue(tmp_path / "b")["OPSEE_API_TLS_KEY"]
     }

@@ -79,7 +79,7 @@ class Workshop(Fleet):
         home = Home.open(self.home)
         plane = ControlPlane(home, home.settings(), self.env, Database(self.url), self._wake.set)
         self._server = start_server(home.api_address, plane)
-        self._client = Client(home.api_address)
+        self._client = Client(home.api_address, home.secret("api"))
         self._jobs = PeriodicJobs(jobs.JOBS, plane)
         vars(self)["plane"] = plane
         self._beat.start()

@@ -1,6 +1,7 @@
 import pytest
 
 from foreman.db.database import Database
+from foreman.db.url import needs_verifying, parse_url
 from foreman.errors import BadInput
 from tasks.app import make_app
 
@@ -19,3 +20,23 @@ def test_a_mistyped_url_is_explained_without_its_password(connect, url, expected
     with pytest.raises(BadInput, match=expected) as caught:
         connect(url)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "environ", "verified"),
+    [
+        ("db.example/x", {}, True),
+        ("db.example/x", {"PGSSLMODE": "prefer"}, True),
+        ("/x", {"PGHOST": "db.example"}, True),
+        ("/x?host=localhost:1&host=db.example:2", {}, True),
+        ("localhost/x?hostaddr=192.0.2.1", {}, True),
+        ("localhost/x?sslrootcert=ca.pem", {}, True),
+        ("db.example/x?sslmode=disable", {}, False),
+        ("db.example/x?sslmode=require", {}, False),
+        ("localhost/x", {}, False),
+        ("[::1]:5432/x", {}, False),
+        ("/x?host=/run/postgresql", {}, False),
+    ],
+)
+def test_postgres_elsewhere_is_verified_unless_its_url_says_otherwise(url, environ, verified):
+    assert needs_verifying(parse_url(f"postgresql://me@{url}"), environ) == verified

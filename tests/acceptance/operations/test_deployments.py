@@ -17,6 +17,24 @@ PASSWORDS = {
     f"{name}_PASSWORD": f"made-up-{name.lower()}" for name in ("POSTGRES", "REDIS", "FLOWER")
 }
 
+CONNECT = """
+import sys
+from foreman.db.database import Database
+from foreman.errors import Unavailable
+from tasks.app import check_broker, make_app
+
+for url in sys.argv[1:]:
+    try:
+        if url.startswith("redis"):
+            check_broker(make_app(url))
+        else:
+            with Database(url).transaction():
+                pass
+        print("connected")
+    except Unavailable as error:
+        print(error)
+"""
+
 
 def blocks_of_the_guide(etc):
     text = (ROOT / "docs/deploying.md").read_text().replace("/etc/opsee", str(etc))
@@ -74,10 +92,13 @@ def test_the_guide_takes_three_machines_to_a_working_fleet(tmp_path, origin):
         assert "3 ready to review" in said
         assert {event["host"] for event in laptop.events(1, "dispatch")} == {"north", "south"}
         assert origin.show("ops-3", "c.txt") == "implement"
-        queues = control.run("curl", "-sfi", "http://127.0.0.1:5555/api/queues/length").stdout
+        link = re.search(r"Flower is at (\S+)", control.opsee("foreman up --detach").stdout)[1]
+        link = link.replace("/?", "/api/queues/length?")
+        queues = control.run("curl", "-sfiL", "--cookie", "", link).stdout
         assert '"account.work"' in queues
         assert "Access-Control" not in queues
         control.opsee("foreman db backup over-tls.dump")
+        the_servers_are_verified_unless_their_urls_say_otherwise(north, etc / "fleet.pem")
         url = "postgresql://opsee:{}@control.example.com/opsee?sslmode={}"
         for wrong, refusal in (
             (url.format("wrong", "require"), "password authentication failed"),
@@ -86,6 +107,23 @@ def test_the_guide_takes_three_machines_to_a_working_fleet(tmp_path, origin):
             assert refusal in north.run("psql", wrong, check=False).stderr
         tls = ["--tls", "--cacert", etc / "fleet.pem", "-h", "control.example.com"]
         assert "NOAUTH" in north.run("redis-cli", *tls, "ping", check=False).stdout
+
+
+def the_servers_are_verified_unless_their_urls_say_otherwise(machine, authority):
+    postgres = "postgresql://opsee:DATABASE_PASSWORD@{}/opsee?{}"
+    redis = "rediss://:REDIS_PASSWORD@{}:6379/0?{}"
+    name, another_name = "control.example.com", "10.0.0.1"
+    cases = {
+        postgres.format(name, ""): "sslrootcert=FILE",
+        postgres.format(another_name, f"sslrootcert={authority}"): "does not match host name",
+        postgres.format(another_name, "sslmode=require"): "connected",
+        redis.format(name, ""): "ssl_ca_certs=FILE",
+        redis.format(another_name, f"ssl_ca_certs={authority}"): "mismatch",
+        redis.format(another_name, "ssl_cert_reqs=none"): "connected",
+    }
+    said = machine.run(sys.executable, "-c", CONNECT, *cases).stdout.splitlines()
+    for wanted, line in zip(cases.values(), said, strict=True):
+        assert wanted in line
 
 
 def compose_config(env):
@@ -98,6 +136,7 @@ def test_compose_has_no_default_password_and_publishes_only_on_loopback():
     for name in PASSWORDS:
         assert name in compose_config(PASSWORDS | {name: ""}).stderr
     services = json.loads(compose_config(PASSWORDS).stdout)["services"]
+    assert "made-up" not in str([it["command"] for it in services.values()])
     assert {port["host_ip"] for it in services.values() for port in it.get("ports", ())} == {
         "127.0.0.1"
     }
@@ -116,6 +155,8 @@ def test_each_compose_service_runs_and_passes_its_health_check(tmp_path, origin)
             argv = ["sh", "-c", *test] if kind == "CMD-SHELL" else test
             return machines[name].run(*argv, check=False).returncode == 0
 
+        for machine in machines.values():
+            shutil.copy(ROOT / "docker/with-certificate", machine.scratch / "bin")
         # What the Postgres image does for itself.
         sql = machines["postgres"].serve_postgres(
             *services["postgres"]["command"][1:],
@@ -133,6 +174,9 @@ def test_each_compose_service_runs_and_passes_its_health_check(tmp_path, origin)
                 until(lambda name=name: is_healthy(name), f"{name} to be healthy")
 
         assert is_healthy("postgres")
+        assert "NOAUTH" in machines["worker"].run("redis-cli", "-h", "redis", "ping").stdout
+        trust = ["--cacert", machines["control"].home / "localhost.pem"]
+        assert "Sign in" in machines["control"].run("curl", *trust, "https://localhost:8080").stdout
         machines["control"].agent()
         _, tasks = machines["control"].work_through(origin, plan("a"))
         assert tasks["a"]["state"] == "in_review"

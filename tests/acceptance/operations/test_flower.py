@@ -46,6 +46,8 @@ def test_it_names_the_task_behind_a_dispatch_and_the_host_that_ran_it(fleet):
     assert {task["name"] for task in read(fleet, "/api/tasks").values()} == {DISPATCH}
     host = read(fleet, "/api/workers?refresh=1")[ran["worker"]]
     assert "account.agent" in [queue["name"] for queue in host["active_queues"]]
+    assert host["stats"]["broker"]["transport"] == "redis"
+    assert (fleet.home / "secrets/redis").read_text() not in str(host)
     until(lambda: read(fleet, "/api/workers?status=1") == {ran["worker"]: True}, "a heartbeat")
 
 
@@ -59,7 +61,8 @@ def test_it_shows_the_depth_of_every_account_queue_even_one_that_no_host_reads(f
 
 
 def test_it_wants_its_password_and_changes_nothing(fleet):
-    assert httpx.get(f"{fleet.flower}/api/tasks").status_code == 401
+    for path in ("/api/tasks", "/metrics", "/tasks/datatable"):
+        assert httpx.get(fleet.flower + path).status_code == 401
     assert httpx.get(f"{fleet.flower}/", auth=("opsee", "wrong")).status_code == 401
     order = httpx.post(f"{fleet.flower}/api/task/send-task/{DISPATCH}", auth=("opsee", PASSWORD))
     assert order.status_code == 403

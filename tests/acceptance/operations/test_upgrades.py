@@ -1,7 +1,11 @@
+from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import pytest
 
+from foreman.api import auth
+from foreman.api.roles import Role, TokenHolder
+from foreman.db.database import Database
 from foreman.errors import ForemanError
 from foreman.worker.host import WorkerHost
 from tests.flows.db.stored import Stored, rows
@@ -30,6 +34,32 @@ def test_a_restore_is_whole_or_changes_nothing(released_url, postgres, tmp_path)
     elsewhere = {"OPSEE_DATABASE_URL": postgres.create("migrated")}
     fleet.opsee("foreman db restore", backup, env=elsewhere)
     assert rows(elsewhere["OPSEE_DATABASE_URL"]) == whole
+
+
+@contextmanager
+def transaction(url):
+    with closing(Database(url)) as database, database.transaction() as connection:
+        yield connection
+
+
+def test_a_restore_revives_no_revoked_token(postgres, tmp_path):
+    old, new = postgres.create("migrated"), postgres.create()
+    fleet = Fleet(tmp_path, OPSEE_DATABASE_URL=old)
+    with transaction(old) as connection:
+        holders = (TokenHolder(name, Role.ADMIN) for name in ("kept", "leaked"))
+        secrets = [auth.create(connection, holder, "test") for holder in holders]
+    fleet.opsee("foreman db backup backup")
+    with transaction(old) as connection:
+        auth.revoke(connection, auth.named(connection, "leaked").id)
+        auth.create(connection, TokenHolder("leaked", Role.ADMIN), "test")  # the name, used again
+
+    # A new database cannot know which were revoked.
+    for url, revoked, working in ((old, ["leaked"], ["kept"]), (new, ["kept", "leaked"], [])):
+        said = fleet.json("foreman db restore --force backup", env={"OPSEE_DATABASE_URL": url})
+        assert said["revoked_tokens"] == revoked
+        with transaction(url) as connection:
+            found = [auth.holder_of(connection, secret) for secret in secrets]
+        assert [holder.name for holder in found if holder] == working
 
 
 def test_a_newer_schema_stops_a_running_host_and_every_change(workshop):

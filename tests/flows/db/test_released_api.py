@@ -29,14 +29,17 @@ def test_they_answer_to_their_names_with_the_same_field_numbers(
         limits = "--max-turns 7 --stall-timeout 80s --turn-timeout 90s"
         sharing = "--hours Mon-Sun --timezone UTC --max-utilisation 80 --daily-tokens 900"
         fleet.opsee(f"foreman account set agent --model m --env A=b --reserve 2 {limits} {sharing}")
-        health = fields(channel.unary_unary("/grpc.health.v1.Health/Check")(b""))
-        status = fields(channel.unary_unary("/opsee.foreman.v1.Foreman/GetStatus")(b""))
+        bearer = [("authorization", f"Bearer {fleet.plane.home.secret('api')}")]
+        health, status = (
+            fields(channel.unary_unary(method)(b"", metadata=bearer))
+            for method in ("/grpc.health.v1.Health/Check", "/opsee.foreman.v1.Foreman/GetStatus")
+        )
         # The manual's grpcurl first asks for the service by name, in field 4.
         name = b"opsee.foreman.v1.Foreman"
         reflect = channel.stream_stream(
             "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
         )
-        [described] = reflect(iter([bytes([4 << 3 | 2, len(name)]) + name]))
+        [described] = reflect(iter([bytes([4 << 3 | 2, len(name)]) + name]), metadata=bearer)
         [shown] = fleet.json("foreman host list")[-1:]
 
     assert health == {1: [1]}

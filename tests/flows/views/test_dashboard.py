@@ -18,6 +18,7 @@ from foreman.model.endpoint import Endpoint
 from foreman.views import tasks as task_views
 from foreman.views.timeline import TurnSpan, pauses_in
 from foreman.web import graph, timeline
+from foreman.web.links import link
 from foreman.web.server import listen
 from tests.flows.features.conftest import Studio
 from tests.flows.views.conftest import json_plan
@@ -38,15 +39,19 @@ A_NIGHT_OF_TURNS = """
 
 
 @contextmanager
-def dashboard(workshop, host="127.0.0.1", trust=None):
+def dashboard(workshop, host="127.0.0.1", trust=None, signed_in=True):
     server, listener = listen(workshop.plane, Endpoint(host, 0))
     thread = threading.Thread(target=server.run, args=[[listener]])
-    url = f"{'https' if trust else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+    address = f"127.0.0.1:{listener.getsockname()[1]}"
+    url = f"{'https' if trust else 'http'}://{address}"
     thread.start()
     try:
         with httpx.Client(
             base_url=url, trust_env=False, verify=trust or True, timeout=60
         ) as client:
+            client.link = lambda: link(workshop.plane.home, "dashboard", address)
+            if signed_in:
+                client.get(client.link())
             yield client
     finally:
         server.should_exit = True
@@ -63,9 +68,9 @@ def span(began, ended, outcome="completed"):
     )
 
 
-def test_off_loopback_only_a_current_token_lets_anyone_in(workshop):
+def test_a_stranger_sees_nothing_even_on_loopback_and_a_current_token_lets_one_in(workshop):
     secret = workshop.do(auth.create, TokenHolder("ana", Role.VIEWER), by="test")
-    with dashboard(workshop, "0.0.0.0") as client:
+    with dashboard(workshop, signed_in=False) as client:
         for path in ("/", "/metrics", "/tasks/1", "/turns/1", "/screenshots/1", "/nowhere"):
             assert client.get(path).status_code == 401
         assert client.get("/metrics", headers={"Authorization": f"Bearer {secret}"}).is_success
@@ -88,7 +93,7 @@ def test_off_loopback_it_uses_the_apis_certificate(workshop, tmp_path):
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     workshop.env |= {"OPSEE_API_TLS_CERT": str(pem), "OPSEE_API_TLS_KEY": str(pem)}
     secret = workshop.do(auth.create, TokenHolder("ana", Role.VIEWER), by="test")
-    with dashboard(workshop, "0.0.0.0", trust) as client:
+    with dashboard(workshop, "0.0.0.0", trust, signed_in=False) as client:
         assert "Secure" in client.post("/", data={"token": secret}).headers["Set-Cookie"]
 
 
@@ -102,7 +107,26 @@ def test_an_outage_of_postgres_is_said_and_not_a_crash(workshop, monkeypatch):
     assert (reply.status_code, "Postgres does not answer" in reply.text) == (503, True)
 
 
-def test_on_loopback_it_is_open_by_its_own_name_and_changes_nothing(workshop):
+def test_a_link_signs_in_for_a_short_while_after_its_first_use(workshop, monkeypatch):
+    with dashboard(workshop, signed_in=False) as client:
+
+        def follow(address):
+            client.cookies.clear()
+            return client.get(address, follow_redirects=True)
+
+        first = client.link()
+        assert follow("/?token=wrong").status_code == 401
+        assert client.link() == first
+        for _ in range(2):
+            landed = follow(f"{first}&page=1")
+            assert (landed.status_code, landed.url.query) == (200, b"page=1")
+        monkeypatch.setattr("foreman.web.sign_in.USED_LINK_SECONDS", 0)
+        assert client.get(first, follow_redirects=True).is_success, "it is still signed in"
+        assert follow(first).status_code == 401
+        assert client.link() != first
+
+
+def test_every_page_opens_and_none_changes_anything(workshop):
     with dashboard(workshop) as client:
         for path in (
             "/",
@@ -113,9 +137,7 @@ def test_on_loopback_it_is_open_by_its_own_name_and_changes_nothing(workshop):
             "/spend",
         ):
             assert client.get(path).is_success
-        assert client.get("/", headers={"Host": "dashboard.example"}).status_code == 401
-        assert client.get("/", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 401
-        assert client.post("/").status_code == 405
+        assert client.put("/").status_code == 405
         for path in ("/tasks/OPS-9", "/tasks/<b>", "/initiatives/x", "/turns/1", "/screenshots/1"):
             missing = client.get(path)
             assert (missing.status_code, "<b>" in missing.text) == (404, False)

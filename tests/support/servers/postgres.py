@@ -17,7 +17,7 @@ from tests.support.waiting import until
 _numbers = count(1)
 
 
-def _answers(url):
+def answers(url):
     try:
         psycopg.connect(url).close()
     except psycopg.OperationalError:
@@ -33,7 +33,7 @@ class Postgres:
         self._url = addresses(home, Settings()).database_url
 
     def __enter__(self):
-        until(lambda: _answers(self._url), "Postgres")
+        until(lambda: answers(self._url), "Postgres")
         migrated = Database(self.create(name="migrated"))
         migrate.upgrade(migrated)
         migrated.close()

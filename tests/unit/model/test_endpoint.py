@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from cli.foreman.up import describe_ports
@@ -35,11 +37,15 @@ def test_the_fleet_record_reads_back_whole(tmp_path):
     assert files.read() == fleet
 
 
-def test_the_dashboard_is_announced_as_https_only_where_it_speaks_it():
-    def announced(address, has_certificate):
-        [line] = describe_ports({"dashboard": address}, has_certificate=has_certificate)
-        return line.split()[-1]
+def test_a_link_that_signs_in_is_printed_only_for_loopback_and_never_to_the_journal(
+    tmp_path, monkeypatch
+):
+    def announced(address):
+        [line] = describe_ports(Home.open(tmp_path), {"dashboard": address})
+        return line.split()[4]
 
-    assert announced("0.0.0.0:80", True) == "https://0.0.0.0:80/"
-    assert announced("0.0.0.0:80", False) == "http://0.0.0.0:80/"
-    assert announced("127.0.0.1:80", True) == "http://127.0.0.1:80/"
+    assert announced("0.0.0.0:80") == "https://0.0.0.0:80/."
+    monkeypatch.setenv("JOURNAL_STREAM", "0:0")  # inherited, as in a terminal that systemd started
+    assert announced("127.0.0.1:80").startswith("http://127.0.0.1:80/?token=")
+    monkeypatch.setenv("JOURNAL_STREAM", f"{os.fstat(1).st_dev}:{os.fstat(1).st_ino}")
+    assert announced("127.0.0.1:80") == "http://127.0.0.1:80/."
