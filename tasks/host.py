@@ -1,6 +1,7 @@
 """The process of a Worker host."""
 
 import os
+import resource
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -10,7 +11,6 @@ from itertools import count
 import structlog
 
 from foreman.errors import ForemanError
-from foreman.guard.sandbox import require_sandbox
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.local.signals import StopSignal
@@ -26,6 +26,7 @@ log = structlog.get_logger()
 
 _ROUNDS_PER_PING = 4
 _LAST_CHANCE_SECONDS = 22
+_FILES = 10_000
 
 
 def run_host(
@@ -42,8 +43,7 @@ def run_host(
     environ = dict(os.environ)  # as the operator set it, before Celery changes it
     # Celery puts the working directory on sys.path, and it may be someone's repository.
     os.chdir(home.path)
-    if home.settings().sandbox:
-        require_sandbox(environ)
+    _allow_more_files()
     app = make_app(addresses.broker_url)
     show_to_flower(app)
     host = WorkerHost(
@@ -85,6 +85,13 @@ def run_host(
         log.info("host.removed", host=name)
         # It stays if a supervisor would start it again, to join as if it had never been removed.
         stop.wait(float("inf") if supervised else 0)
+
+
+def _allow_more_files() -> None:
+    """Each connection out of a sandbox takes two, and many systems start with only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < (wanted := _FILES if hard < 0 else min(hard, _FILES)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _enforce(stop: StopSignal) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from foreman.api.generated import runs_pb2
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.errors import BadInput, ForemanError
-from foreman.model.secrets.environment import secret_values, untrusted_environment
+from foreman.model.secrets.environment import secret_values
 from foreman.text import clip
 from foreman.vendors.transcript import entries_in
 
@@ -67,6 +67,8 @@ def turn(
     from foreman.guard.lease import Lease
     from foreman.guard.program import now
     from foreman.model import turn as turns
+    from foreman.sandbox.accounts import with_gateway
+    from foreman.sandbox.by_hand import by_hand
     from foreman.vendors.protocol import TurnRequest
     from foreman.vendors.runner import run_turn
     from foreman.worker.accounts import offers_of
@@ -78,18 +80,24 @@ def turn(
     wanted = messages.limits_from(limits)
     wanted.check()
     keys = [it.source for it in known if it.source_kind == "key_env"]
-    request = TurnRequest(
-        prompt=prompt,
-        cwd=cwd,
-        account=account,
-        env=untrusted_environment(os.environ, keys),
-        key=os.environ[account.source].strip() if account.source_kind == "key_env" else None,
-        secrets=tuple(secret_values(os.environ, keys)),
-        limits=wanted.over(account.limits),
-        resume=turns.VendorSession(resume) if resume else None,
-        about={"FOREMAN_TURN": "implement", "FOREMAN_ACCOUNT": account.name},
-    )
-    result = run_turn(request, Lease(now() + _A_LONG_TIME), _Printer(account.vendor, raw, as_json))
+    key = os.environ[account.source].strip() if account.source_kind == "key_env" else None
+    account = with_gateway(account, os.environ)
+    logins = [Path(it.source) for it in known if it.source_kind == "config_dir"]
+    with by_hand(session.home, cwd, keys, logins, lambda it: note(str(it))) as here:
+        request = TurnRequest(
+            prompt=prompt,
+            cwd=cwd,
+            account=account,
+            env=here.env,
+            key=key,
+            secrets=tuple(secret_values(os.environ, keys)),
+            limits=wanted.over(account.limits),
+            resume=turns.VendorSession(resume) if resume else None,
+            about={"FOREMAN_TURN": "implement", "FOREMAN_ACCOUNT": account.name},
+            confine=here.sandbox.for_turns(here.site, account, key),
+        )
+        printer = _Printer(account.vendor, raw, as_json)
+        result = run_turn(request, Lease(now() + _A_LONG_TIME), printer)
     failure = result.failure and {"kind": result.failure.kind, "message": result.failure.message}
     if as_json:
         facts = {"session": result.session_id, "model": result.model, "usage": asdict(result.usage)}
@@ -115,17 +123,22 @@ def serve(session: Session, port: int) -> None:
     from foreman.guard.program import now
     from foreman.guard.running import Command
     from foreman.model.recipe.recipe import RECIPE_FILES, read_recipe
+    from foreman.sandbox.by_hand import by_hand
     from foreman.steps.verify.app import App, AppFailed
 
     files = {name: Path(name).read_bytes() for name in RECIPE_FILES if Path(name).is_file()}
-    app = App.on_port(read_recipe(files, os.listdir()), port)
-    env = untrusted_environment(os.environ, ()) | app.variables
-    lease, began = Lease(now() + _A_LONG_TIME), now()
-    say(f"starting: {app.script}")
-    with (
-        suppress(KeyboardInterrupt),
-        in_background(Command(["/bin/sh", "-c", app.script], Path.cwd(), env), lease) as process,
-    ):
+    recipe, lease, began = read_recipe(files, os.listdir()), Lease(now() + _A_LONG_TIME), now()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        here = stack.enter_context(
+            by_hand(session.home, Path.cwd(), (), (), lambda it: note(str(it)))
+        )
+        app = App.on_port(recipe, port, here.sandbox.network)
+        say(f"starting: {app.script}")
+        stack.enter_context(here.sandbox.network.publishing(port))
+        command = Command(["/bin/sh", "-c", app.script], Path.cwd(), here.env | app.variables)
+        process = stack.enter_context(
+            in_background(here.sandbox.confine(command, here.site), lease)
+        )
         try:
             app.wait_until_ready(process, lease, session.home.settings().app_ready_seconds)
             say(f"ready: {app.readiness_url} answered after {now() - began:.1f}s. Ctrl-C stops it.")

@@ -46,6 +46,7 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="opsee-demo-") as scratch:
         origin = _sample_repository(Path(scratch))
         session = Session(Path(scratch) / "home")
+        _do_without_a_sandbox_if_need_be(session)
         with session.fleet.borrowed(["north", "south"], serves=lambda: False):
             agent = shlex.join([sys.executable, "-I", str(DEMO / "agent.py")])
             account = pb.Account(
@@ -76,6 +77,15 @@ def _isolate_environment() -> None:
         # The sample's Gate runs `python3`.
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
     )
+
+
+def _do_without_a_sandbox_if_need_be(session: Session) -> None:
+    """The agent is our own script."""
+    from foreman.sandbox import levels
+
+    if levels.why_unavailable(levels.choose(session.home, session.home.settings(), os.environ)):
+        say("This machine has no sandbox, which a real fleet needs. The demo runs without one.\n")
+        os.environ["OPSEE_SANDBOX"] = "false"
 
 
 def _sample_repository(scratch: Path) -> Path:

@@ -8,7 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from dataclasses import replace
 import click
+from foreman.errors import ForemanError
 
 from cli.foreman import up
 from cli.foreman.up import SERVICES
@@ -18,7 +20,6 @@ from cli.session import Session, pass_session
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import BadInput, ForemanError
-from foreman.guard.sandbox import require_sandbox
 from foreman.home import Home
 from foreman.local.ports import check_ports
 from foreman.local.service_units import Unit, manager_of, split_environment
@@ -155,7 +156,11 @@ def _check(given: Mapping[str, Any], home: Home) -> None:
     read_labels([*given.get("labels", ()), settings.host_labels])
     sandbox = settings.sandbox if given["sandbox"] is None else given["sandbox"]
     if sandbox and not given.get("no_worker"):
-        require_sandbox(os.environ)
+        from foreman.sandbox import levels
+
+        confinement = levels.choose(home, replace(settings, sandbox=True), os.environ)
+        if problem := levels.why_unavailable(confinement):
+            raise ForemanError(f"A host here would take no work: {problem}")
 
 
 def _role(worker: bool, name: str | None) -> str:

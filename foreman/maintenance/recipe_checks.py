@@ -16,6 +16,7 @@ from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.host import Host
 from foreman.model.plans.plan import PlannedTask
 from foreman.model.recipe.recipe import read_recipe
+from foreman.model.refusal import Refusal
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import Contract, Kind, Priority, TaskState
 from foreman.queue import lifecycle, runs, tasks
@@ -77,6 +78,9 @@ def report(connection: Connection, task_id: int) -> Report:
     for event in connection.execute(its.order_by(events.c.id)):
         if event.kind in _COMMANDS:
             steps[event.kind] = of_command(event.kind, event.data)
+        elif event.kind == "refusal":
+            refusal = Refusal(event.data["what"], event.data["setting"])
+            steps[str(refusal)] = Tried(refusal.setting, "warning", str(refusal))
         elif event.kind == "rehearsal":
             steps[event.data["step"]] = Tried(**event.data)
     if internal.state == TaskState.BLOCKED:

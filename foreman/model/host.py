@@ -9,6 +9,10 @@ from uuid import UUID
 from foreman.errors import BadInput
 
 BROWSER = "browser"
+GET_BUBBLEWRAP = (
+    "Install bubblewrap (apt install bubblewrap), and let the host's user make user namespaces "
+    "(on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0)"
+)
 
 _LABEL = re.compile(r"[a-z0-9][a-z0-9_.=-]{0,63}")
 
@@ -23,6 +27,14 @@ class SandboxLevel(StrEnum):
     def label(self) -> str:
         """Stored among the host's labels. No person can write one with a colon."""
         return f"sandbox:{self}"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            SandboxLevel.BUBBLEWRAP: "bubblewrap, which confines files, processes and the network",
+            SandboxLevel.LANDLOCK: "Landlock, which confines files and processes, not the network",
+            SandboxLevel.OFF: "off, so an agent can do all that the host's user can",
+        }.get(self, self)
 
 
 class HostState(StrEnum):

@@ -94,7 +94,9 @@ class NetworkRules:
             return None
         return Refusal(name, "network")
 
-    def judge(self, names: Collection[str], host: str, port: int, *, public: bool) -> Refusal | None:
+    def judge(
+        self, names: Collection[str], host: str, port: int, *, public: bool
+    ) -> Refusal | None:
         """`names` are those that are known to mean the address `host`."""
         known = (*names, host)
         if any(it.covers(known, port) for it in self.lent):

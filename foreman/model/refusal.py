@@ -21,4 +21,5 @@ class Refusal:
 
     def __str__(self) -> str:
         place = "the Run Recipe" if self.setting == "network" else "the host's config.toml"
-        return f"{self.what} {_CAUSES[self.setting]}. To allow it, add it to {self.setting} in {place}."
+        remedy = f"To allow it, add it to {self.setting} in {place}."
+        return f"{self.what} {_CAUSES[self.setting]}. {remedy}"

@@ -35,7 +35,9 @@ class Files:
     @cached_property
     def rules(self) -> dict[str, Access]:
         """By real path, parents first, and only where the access changes."""
-        named = {path: access for it in _WEAKEST_FIRST for path, access in self._real if access == it}
+        named = {
+            path: access for it in _WEAKEST_FIRST for path, access in self._real if access == it
+        }
         rules: dict[str, Access] = {}
         for path in sorted(named):
             if named[path] != _access(rules, path):

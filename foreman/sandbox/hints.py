@@ -9,7 +9,9 @@ from foreman.model.refusal import Refusal
 from foreman.sandbox.files import Access, Files
 
 _PATH = re.compile(r"""(?<![\w./~-])(?:\w+://)?(/[^\s"'`:;,()<>|\[\]]+)""")
-_MISSING = re.compile(r"no such|not found|not exist|cannot|can't|could not|unable|ENOENT|EACCES", re.I)
+_MISSING = re.compile(
+    r"no such|not found|not exist|cannot|can't|could not|unable|ENOENT|EACCES", re.I
+)
 _DENIED = re.compile(r"read-only|permission denied|not permitted|not writable|EROFS|EACCES", re.I)
 _EXPANDED = re.compile(r"\$\{?(\w+)")
 _SPELT_OUT = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
@@ -37,7 +39,11 @@ def _judge(path: str, line: str, files: Files) -> Refusal | None:
     if os.path.exists(real) and access == Access.HIDDEN:
         return Refusal(path, "sandbox_write" if Path(real).is_socket() else "sandbox_read")
     existing = path if os.path.exists(path) else os.path.dirname(path)
-    if _DENIED.search(line) and os.access(existing, os.W_OK) and not _NEVER_LENT.fullmatch(existing):
+    if (
+        _DENIED.search(line)
+        and os.access(existing, os.W_OK)
+        and not _NEVER_LENT.fullmatch(existing)
+    ):
         return Refusal(existing, "sandbox_write")
     return None
 

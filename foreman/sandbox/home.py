@@ -1,8 +1,8 @@
 """The home that a Workspace's commands get in the place of the user's, and their variables.
 
-    home/      HOME. It is kept, so that a turn finds what the install cached
-    tmp/       TMPDIR
-    sandbox/   what the host wrote for them to read
+home/      HOME. It is kept, so that a turn finds what the install cached
+tmp/       TMPDIR
+sandbox/   what the host wrote for them to read
 """
 
 import os
@@ -97,7 +97,10 @@ class SandboxHome:
 
     def write_credentials(self, directory: Path) -> dict[str, str]:
         """For an install that must present them itself. Returns the variables that name them."""
-        credentials, npmrc = self._tools.credentials, self._tools.copies.get(tool_settings.NPMRC, "")
+        credentials, npmrc = (
+            self._tools.credentials,
+            self._tools.copies.get(tool_settings.NPMRC, ""),
+        )
         (directory / "npmrc").write_text(npmrc + registries.as_npmrc(credentials))
         (directory / "netrc").write_text(registries.as_netrc(credentials))
         return {"npm_config_userconfig": f"{directory}/npmrc", "NETRC": f"{directory}/netrc"}
@@ -108,8 +111,8 @@ class SandboxHome:
 
         from foreman.sandbox.network import authority
 
-        files = {ssl.get_default_verify_paths().cafile or certifi.where(), *self._tools.authorities}
-        trusted = [Path(file).read_bytes() for file in files if os.path.isfile(file)]
+        usual = Path(ssl.get_default_verify_paths().cafile or certifi.where())
+        trusted = [it.read_bytes() for it in {usual, *self._tools.authorities} if it.is_file()]
         return b"\n".join((*trusted, authority.certificate()))
 
 

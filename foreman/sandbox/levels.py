@@ -10,7 +10,7 @@ from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.home import Home
-from foreman.model.host import SandboxLevel
+from foreman.model.host import GET_BUBBLEWRAP, SandboxLevel
 from foreman.sandbox import seccomp
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.landlock import ruleset
@@ -18,10 +18,6 @@ from foreman.sandbox.sandbox import Sandbox, Site
 from foreman.settings import Settings
 from foreman.text import clip, one_line
 
-GET_BUBBLEWRAP = (
-    "Install bubblewrap (apt install bubblewrap), and let this user make user namespaces "
-    "(on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0)"
-)
 _SECONDS = 60
 
 

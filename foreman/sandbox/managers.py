@@ -90,5 +90,7 @@ def _make_shims(ours: Path, theirs: Path) -> None:
     (ours / "shims").mkdir(parents=True)
     program = theirs / "libexec" / "pyenv"
     for name in names:
-        (ours / "shims" / name).write_text(_SHIM.format(pyenv=program if program.exists() else "pyenv"))
+        (ours / "shims" / name).write_text(
+            _SHIM.format(pyenv=program if program.exists() else "pyenv")
+        )
         (ours / "shims" / name).chmod(0o755)

@@ -18,7 +18,7 @@ from foreman.model.account import Account, SourceKind
 from foreman.model.host import SandboxLevel
 from foreman.model.network import Destination, NetworkRules
 from foreman.model.refusal import Refusal
-from foreman.sandbox import accounts, bubblewrap, keys
+from foreman.sandbox import accounts, bubblewrap, hints, keys
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.home import SandboxHome
@@ -27,7 +27,7 @@ from foreman.sandbox.network.own import OwnNetwork
 from foreman.sandbox.network.relay import Outside
 from foreman.sandbox.network.shared import Network
 from foreman.sandbox.toolchain import named_by
-from foreman.vendors.protocol import Confined, McpServer
+from foreman.vendors.protocol import Confine, Confined, McpServer
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,19 @@ class Sandbox:
     def close(self) -> None:
         self._cleanup.close()
 
-    def files_at(self, site: Site, search_path: str | None = None) -> Files:
+    def hidden_in(self, output: str, site: Site) -> Iterator[Refusal]:
+        """The paths that a failed command complained of, and that a setting would lend it."""
+        if self.is_on:
+            home, user_home = self._home(site)[0].path, self.confinement.user_home
+            yield from hints.hidden_paths(output, self._files_at(site), home, user_home)
+
+    def _files_at(self, site: Site, search_path: str | None = None) -> Files:
         return self.confinement.files(search_path) | site.files | self._home(site)[0].files
 
     def confine(self, command: Command, site: Site, search_path: str | None = None) -> Command:
         if not self.is_on:
             return command
-        (home, tmp), files = self._home(site), self.files_at(site, search_path)
+        (home, tmp), files = self._home(site), self._files_at(site, search_path)
         command = replace(command, env=home.environment(command.env, tmp, command.cwd))
         if not isinstance(network := self.network, OwnNetwork):
             return replace(command, enter=partial(self._landlock.enter, files))
@@ -77,10 +83,10 @@ class Sandbox:
         return replace(command, argv=argv, enter=network.enter)
 
     @contextmanager
-    def installing(self, command: Command, site: Site) -> Iterator[Command]:
+    def running(self, command: Command, site: Site, *, installs: bool) -> Iterator[Command]:
         """Landlock cannot add a registry's credential on the way out, so an install is given it."""
-        confinement = self.confinement
-        if confinement.level != SandboxLevel.LANDLOCK or not confinement.tool_settings().credentials:
+        is_given_them = installs and self.confinement.level == SandboxLevel.LANDLOCK
+        if not (is_given_them and self.confinement.tool_settings().credentials):
             yield self.confine(command, site)
             return
         with tempfile.TemporaryDirectory(dir=site.private) as directory:
@@ -88,9 +94,17 @@ class Sandbox:
             site = replace(site, files=site.files | Files([Path(directory)]))
             yield self.confine(replace(command, env={**command.env, **added}), site)
 
+    def for_turns(self, site: Site, account: Account, key: str | None) -> Confine | None:
+        return partial(self._turn, site, account, key) if self.is_on else None
+
     @contextmanager
-    def turn(
-        self, site: Site, account: Account, key: str | None, scratch: Path, servers: Sequence[McpServer]
+    def _turn(
+        self,
+        site: Site,
+        account: Account,
+        key: str | None,
+        scratch: Path,
+        servers: Sequence[McpServer],
     ) -> Iterator[Confined]:
         # Not the command's own words: a model's or a session's name may come from an agent.
         by_command = account.source_kind == SourceKind.COMMAND
@@ -98,22 +112,34 @@ class Sandbox:
         programs += (list(server.argv) for server in servers)
         confinement = self.confinement
         search_path = account.env.get("PATH") or confinement.environ.get("PATH", os.defpath)
-        named = [it for argv in programs for it in named_by(argv, search_path, confinement.user_home)]
+        named = [
+            it for argv in programs for it in named_by(argv, search_path, confinement.user_home)
+        ]
         with ExitStack() as stack:
             try:
-                loan = stack.enter_context(accounts.lend(account, site.private, confinement.user_config))
+                loan = stack.enter_context(
+                    accounts.lend(account, site.private, confinement.user_config)
+                )
             except OSError as error:
                 if error.errno == errno.ENOSPC:
                     raise
-                raise LaunchFailed(f"the Account's directory cannot be lent to a turn: {error}") from None
+                raise LaunchFailed(
+                    f"the Account's directory cannot be lent to a turn: {error}"
+                ) from None
             stack.enter_context(self.network.lending(loan.destinations))
             outside = Outside.of(confinement.tool_settings(), account.env)
-            account, key = stack.enter_context(keys.kept_outside(loan.account, key, self.network, outside))
+            account, key = stack.enter_context(
+                keys.kept_outside(loan.account, key, self.network, outside)
+            )
             site = replace(site, files=site.files | loan.files | Files(named, [scratch]))
 
             def around(command: Command) -> Command:
                 # By its full name, so that no program which an agent installed is taken for it.
-                program = shutil.which(command.argv[0], path=search_path) if "/" not in command.argv[0] else command.argv[0]
+                program = (
+                    shutil.which(command.argv[0], path=search_path)
+                    if "/" not in command.argv[0]
+                    else command.argv[0]
+                )
                 if not program:
                     raise LaunchFailed(f"{command.argv[0]} could not be started: it is not on PATH")
                 command = replace(command, argv=[program, *command.argv[1:]])
@@ -126,7 +152,11 @@ class Sandbox:
             return Network()
         tools = self.confinement.tool_settings()
         private = (credential.place for credential in tools.credentials)
-        lent: tuple[Destination, ...] = (*self.confinement.lent_network, *tools.destinations, *private)
+        lent: tuple[Destination, ...] = (
+            *self.confinement.lent_network,
+            *tools.destinations,
+            *private,
+        )
         return OwnNetwork(NetworkRules(lent), tools, self._on_refusal)
 
     def _home(self, site: Site) -> tuple[SandboxHome, str]:

@@ -84,7 +84,10 @@ class Rule:
 
 # Ways around a filter, to the user's keys in the kernel, and to the machine under a virtual one.
 COMMON_RULES = (
-    *(Rule(it, fail(errno.ENOSYS)) for it in ("io_uring_setup", "keyctl", "add_key", "request_key")),
+    *(
+        Rule(it, fail(errno.ENOSYS))
+        for it in ("io_uring_setup", "keyctl", "add_key", "request_key")
+    ),
     Rule("socket", fail(errno.EAFNOSUPPORT), when=(0, 40)),  # AF_VSOCK
     Rule("ioctl", fail(errno.EPERM), when=(1, 0x5412)),  # TIOCSTI, which types on a terminal
 )

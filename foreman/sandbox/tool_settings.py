@@ -31,7 +31,8 @@ _WRITTEN_TO = re.compile(
     re.MULTILINE,
 )
 _AUTHORITY = re.compile(
-    r"(npm_config_)?cafile|(pip_)?cert|(\w+_)?cainfo|(\w+_)?ssl_cert_file|\w+_ca_(bundle|certs)", re.I
+    r"(npm_config_)?cafile|(pip_)?cert|(\w+_)?cainfo|(\w+_)?ssl_cert_file|\w+_ca_(bundle|certs)",
+    re.I,
 )
 _READ_FROM = re.compile(r"(pip_|uv_)?(find[_-]links|constraint)|(npm_config_)?nodedir", re.I)
 
@@ -52,12 +53,14 @@ class ToolSettings:
 def read_tool_settings(environ: Mapping[str, str], passed: Mapping[str, str]) -> ToolSettings:
     """`passed` is the part of the host's `environ` that a command gets."""
     home = Path(environ.get("HOME") or Path.home())
-    copies, texts, hidden = {}, [], []
+    copies, texts, hidden = {}, list[str](), []
     for name, (shared, own) in _sources(environ, home).items():
         found = {file: text for file in (*shared, *own) if (text := _read(file, environ))}
         texts += found.values()
         # A machine's own files are read where they are, unless they hold a credential.
-        hidden += (its := [file for file, text in found.items() if without_credentials(text) != text])
+        hidden += (
+            its := [file for file, text in found.items() if without_credentials(text) != text]
+        )
         if wanted := [text for file, text in found.items() if file in own or file in its]:
             merged = _WRITTEN_TO.sub("", without_credentials(_merged(name, wanted)))
             copies[name] = re.sub(r"(?<=[=\s\"'])~/", lambda _: f"{home}/", merged)

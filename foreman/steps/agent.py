@@ -1,5 +1,6 @@
 """Asking an agent for one answer, with its transcript, its cost and its Account's health."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,15 +9,19 @@ from uuid import uuid4
 from sqlalchemy import Connection
 
 from foreman.fleet import account_health
+from foreman.git.untrusted import remove_tree
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.account import SourceKind
 from foreman.model.ending import Ending
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
+from foreman.sandbox.accounts import with_gateway
+from foreman.sandbox.files import Files
+from foreman.sandbox.sandbox import Site
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.meter import Meter
-from foreman.steps.sandbox import confine_turn
+from foreman.steps.sandbox import site_of
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
 from foreman.vendors.protocol import TurnRequest
@@ -28,17 +33,19 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
     work, account = job.work, job.work.account
     assert account, "the tick gives every turn an Account"
     workspace, cwd = (where, where.tree) if isinstance(where, Workspace) else (None, where)
+    account = with_gateway(account, job.host.environ)
     by_key = account.source_kind == SourceKind.KEY_ENV
+    key = job.host.environ.get(account.source, "").strip() if by_key else None
     return TurnRequest(
         prompt=prompt,
         cwd=cwd,
         account=account,
         env=job.environment(workspace),
-        key=job.host.environ.get(account.source, "").strip() if by_key else None,
+        key=key,
         secrets=tuple(job.secrets),
         limits=work.limits,
         git_dirs=workspace.git_dirs if workspace else (),
-        confine=confine_turn(job.host, where, account),
+        confine=job.sandbox.for_turns(_site(job, where), account, key),
         about={
             "FOREMAN_TASK": job.task,
             "FOREMAN_TASK_KEY": work.key,
@@ -47,6 +54,14 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
             "FOREMAN_HOST": job.host.name,
         },
     )
+
+
+def _site(job: Job, where: Workspace | Path) -> Site:
+    if isinstance(where, Workspace):
+        return site_of(where)
+    private = Path(tempfile.mkdtemp(prefix="opsee-home-"))
+    job.cleanup.callback(remove_tree, private)
+    return Site(private, Files(writable=[where]))
 
 
 def ask(

@@ -3,12 +3,12 @@
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from foreman.errors import ForemanError, Interrupted, LeaseLost
-from foreman.git.workspace.workspace import Workspace
 from foreman.guard import terminal
 from foreman.guard.running import Command
 from foreman.guard.terminal import TerminalClient
@@ -19,10 +19,10 @@ from foreman.queue.attach import TerminalAddress
 from foreman.steps.agent import request_for
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
-from foreman.steps.sandbox import Confine, confine_turn
 from foreman.steps.workspace.checkpoint import Checkpointer
-from foreman.vendors.protocol import McpServer, TerminalSession
-from foreman.vendors.runner import interactive_command
+from foreman.steps.workspace.setup import narrow_network
+from foreman.vendors.protocol import Confine, McpServer, TerminalSession, TurnRequest
+from foreman.vendors.runner import interactive_command, open_sandbox
 
 # Long enough to answer ssh's questions.
 _PATIENCE_SECONDS = 120
@@ -38,13 +38,13 @@ def attach_task(job: Job) -> Ending:
         return Ending(
             Outcome.NO_TERMINAL, "the Account that has its session cannot be used just now."
         )
-    session = replace(_session(job, workspace), resume=attempt.session.id)
+    narrow_network(job, attempt.recipe)
+    request = request_for(job, "", workspace)
+    session = replace(_session(request), resume=attempt.session.id)
     checkpointer = Checkpointer(job, Progress(workspace, work.branch, attempt, kept=True))
     try:
         with checkpointer.periodically():
-            return _serve_terminal(
-                job, lambda _: session, confine_turn(job.host, workspace, account)
-            )
+            return _serve_terminal(job, lambda _: session, request.confine)
     finally:
         if job.lease.held:
             checkpointer.take()
@@ -57,15 +57,13 @@ def attach_planning(job: Job) -> Ending:
     def as_asked(client: TerminalClient) -> TerminalSession:
         options = client.options
         servers = [McpServer(**server) for server in options["mcp_servers"]]
-        return replace(
-            _session(job, Path(options["cwd"])), prompt=options["prompt"], mcp_servers=servers
-        )
+        session = _session(request_for(job, "", Path(options["cwd"])))
+        return replace(session, prompt=options["prompt"], mcp_servers=servers)
 
     return _serve_terminal(job, as_asked, None)
 
 
-def _session(job: Job, where: Workspace | Path) -> TerminalSession:
-    request = request_for(job, "", where)
+def _session(request: TurnRequest) -> TerminalSession:
     return TerminalSession(request.account, request.cwd, request.env, request.key)
 
 
@@ -76,13 +74,8 @@ def _serve_terminal(
         return Ending(Outcome.NO_TERMINAL, "no terminal came.")
     exit_code, problem, began = 1, "The session was stopped.", True
     try:
-        session = session_for(client)
-        argv, env = interactive_command(session)
-        command = Command(argv, session.cwd, env)
-        if confine:
-            scratch = job.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opsee-turn-"))
-            command = confine(command, Path(scratch), ())
-        exit_code, problem = terminal.host(client, command, job.lease), ""
+        with _command(session_for(client), confine) as command:
+            exit_code, problem = terminal.host(client, command, job.lease), ""
     except (Interrupted, LeaseLost) as error:
         problem = f"The session was stopped: {error}."
         raise
@@ -92,6 +85,17 @@ def _serve_terminal(
     finally:
         client.dismiss(exit_code, problem, began=began)
     return Ending(Outcome.TERMINAL_CLOSED)
+
+
+@contextmanager
+def _command(session: TerminalSession, confine: Confine | None) -> Iterator[Command]:
+    with tempfile.TemporaryDirectory(prefix="opsee-turn-") as scratch:
+        opened = open_sandbox(confine, session.account, session.key, Path(scratch), ())
+        with opened as confined:
+            argv, env = interactive_command(
+                replace(session, account=confined.account, key=confined.key)
+            )
+            yield confined.around(Command(argv, session.cwd, env))
 
 
 def _await_client(job: Job) -> TerminalClient | None:

@@ -9,9 +9,10 @@ from foreman.git.config import DEFAULT_IDENTITY
 from foreman.git.errors import GitFailed, RemoteFailed
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.program import now
+from foreman.guard.running import Captured
 from foreman.maintenance.recipe_checks import Tried, of_command, once_merged
 from foreman.model.ending import Ending
-from foreman.model.host import BROWSER
+from foreman.model.host import BROWSER, GET_BUBBLEWRAP, SandboxLevel
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Gate, Recipe, read_recipe
 from foreman.model.secrets.dotenv import is_dotenv, saved_for_windows
@@ -53,6 +54,14 @@ def _try_it_all(job: Job) -> None:
         flags = " ".join(f"--label {label}" for label in lacking)
         _note(job, Tried("labels", "skipped", f"the recipe requires a host started with {flags}"))
         return
+    level = job.host.confinement.level
+    if recipe.needs - job.host.labels:
+        said = f"{level}, but the recipe's network needs bubblewrap. {GET_BUBBLEWRAP}."
+        _note(job, Tried("sandbox", "skipped", said))
+        return
+    _note(
+        job, Tried("sandbox", "warning" if level == SandboxLevel.OFF else "passed", level.meaning)
+    )
     if problem := code_host.access_problem(job.host, job.work.repository_url):
         _note(job, Tried("code host", "failed", redact(problem, job.secrets)))
     if (key := signing_key(job)) is not None:
@@ -124,13 +133,15 @@ def _patterns_that_match_nothing(job: Job, gate: Gate, sha: str) -> list[str]:
 def _try_app(job: Job, workspace: Workspace, recipe: Recipe) -> Tried:
     started, process = now(), None
     try:
-        app = App.on_port(recipe, job.cleanup.enter_context(reserved_port()))
+        app = App.on_port(recipe, job.cleanup.enter_context(reserved_port()), job.sandbox.network)
         process = start_app(job, workspace, app)
         app.wait_until_ready(process, job.lease, job.host.settings.app_ready_seconds)
         tried = Tried("app", "passed", f"answered at {app.readiness_url}")
     except AppFailed as error:
         tried = Tried("app", "failed", str(error))
     output = process.output_tail(job.secrets) if process else ""
+    if tried.outcome == "failed":
+        job.look_into(workspace, recipe.start or "", Captured(1, output, "", 0, False))
     return replace(tried, duration_ms=round((now() - started) * 1000), output=output)
 
 

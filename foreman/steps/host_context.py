@@ -12,6 +12,7 @@ from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
 from foreman.model.repository import parse_repository
+from foreman.sandbox.confinement import Confinement
 from foreman.settings import Settings
 from foreman.steps.full_disk import Disks
 
@@ -25,12 +26,11 @@ class HostContext:
     settings: Settings
     database: Database
     git: Git
+    confinement: Confinement
     ask_for_tick: Callable[[], None]
     labels: frozenset[str] = frozenset()
     # The leases that this host holds, by their fencing tokens.
     leases: dict[int, Lease] = field(default_factory=dict)
-    # The config directory of every Account, for the sandbox to hide.
-    logins: frozenset[Path] = frozenset()
     _mirrors: dict[int, Mirror] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 

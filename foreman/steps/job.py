@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -18,17 +19,24 @@ from foreman.guard.running import Captured, Command, run_captured
 from foreman.model.dispatch import Assignment
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
-from foreman.model.secrets.environment import secret_values, untrusted_environment
+from foreman.model.refusal import Refusal
+from foreman.model.secrets.environment import may_be_passed, secret_values, untrusted_environment
 from foreman.model.secrets.known import Secrets, longest_first
-from foreman.model.secrets.redaction import LOST_SECRET
+from foreman.model.secrets.redaction import LOST_SECRET, redact
 from foreman.queue import leases
 from foreman.queue.record import events
+from foreman.sandbox import hints
+from foreman.sandbox.sandbox import Sandbox
 from foreman.steps import full_disk
 from foreman.steps.host_context import HostContext
-from foreman.steps.sandbox import confine_command
+from foreman.steps.sandbox import site_of
 from foreman.steps.scripts import shell_argv
+from foreman.text import clip, storable
 
 Found = TypeVar("Found")
+
+# For one Dispatch. A port scan must not fill the Run Record.
+_MOST_REFUSALS = 100
 
 
 class EndsHere(Exception):
@@ -47,6 +55,8 @@ class Job:
         self.lease = lease
         self.task = work.identifier
         self.secrets = secret_values(host.environ, work.key_variables)
+        for credential in host.confinement.tool_settings().credentials:
+            self.add_secrets(credential.secrets)
         self.add_secrets({LOST_SECRET: "the gap where a Checkpoint left a secret out"})
         # Added to the environment of each turn and command.
         self.variables: dict[str, str] = {}
@@ -56,6 +66,11 @@ class Job:
         self.in_workspace = ExitStack()
         # Writes that commit together with the settlement, after it.
         self.on_settled: list[Callable[[Connection, Ending], object]] = []
+        self.sandbox = Sandbox(host.confinement, self.note_refusal)
+        self.cleanup.callback(self.sandbox.close)
+        # In the order that they came, from any thread. They are recorded with the next write.
+        self.refusals: list[Refusal] = []
+        self._refusals_recorded = 0
         self._writes = 0
         self._began = now()
 
@@ -73,7 +88,8 @@ class Job:
         return Workspace(self.mirror, self.host.directory / "workspaces" / name)
 
     def environment(self, workspace: Workspace | None) -> dict[str, str]:
-        inherited = untrusted_environment(self.host.environ, self.work.key_variables)
+        pass_env = self.host.confinement.pass_env
+        inherited = untrusted_environment(self.host.environ, self.work.key_variables, pass_env)
         return inherited | self.variables | (workspace.env if workspace else {})
 
     def enter_workspace(self) -> None:
@@ -85,21 +101,51 @@ class Job:
         self.in_workspace.close()
 
     def command(self, workspace: Workspace, argv: Sequence[str]) -> Command:
-        """It may run the repository's code or the agent's, so it gets no secret."""
-        command = Command(argv, workspace.tree, self.environment(workspace))
-        return confine_command(self.host, workspace, command)
+        """It may run the repository's code or the agent's, so it is confined."""
+        return self.sandbox.confine(self.unconfined(workspace, argv), site_of(workspace))
+
+    def unconfined(self, workspace: Workspace, argv: Sequence[str]) -> Command:
+        return Command(argv, workspace.tree, self.environment(workspace))
 
     def git_in(self, workspace: Workspace) -> AgentGit:
         return AgentGit(workspace, partial(self.command, workspace))
 
-    def shell(self, workspace: Workspace, script: str, timeout: float | None = None) -> Captured:
+    def shell(
+        self,
+        workspace: Workspace,
+        script: str,
+        timeout: float | None = None,
+        *,
+        installs: bool = False,
+    ) -> Captured:
         """One of the recipe's scripts."""
         timeout = timeout or self.host.settings.gate_timeout_seconds
-        command = self.command(workspace, shell_argv(script))
-        result = run_captured(command, self.lease, timeout, self.secrets)
+        plain = self.unconfined(workspace, shell_argv(script))
+        with self.sandbox.running(plain, site_of(workspace), installs=installs) as command:
+            result = run_captured(command, self.lease, timeout, self.secrets)
         if result.exit_code:
-            self.check_disk()
+            self.look_into(workspace, script, result)
         return result
+
+    def look_into(self, workspace: Workspace, script: str, failed: Captured) -> None:
+        """For a cause that is the host's: a full disk, or something that the sandbox keeps."""
+        self.check_disk()
+        output = f"{failed.stdout_tail}\n{failed.stderr_tail}"
+        self.note_withheld(script, output)
+        for refusal in self.sandbox.hidden_in(output, site_of(workspace)):
+            self.note_refusal(refusal)
+
+    def note_withheld(self, script: str, output: str = "") -> None:
+        """Of the host's variables, those that are named here and are not passed on."""
+        passed, keys = self.environment(None), self.work.key_variables
+        withheld = [it for it in self.host.environ if it not in passed and may_be_passed(it, keys)]
+        for refusal in hints.withheld_variables(script, output, withheld):
+            self.note_refusal(refusal)
+
+    def note_refusal(self, refusal: Refusal) -> None:
+        refusal = replace(refusal, what=clip(storable(redact(refusal.what, self.secrets)), 300))
+        if refusal not in self.refusals and len(self.refusals) < _MOST_REFUSALS:
+            self.refusals.append(refusal)
 
     def check_disk(self, complaint: str = "", outcome: Outcome | None = None) -> None:
         """After a failure: if a full disk may be the cause, the Dispatch ends in a wait."""
@@ -115,13 +161,17 @@ class Job:
         """Commits `write` exactly once, and only under this Dispatch's fencing token."""
         self._writes += 1
         results: list[Found] = []
+        refusals = self.refusals[self._refusals_recorded :]
 
         def fenced(connection: Connection) -> None:
             # Not again if it did commit, and only the answer to that was lost.
             if leases.fence(connection, self.claim, self._writes):
+                for refusal in refusals:
+                    self.event(connection, "refusal", host=self.host.name, **asdict(refusal))
                 results.append(write(connection))
 
         self._transact(fenced, read_only=False)
+        self._refusals_recorded += len(refusals)
         return results[-1]
 
     def event(self, connection: Connection, kind: str, **facts: object) -> None:

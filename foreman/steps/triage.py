@@ -17,6 +17,7 @@ from foreman.steps.change.refresh_issue import refresh_issue
 from foreman.steps.job import Job
 from foreman.steps.workspace.base import preview_stack_base
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.setup import narrow_network
 from foreman.text import clip
 from foreman.tracker import context, drafts
 from foreman.vendors.command import UNREPORTED
@@ -63,7 +64,7 @@ def _checkout(job: Job) -> Workspace:
     mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     # What would stop the Worker's turn must not cost this one either.
     mirror.refuse_lfs(remote.default_sha)
-    mirror.recipe(remote.default_sha)
+    narrow_network(job, mirror.recipe(remote.default_sha))
     return clean_checkout(job, remote, preview_stack_base(job, remote), "triage")
 
 

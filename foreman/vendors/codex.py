@@ -80,12 +80,14 @@ def _permissions(request: TurnRequest) -> dict[str, object]:
     if request.restricted:
         withheld = {f"features.{feature}": False for feature in _WITHHELD}
         return granted | withheld | {"sandbox_mode": "read-only", "web_search": "disabled"}
+    granted["shell_environment_policy.exclude"] = ["CODEX_API_KEY", "RUST_LOG"]
+    if request.confine:  # where its own sandbox cannot always be made, and would add nothing
+        return granted | {"sandbox_mode": "danger-full-access"}
     return granted | {
         "sandbox_mode": "workspace-write",
         # Without these it cannot commit in a worktree, or run a test that opens a port.
         "sandbox_workspace_write.writable_roots": [str(path) for path in request.git_dirs],
         "sandbox_workspace_write.network_access": True,
-        "shell_environment_policy.exclude": ["CODEX_API_KEY", "RUST_LOG"],
     }
 
 

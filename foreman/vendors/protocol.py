@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,19 @@ class McpServer:
 
 
 @dataclass(frozen=True)
+class Confined:
+    """The Account and its key as a sandboxed agent has them, and how to put its command inside."""
+
+    account: Account
+    key: str | None = field(repr=False)
+    around: Callable[[Command], Command]
+
+
+# Opens the sandbox for one turn, given its scratch directory and its MCP servers.
+Confine = Callable[[Path, Sequence[McpServer]], AbstractContextManager[Confined]]
+
+
+@dataclass(frozen=True)
 class TurnRequest:
     prompt: str
     cwd: Path
@@ -54,8 +68,7 @@ class TurnRequest:
     mcp_servers: Sequence[McpServer] = ()
     # No shell and no file tools: only the tools of `mcp_servers`.
     restricted: bool = False
-    # Sandboxes the command, given the scratch directory and each MCP server's command line.
-    confine: Callable[[Command, Path, Sequence[Sequence[str]]], Command] | None = None
+    confine: Confine | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Runs one turn of any vendor: under a guard, within its limits, with its answer validated."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, Tail, run_guarded
+from foreman.model.account import Account
 from foreman.model.secrets.redaction import Redactor, redact
 from foreman.model.turn import (
     DEFAULT_STALL_MS,
@@ -29,7 +31,15 @@ from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
 from foreman.vendors.command import CommandTurn
 from foreman.vendors.opencode import OpencodeTurn
-from foreman.vendors.protocol import Launch, TerminalSession, TurnRequest, VendorTurn
+from foreman.vendors.protocol import (
+    Confine,
+    Confined,
+    Launch,
+    McpServer,
+    TerminalSession,
+    TurnRequest,
+    VendorTurn,
+)
 
 TURNS: dict[str, type[VendorTurn]] = {
     "claude": ClaudeTurn,
@@ -95,6 +105,18 @@ def interactive_command(session: TerminalSession) -> Launch:
     return argv, {**session.env, **session.account.env, **added}
 
 
+def open_sandbox(
+    confine: Confine | None,
+    account: Account,
+    key: str | None,
+    scratch: Path,
+    servers: Sequence[McpServer],
+) -> AbstractContextManager[Confined]:
+    return (
+        confine(scratch, servers) if confine else nullcontext(Confined(account, key, lambda it: it))
+    )
+
+
 def _clean(value: Any, request: TurnRequest) -> Any:
     """Bounded, storable and without secrets. Redacted again here because JSON can escape them."""
     if isinstance(value, dict):
@@ -121,30 +143,35 @@ class _Watch:
 
     def run(self, lease: Lease) -> Failure | str:
         request = self._turn.request
-        argv, added = self._turn.prepare()
-        env = {**request.env, **request.account.env, **added}
-        command = Command(argv, request.cwd, env, self._turn.prompt().encode())
-        if request.confine:
-            servers = [server.argv for server in request.mcp_servers]
-            command = request.confine(command, self._turn.scratch, servers)
         take_stdout = partial(self._take, self._turn.read, Redactor(request.secrets))
         take_stderr = partial(
             self._take, self._turn.read_stderr, Redactor(request.secrets), tail=self._stderr
         )
         try:
-            exit_code = run_guarded(
-                command,
-                lease,
-                on_stdout=take_stdout,
-                on_stderr=take_stderr,
-                should_stop=self._should_stop,
-            )
+            with self._command() as command:
+                exit_code = run_guarded(
+                    command,
+                    lease,
+                    on_stdout=take_stdout,
+                    on_stderr=take_stderr,
+                    should_stop=self._should_stop,
+                )
         except LaunchFailed as error:
             return Failure(FailureKind.LAUNCH_FAILED, str(error))
         finally:
             self._read_meter()
         failure = self._turn.hopeless or self._cut_short
         return failure or self._turn.conclude(exit_code or 0, str(self._stderr))
+
+    @contextmanager
+    def _command(self) -> Iterator[Command]:
+        turn, request = self._turn, self._turn.request
+        asked = request.account, request.key, turn.scratch, request.mcp_servers
+        with open_sandbox(request.confine, *asked) as confined:
+            turn.request = replace(request, account=confined.account, key=confined.key)
+            argv, added = turn.prepare()
+            env = {**request.env, **confined.account.env, **added}
+            yield confined.around(Command(argv, request.cwd, env, turn.prompt().encode()))
 
     def _take(
         self, read: Callable[[str], bool], redactor: Redactor, line: str, tail: Tail | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from foreman.model.outcome import Outcome
+from foreman.model.refusal import Refusal
 from foreman.text import plural
 
 Event = Mapping[str, Any]
@@ -117,6 +118,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "dispatch": _dispatch,
     **dict.fromkeys(("install", "setup", "teardown"), _command),
     **dict.fromkeys(("checkpoint", "signing"), lambda event: f"warning: {event['warning']}"),
+    "refusal": lambda event: f"on host {event['host']}, {Refusal(event['what'], event['setting'])}",
     "left_out": lambda event: f"left out: {', '.join(event['files'])}",
     "handoff": lambda event: f"pushed {event['branch']} at {event['sha'][:7]}",
     **dict.fromkeys(("gate", "base_gate"), _gate),

@@ -23,7 +23,9 @@ from foreman.maintenance.retention import Collectable, Owner, is_throwaway, task
 from foreman.model.task import FINISHED
 from foreman.queue.record import checkpoints
 from foreman.steps.host_context import HostContext
-from foreman.steps.sandbox import confine_command
+from foreman.steps.sandbox import site_of
+from contextlib import closing, contextmanager
+from foreman.sandbox.sandbox import Sandbox
 from foreman.text import storable
 
 log = structlog.get_logger()
@@ -100,16 +102,16 @@ class GarbageCollection:
                 found = Collectable("workspace", owner.identifier, _size(path), host.name, where)
                 mirror = host.mirror(owner.repository_id, owner.repository_url)
                 try:
-                    yield self._collect_workspace(found, owner, Workspace(mirror, path))
+                    with _git_in(host, Workspace(mirror, path)) as git:
+                        found = self._collect_workspace(found, owner, git)
+                    yield found
                 except (GitFailed, OSError) as error:
                     yield replace(found, kept_because=storable(str(error)).rstrip("."))
 
-    def _collect_workspace(
-        self, found: Collectable, owner: Owner, workspace: Workspace
-    ) -> Collectable:
+    def _collect_workspace(self, found: Collectable, owner: Owner, git: AgentGit) -> Collectable:
         if owner.unfinished:
             return replace(found, kept_because=owner.unfinished)
-        name, git = workspace.path.name, _git_in(self.host, workspace)
+        workspace, name = git.workspace, git.workspace.path.name
         work = None if is_throwaway(name) else unpushed_work(git, owner.pushed)
         if work and owner.has_superseded(name, self.host.id):
             found = replace(found, saved_as=f"refs/collected/{name}")
@@ -127,12 +129,16 @@ class GarbageCollection:
         return found
 
 
-def _git_in(host: HostContext, workspace: Workspace) -> AgentGit:
-    def confine(argv: Sequence[str]) -> Command:
-        env = {name: host.environ[name] for name in ("PATH", "HOME") if name in host.environ}
-        return confine_command(host, workspace, Command(argv, workspace.tree, env | workspace.env))
+@contextmanager
+def _git_in(host: HostContext, workspace: Workspace) -> Iterator[AgentGit]:
+    env = {name: host.environ[name] for name in ("PATH", "HOME") if name in host.environ}
 
-    return AgentGit(workspace, confine)
+    def confine(argv: Sequence[str]) -> Command:
+        sandbox.network.narrow(())
+        return sandbox.confine(Command(argv, workspace.tree, env | workspace.env), site_of(workspace))
+
+    with closing(Sandbox(host.confinement, lambda _: None)) as sandbox:
+        yield AgentGit(workspace, confine)
 
 
 def _save(git: AgentGit, ref: str, owner: Owner) -> str | None:

@@ -16,8 +16,11 @@ from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.maintenance import doctor
 from foreman.maintenance.findings import Finding, failed, ok, warning
+from foreman.model.host import SandboxLevel
 from foreman.model.secrets.environment import secret_values
 from foreman.model.secrets.redaction import redact
+from foreman.sandbox.confinement import Confinement
+from foreman.sandbox.levels import why_unavailable
 from foreman.steps import code_host
 from foreman.steps.host_context import HostContext
 from foreman.steps.verify.browser import INSTALL_PLAYWRIGHT_MCP, find_browser, find_playwright_mcp
@@ -43,7 +46,7 @@ def diagnose(host: HostContext, repositories: Sequence[str]) -> list[Finding]:
         partial(_browser, host),
         *(partial(_repository, host, url) for url in repositories),
     ]
-    findings = [ok("opsee", version("opsee-foreman"))]
+    findings = [ok("opsee", version("opsee-foreman")), _sandbox(host.confinement)]
     for offer in offers:
         if offer.problem:
             findings.append(failed(f"Account {offer.name}", "cannot run here", offer.problem))
@@ -56,6 +59,15 @@ def diagnose(host: HostContext, repositories: Sequence[str]) -> list[Finding]:
         replace(it, detail=clip(storable(one_line(redact(it.detail, secrets))), 500))
         for it in findings
     ]
+
+
+def _sandbox(confinement: Confinement) -> Finding:
+    level = confinement.level
+    if level == SandboxLevel.UNAVAILABLE:
+        return failed("sandbox", "unavailable", f"It takes no work: {why_unavailable(confinement)}")
+    if level == SandboxLevel.OFF:
+        return warning("sandbox", level.meaning, "Take out `sandbox = false` or --no-sandbox.")
+    return ok("sandbox", "; ".join((level.meaning, *confinement.problems)))
 
 
 def _git(host: HostContext) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ from foreman.model.host import BROWSER, read_labels
 from foreman.model.schedule import account_queue, host_queue
 from foreman.periodic import PeriodicJobs
 from foreman.queue import lifecycle, reservations, runs
+from foreman.sandbox import levels
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import Job
 from foreman.steps.verify.browser import find_browser
@@ -70,6 +71,8 @@ class WorkerHost:
         adopt_strays()
         self.database = Database(database_url, connections=4, lock_seconds=_LOCK_SECONDS)
         git = Git(directory, environ)
+        confinement = levels.choose(home, settings, environ)
+        self.cannot_confine = levels.why_unavailable(confinement)
         self._context = HostContext(
             _identity(directory),
             name,
@@ -78,8 +81,9 @@ class WorkerHost:
             settings,
             self.database,
             git,
+            confinement,
             ask_for_tick,
-            labels=has,
+            labels=has | {confinement.level.label},
         )
         self._database_url = database_url
         self._terms = LeaseTerms(self._context.settings.lease_seconds)
@@ -192,7 +196,7 @@ class WorkerHost:
     def _report(self, connection: Connection, *, consuming: bool = True) -> None:
         """Writes only what has changed since the last report that is known to have arrived."""
         host, known = self._context, accounts.registered(connection)
-        unfit = unfitness(
+        unfit = self.cannot_confine or unfitness(
             host.directory, host.settings.min_free_disk_mb, host.disks.full(), consuming=consuming
         )
         if unfit != self._unfit:
@@ -203,7 +207,7 @@ class WorkerHost:
         if self._listed is None:
             offered |= remote_commands.refusals(connection, known)
         here = [as_listed(account, self._listed) for account in known]
-        host.logins = frozenset(
+        host.confinement.logins = frozenset(
             Path(it.source) for it in (*known, *here) if it.source_kind == SourceKind.CONFIG_DIR
         )
         if offered != self._offered:

@@ -40,7 +40,8 @@ def consult(context: OrderContext) -> Result:
     workspace = clean_checkout(job, remote, order.head, "read")
     # Only those who judge code may want to run it.
     runs_code = prompts.change_since(feature, order) is not None
-    make_ready(job, workspace, job.mirror.recipe(remote.default_sha) if runs_code else Recipe())
+    recipe = job.mirror.recipe(remote.default_sha)
+    make_ready(job, workspace, recipe if runs_code else Recipe(network=recipe.network))
     request = request_for(job, context.prompt(remote.default_sha), workspace)
     about = {**request.about, "FOREMAN_TURN": order.action}
     answer = ANSWERS[order.action]

@@ -108,7 +108,9 @@ def untrusted_environment(
 
 
 def _is_harmless(name: str) -> bool:
-    return name == _PUBLIC_KEYS or bool(_HARMLESS.fullmatch(name) and not known.names_a_secret(name))
+    return name == _PUBLIC_KEYS or bool(
+        _HARMLESS.fullmatch(name) and not known.names_a_secret(name)
+    )
 
 
 def secret_values(environ: Mapping[str, str], key_variables: Collection[str]) -> known.Secrets:

@@ -52,10 +52,7 @@ def is_writable(files: Files, name: str) -> bool:
 
 def change_mode(files: Files, call: Call) -> int:
     """Made here, since the caller could change the path after it was checked."""
-    if call.name == "fchmod":
-        target, mode = opened(call, b"", call.integer(0)), call.integer(1)
-    else:
-        target, mode = _path_and_mode(call)
+    target, mode = _file_and_mode(call)
     with target as name:
         if not (is_writable(files, name) or os.stat(name).st_nlink == 0):
             return -errno.EROFS
@@ -65,7 +62,7 @@ def change_mode(files: Files, call: Call) -> int:
 
 def may_write(files: Files, call: Call) -> int | None:
     """Landlock says yes and then refuses, so pip would never fall back on the user's directory."""
-    with suppress(OSError), _path_and_mode(call)[0] as name:
+    with suppress(OSError), _file_and_mode(call)[0] as name:
         is_shared = not os.readlink(name).startswith("/") or os.readlink(name).startswith("/dev/")
         return None if is_shared or is_writable(files, name) else -errno.EROFS
     return None
@@ -85,7 +82,9 @@ def open_terminal(call: Call) -> None:
         os.close(terminal)
 
 
-def _path_and_mode(call: Call) -> tuple[AbstractContextManager[str], int]:
+def _file_and_mode(call: Call) -> tuple[AbstractContextManager[str], int]:
+    if call.name == "fchmod":
+        return opened(call, b"", call.integer(0)), call.integer(1)
     if call.name in ("chmod", "access"):
         return opened(call, call.text(0)), call.integer(1)
     return opened(call, call.text(1), call.integer(0)), call.integer(2)

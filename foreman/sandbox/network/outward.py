@@ -80,7 +80,9 @@ class Outward:
         if place.covers([*self._names_of(address), address], port):
             return True
         could_be = place.is_name and place.port in (None, port) and not self._names_of(address)
-        return could_be and any(Destination(it).has_host(address) for it in self._look_up(place.host))
+        return could_be and any(
+            Destination(it).has_host(address) for it in self._look_up(place.host)
+        )
 
     def _private_registry(self, address: str, port: int) -> str | None:
         found = (it for it in self._tools.credentials if self._is_at(it.place, address, port))
@@ -138,7 +140,9 @@ class Outward:
         if refusal := self.rules.judge_lookup(host) if target.is_name else None:
             self._on_refusal(refusal)
         elif addresses := look_up(host):
-            refusal = next(filter(None, (self._refusal([host], it, port) for it in addresses)), None)
+            refusal = next(
+                filter(None, (self._refusal([host], it, port) for it in addresses)), None
+            )
         # Only the proxy can look it up.
         elif refusal := self.rules.judge([], host, port, public=target.is_name):
             self._on_refusal(refusal)

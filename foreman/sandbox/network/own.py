@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import cache, partial
 from ipaddress import IPv6Address, ip_address
 
+from foreman.errors import ForemanError
 from foreman.model.network import Address, Destination, NetworkRules
 from foreman.model.refusal import Refusal
 from foreman.sandbox import seccomp
@@ -70,7 +71,13 @@ class OwnNetwork(Network):
                     return join(connection, self.connect(address, port, 5))
             return None
 
-        with closing(Server(socket.create_server(("127.0.0.1", port)), inward)):
+        try:
+            listener = socket.create_server(("127.0.0.1", port))
+        except OSError as error:
+            raise ForemanError(
+                f"Port {port} cannot be used: {os.strerror(error.errno or 0)}."
+            ) from None
+        with closing(Server(listener, inward)):
             yield
 
     def close(self) -> None:
@@ -96,7 +103,8 @@ class OwnNetwork(Network):
         if not self._outward.allows(str(address), port):
             return None if address.is_loopback else -errno.EACCES
         with self._lock, suppress(OSError):
-            self._servers[target] = self._servers.pop(target, None) or self._listen(*target)
+            known = target in self._servers
+            self._servers[target] = self._servers.pop(target) if known else self._listen(*target)
             if len(self._servers) > _MOST_LISTENERS:
                 self._servers.pop(next(iter(self._servers))).stop_listening()
         return None

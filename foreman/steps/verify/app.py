@@ -1,10 +1,14 @@
 """The app under verification: started on a port of its own, and known to be what answers there."""
 
 import re
+import ssl
+import string
 import time
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import quote, urlsplit
 
 from foreman.errors import ForemanError
 from foreman.git.workspace.workspace import Workspace
@@ -12,9 +16,12 @@ from foreman.guard.background import Background, in_background
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.model.recipe.recipe import Recipe
+from foreman.sandbox.network.shared import Network
 from foreman.steps.job import Job
 from foreman.steps.scripts import shell_argv
 from foreman.steps.workspace import ports
+
+_ANSWER_SECONDS = 5
 
 
 class AppFailed(ForemanError):
@@ -26,15 +33,16 @@ class App:
     script: str
     readiness_url: str
     variables: dict[str, str]
+    network: Network
 
     @classmethod
-    def on_port(cls, recipe: Recipe, port: int) -> "App":
+    def on_port(cls, recipe: Recipe, port: int, network: Network) -> "App":
         if not recipe.start:
             raise AppFailed('the Run Recipe has no "start" command for the app.')
         name = recipe.port_env
         placeholder = re.compile(rf"\${{{name}}}|\${name}\b|{{port}}")
         script, url = (placeholder.sub(str(port), t) for t in (recipe.start, recipe.readiness_url))
-        return cls(script, url, {name: str(port)})
+        return cls(script, url, {name: str(port)}, network)
 
     @property
     def url(self) -> str:
@@ -66,11 +74,11 @@ class App:
     def is_served_by(self, process: Background) -> bool:
         """False if nothing answers. It is an error if anything else does."""
         addresses, port = self._socket
-        answering = [address for address in addresses if ports.answers(address, port)]
+        answering = [address for address in addresses if ports.answers(self.network, address, port)]
         for address in answering:
             # Asked again, since the app may have closed its socket in between.
             ours = ports.listens(process.guard.process.pid, address, port)
-            if not ours and ports.answers(address, port):
+            if not ours and ports.answers(self.network, address, port):
                 raise AppFailed(
                     f'a process that "start" did not start answers at {self.url}. The app must '
                     'itself listen on {port}, and "readiness_url" must use it.'
@@ -89,14 +97,27 @@ class App:
         raise AppFailed(f'"readiness_url" must be on this machine, as in {Recipe.readiness_url}')
 
     def _responds(self) -> bool:
-        import httpx
+        url, (addresses, port) = urlsplit(self.readiness_url), self._socket
+        target = url._replace(scheme="", netloc="", fragment="").geturl() or "/"
+        for address in sorted(addresses):
+            with suppress(OSError, HTTPException), closing(HTTPConnection(url.netloc)) as client:
+                client.sock = self.network.connect(address, port, _ANSWER_SECONDS)
+                if url.scheme == "https":
+                    client.sock = _any_certificate().wrap_socket(
+                        client.sock, server_hostname=url.hostname
+                    )
+                client.request(
+                    "GET", quote(target, safe=string.punctuation), headers={"Accept": "*/*"}
+                )
+                return client.getresponse().status < 500
+        return False
 
-        # A development server signs its own certificate, and no proxy reaches loopback.
-        try:
-            with httpx.stream("GET", self.readiness_url, verify=False, trust_env=False) as reply:
-                return reply.status_code < 500
-        except httpx.TransportError:
-            return False
+
+def _any_certificate() -> ssl.SSLContext:
+    """A development server signs its own."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def start_app(job: Job, workspace: Workspace, app: App) -> Background:

@@ -41,15 +41,20 @@ def find_playwright_mcp(settings: Settings, environ: Mapping[str, str]) -> list[
 
 
 def playwright_server(
-    program: Sequence[str], browser: str, origins: Sequence[str], directory: Path
+    program: Sequence[str],
+    browser: str,
+    origins: Sequence[str],
+    directory: Path,
+    *,
+    confined: bool = False,
 ) -> McpServer:
     argv = [
         *program,
         *("--headless", "--isolated", "--executable-path", browser),
         *("--output-dir", str(directory), "--allowed-origins", ";".join(origins)),
     ]
-    if os.geteuid() == 0:
-        argv.append("--no-sandbox")  # Chromium will not start as root with it
+    if confined or os.geteuid() == 0:
+        argv.append("--no-sandbox")  # Chromium cannot make its own inside ours, or as root
     return McpServer("playwright", argv, tools=_TOOLS, withheld=_WITHHELD)
 
 

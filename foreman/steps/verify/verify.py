@@ -62,7 +62,9 @@ class _Round:
         """Returns once a round is recorded. A turn that is worth repeating ends the Dispatch."""
         job, recipe = self._job, self._attempt.recipe
         try:
-            app = App.on_port(recipe, job.cleanup.enter_context(reserved_port()))
+            app = App.on_port(
+                recipe, job.cleanup.enter_context(reserved_port()), job.sandbox.network
+            )
             process = self._start(app, self._check_out())
             servers = self._servers(app)
         except AppFailed as error:
@@ -93,7 +95,12 @@ class _Round:
             # A page may call an API that listens on another of the Workspace's ports.
             names = "FOREMAN_PORT", *self._attempt.recipe.ports
             origins = app.origins(self._job.variables[name] for name in names)
-            return [browser.playwright_server(program, chromium, origins, self._directory)]
+            confined = self._job.sandbox.is_on
+            return [
+                browser.playwright_server(
+                    program, chromium, origins, self._directory, confined=confined
+                )
+            ]
         if account and account.vendor == "command":
             return []  # a program may have its own way to drive a browser
         missing = f"host {host.name} does not have {browser.PLAYWRIGHT_MCP}."

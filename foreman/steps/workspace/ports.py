@@ -9,6 +9,8 @@ from ipaddress import ip_address
 import psutil
 
 from foreman.errors import ForemanError
+from foreman.sandbox.network.listeners import is_listening
+from foreman.sandbox.network.shared import Network
 
 # Below the ports that a system hands out unasked, so that none is taken before it is used.
 _PORTS = range(20_000, 32_000)
@@ -41,21 +43,15 @@ def local_addresses(host: str) -> set[str]:
     return {"127.0.0.1"} if host == "0.0.0.0" else set()
 
 
-def answers(address: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((address, port), timeout=1):
+def answers(network: Network, address: str, port: int) -> bool:
+    with suppress(OSError), network.connect(address, port, 1):
         return True
     return False
 
 
 def listens(ancestor: int, address: str, port: int) -> bool:
     """Whether a descendant of the process `ancestor` takes the connections made there."""
-    covering = {address, "::"} | ({"0.0.0.0", f"::ffff:{address}"} if "." in address else set())
     family = []
     with suppress(psutil.Error):
         family = psutil.Process(ancestor).children(recursive=True)
-    for process in family:
-        with suppress(psutil.Error):
-            bound = (c.laddr for c in process.net_connections("tcp") if c.status == "LISTEN")
-            if any(local.port == port and local.ip in covering for local in bound):
-                return True
-    return False
+    return any(is_listening(process, ip_address(address), port) for process in family)

@@ -117,7 +117,9 @@ def _bring_up_to_date(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
 def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
     workspace, recipe = progress.workspace, progress.attempt.recipe
     setup.enter(job, workspace, recipe)
-    setup.install(job, workspace, recipe, even_if_it_failed=retry_install)
+    installed = setup.install(job, workspace, recipe, even_if_it_failed=retry_install)
+    if not _may_be_the_workers_doing(job, progress):
+        setup.refuse_if_confined(job, workspace, installed)
     result = setup.set_up(job, workspace, recipe)
     if result and result.exit_code and not _may_be_the_workers_doing(job, progress):
         raise EndsHere(setup.setup_failed(job, result))

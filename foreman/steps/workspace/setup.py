@@ -3,6 +3,7 @@
 import secrets
 import shlex
 import socket
+from collections.abc import Set
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -15,9 +16,12 @@ from foreman.guard.program import now
 from foreman.guard.running import Captured
 from foreman.model.dispatch import Attempt
 from foreman.model.ending import Ending, Successor
+from foreman.model.host import SandboxLevel
+from foreman.model.network import Destination
 from foreman.model.outcome import Outcome
-from foreman.model.recipe.recipe import Recipe
+from foreman.model.recipe.recipe import INSTALL, SETUP, Recipe
 from foreman.steps.job import EndsHere, Job
+from foreman.steps.sandbox import site_of
 from foreman.steps.scripts import shell_argv
 from foreman.steps.workspace import host_files, teardown
 from foreman.steps.workspace.ports import reserved_port
@@ -27,8 +31,7 @@ _SETUP = "{} </dev/null; echo $? >&0; exec sleep 2147483647"
 
 
 def make_ready(job: Job, workspace: Workspace, recipe: Recipe) -> None:
-    """For an agent or an app. A failed install is recorded but not fatal, since the Task may be
-    the one that mends it."""
+    """For an agent or an app."""
     enter(job, workspace, recipe)
     install(job, workspace, recipe)
     if (result := set_up(job, workspace, recipe)) and result.exit_code:
@@ -45,24 +48,38 @@ def recipe_for(job: Job, attempt: Attempt, sha: str) -> Recipe:
 
 def enter(job: Job, workspace: Workspace, recipe: Recipe) -> None:
     """Gives it the host's files, and the Dispatch its variables."""
-    _require_labels(job, recipe)
+    require_labels(job, recipe.needs)
+    narrow_network(job, recipe)
     job.enter_workspace()
     teardown.settle_abandoned(job.host)
     host_files.supply(job.host, workspace)
     job.variables |= _variables(job, workspace, recipe)
 
 
+def narrow_network(job: Job, recipe: Recipe) -> None:
+    if recipe.network is not None:
+        require_labels(job, {SandboxLevel.BUBBLEWRAP.label})
+        job.sandbox.network.narrow(map(Destination.parse, recipe.network))
+
+
 def install(
     job: Job, workspace: Workspace, recipe: Recipe, *, even_if_it_failed: bool = True
 ) -> Captured | None:
-    """None if there was nothing to do."""
+    """None if there was nothing to do. A failure is not fatal: the Task may be what mends it."""
     command = recipe.install
     if not (command and workspace.needs_install(command, even_if_it_failed=even_if_it_failed)):
         return None
-    result = job.git_in(workspace).aside(partial(job.shell, workspace, command))
+    result = job.git_in(workspace).aside(partial(job.shell, workspace, command, installs=True))
     workspace.note_install(command, succeeded=result.exit_code == 0)
     _record(job, "install", command, result)
     return result
+
+
+def refuse_if_confined(job: Job, workspace: Workspace, installed: Captured | None) -> None:
+    """No agent can mend an install that lacks something which only the host can lend."""
+    if installed and installed.exit_code and job.refusals:
+        workspace.outdate_install()
+        raise EndsHere(setup_failed(job, installed, INSTALL))
 
 
 def set_up(job: Job, workspace: Workspace, recipe: Recipe) -> Captured | None:
@@ -70,23 +87,23 @@ def set_up(job: Job, workspace: Workspace, recipe: Recipe) -> Captured | None:
     servers = job.in_workspace.enter_context(ExitStack())
     if script := recipe.teardown:
         name = job.variables["FOREMAN_WORKSPACE_ID"]
-        command = job.command(workspace, shell_argv(script, keep_going=True))
-        note = teardown.owe(job.host, job.claim.token, name, command)
+        command = job.unconfined(workspace, shell_argv(script, keep_going=True))
+        note = teardown.owe(job.host, job.claim.token, name, command, recipe.network)
         job.in_workspace.callback(_tear_down, job, workspace, script, note)
     if not (script := recipe.setup):
         return None
     result = job.git_in(workspace).aside(partial(_run_setup, job, workspace, script, servers))
     if result.exit_code:
-        job.check_disk()
+        job.look_into(workspace, script, result)
     _record(job, "setup", script, result)
     return result
 
 
-def _require_labels(job: Job, recipe: Recipe) -> None:
+def require_labels(job: Job, needs: Set[str]) -> None:
     """Only a host that has read the recipe can know, so the first to try passes the work on."""
-    if lacking := sorted(set(recipe.requires) - job.host.labels):
+    if lacking := sorted(needs - job.host.labels):
         reason = f"host {job.host.name} lacks {', '.join(lacking)}, which the Run Recipe requires"
-        elsewhere = Successor(needs=job.work.needs | set(recipe.requires))
+        elsewhere = Successor(needs=job.work.needs | needs)
         raise EndsHere(Ending(Outcome.WRONG_HOST, reason, elsewhere))
 
 
@@ -97,8 +114,13 @@ def _variables(job: Job, workspace: Workspace, recipe: Recipe) -> dict[str, str]
         "FOREMAN_WORKSPACE_ID": f"{job.task.lower().replace('-', '_')}_{secrets.token_hex(4)}",
     }
     for name in ("FOREMAN_PORT", *recipe.ports):
-        own[name] = str(job.in_workspace.enter_context(reserved_port()))
+        own[name] = str(port := job.in_workspace.enter_context(reserved_port()))
+        # Docker would put a container's port on the host's loopback, and not on the sandbox's.
+        job.in_workspace.enter_context(
+            job.sandbox.network.lending([Destination("localhost", port)])
+        )
     known = job.environment(None) | own
+    job.note_withheld(" ".join(recipe.env.values()))
     return {name: Template(text).safe_substitute(known) for name, text in recipe.env.items()} | own
 
 
@@ -119,16 +141,19 @@ def _run_setup(job: Job, workspace: Workspace, script: str, servers: ExitStack) 
     return Captured(code, process.output_tail(job.secrets), "", elapsed_ms, status is None)
 
 
-def setup_failed(job: Job, result: Captured) -> Ending:
+def setup_failed(job: Job, result: Captured, what: str = SETUP) -> Ending:
     ended = "timed out" if result.timed_out else f"exited {result.exit_code}"
-    said = f" Its output ended: {result.stdout_tail[-500:]}" if result.stdout_tail else ""
-    cause = f"the Run Recipe's setup {ended} on host {job.host.name}, so no turn was spent."
+    output = "\n".join(filter(None, (result.stdout_tail, result.stderr_tail)))
+    said = f" Its output ended: {output[-500:]}" if output else ""
+    cause = f"the Run Recipe's {what} {ended} on host {job.host.name}, so no turn was spent."
     remedy = "Mend it, try it with `opsee foreman check`, and retry the Task."
+    remedy = " ".join((*map(str, job.refusals[-3:]), remedy))
     return Ending(Outcome.SETUP_FAILED, f"{cause} {remedy}{said}", remedy=remedy)
 
 
 def _tear_down(job: Job, workspace: Workspace, script: str, note: Path) -> None:
-    result = job.git_in(workspace).aside(partial(teardown.settle, job.host, note, job.secrets))
+    settle = partial(teardown.settle, job.sandbox, site_of(workspace), note, job.secrets)
+    result = job.git_in(workspace).aside(settle)
     _record(job, "teardown", script, result)
 
 

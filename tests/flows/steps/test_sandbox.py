@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from foreman.errors import ForemanError
 from foreman.guard.sandbox import require_sandbox
 from foreman.guard.toolchain import SYSTEM, toolchain
+
+from foreman.errors import ForemanError
 from tests.support.fleet import plan
 from tests.support.servers.model_server import ModelServer
 from tests.support.servers.webapp import JOURNEY, commit_app
