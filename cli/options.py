@@ -36,8 +36,22 @@ def _parsed(name: str, parse: Callable[[str], object]) -> "click.ParamType[Any]"
     return kind
 
 
+def _limit(name: str, parse: Callable[[str], int]) -> "click.ParamType[Any]":
+    """The API takes zero for none, but a zero that is typed is more likely a slip."""
+
+    def convert(written: str) -> int:
+        if written.strip().lower() == "none":
+            return 0
+        if not (number := parse(written)):
+            raise click.BadParameter("it must be above zero, or none.")
+        return number
+
+    return _parsed(name, convert)
+
+
 NUMBER = _parsed("n", _whole_number)
-DURATION = _parsed("duration", _milliseconds)
+_STEPS = _limit("n", _whole_number)
+DURATION = _limit("duration", _milliseconds)
 SECONDS = _parsed("seconds", lambda written: _milliseconds(written, "s") / 1000)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
@@ -49,7 +63,7 @@ slots_option = click.option(
 def limit_options(command: Command) -> Command:
     """Hands the command its three limits as one `limits` argument."""
 
-    @click.option("--max-turns", type=NUMBER, help="Agentic turns in one vendor turn (not codex).")
+    @click.option("--max-turns", type=_STEPS, help="Agentic turns in one vendor turn (not codex).")
     @click.option(
         "--stall-timeout",
         type=DURATION,

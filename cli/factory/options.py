@@ -49,7 +49,7 @@ def run_options(command: Command) -> Command:
     @click.option("--max-parallel-slices", type=click.IntRange(1, 50), help="Built at once [3].")
     @click.option("--max-retries", type=click.IntRange(1, 20), help="Tries at each step [3].")
     @click.option("--account", metavar="NAME", help="This Account first, then its vendor's others.")
-    @click.option("--budget", "budget_usd", type=DOLLARS, help="Start no new work past this spend.")
+    @click.option("--budget", "budget_usd", type=DOLLARS, help="Stop its turns at this spend.")
     @click.option("--budget-tokens", type=TOKENS, help="The same, in tokens.")
     @click.option("--external-ref", metavar="TEXT", help="Your own name for it, such as a ticket.")
     @click.option("--review-tier", metavar="TEXT", help="A label, which changes nothing.")

@@ -29,6 +29,11 @@ def _setting_options(command: Command) -> Command:
         multiple=True,
         help="A setting for the agent that is no secret, such as a gateway's address.",
     )
+    @click.option(
+        "--reports",
+        metavar="cost,tokens",
+        help="What a command writes to $FOREMAN_USAGE, for budgets and ceilings to count [none].",
+    )
     @limit_options
     @click.option("--hours", help='When turns may start, like "Mon-Fri 19:00-07:00, Sat-Sun".')
     @click.option("--timezone", help="For --hours and the daily ceilings, like Europe/Berlin.")
@@ -51,6 +56,9 @@ def _setting_options(command: Command) -> Command:
         shared = {name: options.pop(name) for name in pb.Sharing.DESCRIPTOR.fields_by_name}
         settings = {name: options.pop(name) for name in ("cap", "reserve", "model", "limits")}
         settings |= {"env": _variables(options.pop("env")), "sharing": pb.Sharing(**shared)}
+        if (reports := options.pop("reports")) is not None:
+            names = [name.strip() for name in reports.lower().split(",")]
+            settings["reports"] = [""] if names == ["none"] else names
         return command(*args, settings=settings, **options)
 
     return with_settings

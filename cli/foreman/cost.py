@@ -40,7 +40,7 @@ def cost(
 ) -> None:
     """Show tokens and cost by Run, Task, Account, step and model.
 
-    Only what the vendors reported: nothing is estimated, and "-" is absent, not zero.
+    It is what the vendors reported or streamed, and "-" is absent, not zero.
 
     \b
     Example:

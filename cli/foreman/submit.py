@@ -82,7 +82,7 @@ def submit_options(command: Command) -> Command:
     @click.option(
         "--max-open", type=COUNT, help="Start no new work while this many Tasks await review."
     )
-    @click.option("--budget", type=DOLLARS, help="Start no new work once this much is spent.")
+    @click.option("--budget", type=DOLLARS, help="Stop the Run's turns once this much is spent.")
     @click.option("--budget-tokens", type=TOKENS, help="The same in tokens, which Codex reports.")
     @click.option(
         "--period", type=PERIOD, help="Start budgets and Breaker counts again each day or week."
@@ -139,7 +139,8 @@ def submit(
 ) -> None:
     """Create or update an Initiative from a plan, and open its Run.
 
-    A later submit keeps the terms from --stack to --period unless it names them. `none` lifts one.
+    A later submit keeps --account, and the terms from --stack on, unless it names them. `none`
+    lifts one.
 
     \b
     Example:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from grpc import ServicerContext
@@ -23,9 +23,13 @@ from foreman.views.fleet import Fleet
 from foreman.views.status import Worker
 
 
-def limits_from(message: pb.Limits) -> Limits:
-    given = {descriptor.name: value for descriptor, value in message.ListFields()}
-    return Limits(*(given.get(field.name) for field in fields(Limits)))
+def limits_from(message: pb.Limits, old: Limits | None = None) -> Limits:
+    given = {it.name: value or None for it, value in message.ListFields()}
+    return replace(old or Limits(), **given)
+
+
+def reports_from(message: pb.Account | pb.UpdateAccountRequest) -> tuple[str, ...]:
+    return tuple(sorted(set(filter(None, message.reports))))
 
 
 def caller(context: ServicerContext, claimed: str) -> str:
@@ -51,6 +55,7 @@ def account_from(message: pb.Account) -> Account:
         limits=limits_from(message.limits),
         reserve=message.reserve,
         sharing=sharing_from(message.sharing, Sharing()),
+        reports=reports_from(message),
     )
 
 
@@ -67,6 +72,7 @@ def account(status: AccountStatus) -> pb.Account:
         limits=pb.Limits(**asdict(it.limits)),
         reserve=it.reserve,
         sharing=pb.Sharing(**asdict(it.sharing)),
+        reports=it.reports,
         used=len(status.held),
         state=status.state,
         reason=status.reason,
@@ -127,7 +133,11 @@ def status(it: Fleet) -> pb.Status:
         workers=map(worker, it.workers),
         last_tick_at=rfc3339(it.last_tick_at) if it.last_tick_at else None,
         beat_alive=it.beat_alive,
-        queues=pb.QueueDepths(**asdict(it.queues)),
+        queues=pb.QueueDepths(
+            queued=it.queues.queued,
+            backing_off=it.queues.backing_off,
+            by_account=it.queues.by_account,
+        ),
         halts=(pb.HaltedRun(**asdict(run)) for run in it.halts),
         warnings=it.warnings,
         free_slots=it.free_slots,

@@ -1,25 +1,26 @@
 """Submit: a plan is checked whole, stored whole, and its Run opened."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection
 
 from foreman.api import warnings
 from foreman.api.generated import runs_pb2 as pb
-from foreman.api.messages import limits_from
-from foreman.api.terms import terms_from
+from foreman.api.terms import account_named, terms_from
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, ForemanError
 from foreman.fleet import accounts, code_hosts, hosts
 from foreman.model.account import AccountStatus
+from foreman.model.budget import Measure
 from foreman.model.forge import caveat
-from foreman.model.pins import ANYWHERE, Preference, eligible, route_of, why_stuck
+from foreman.model.pins import ANYWHERE, Preference, eligible, route_of, why_all_unseen, why_stuck
 from foreman.model.plans.diff import Change
 from foreman.model.plans.plan import Plan
 from foreman.model.plans.read import read_plan
 from foreman.model.plans.sentence import plan_from
 from foreman.model.repository import RepositoryUrl, parse_repository
-from foreman.model.task import PROJECT_KEY, identifier, parse_identifier
+from foreman.model.task import FINISHED, PROJECT_KEY, identifier, parse_identifier
+from foreman.model.wait_reasons import Demand
 from foreman.queue import breakers, runs, tasks
 from foreman.telemetry import tracing
 from foreman.tracker import initiatives
@@ -27,20 +28,21 @@ from foreman.tracker import submit as submissions
 from foreman.tracker.submit import PlanChange, RunOptions
 
 MAX_WARNINGS = 20
+_NO_ACCOUNT = "Nothing was submitted, as no Account can serve it."
 
 
 def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
-    limits = limits_from(request.limits)
-    limits.check()
     only_task_id = parse_identifier(request.task) if request.HasField("task") else None
     terms, source = terms_from(request), _source(request)
     with database.transaction() as connection:
         allow_slow_client(connection)
-        account = accounts.by_name(connection, request.account) if request.account else None
+        account = account_named(connection, request.account)
+        if request.HasField("account"):
+            terms["account_id"] = account.id if account else None
         preference = Preference(account.name, account.vendor) if account else None
         statuses = accounts.statuses(connection)
         if preference and (stuck := why_stuck(ANYWHERE, preference, statuses)):
-            raise BadInput(f"Nothing was submitted, as no Account can serve it. {stuck}")
+            raise BadInput(f"{_NO_ACCOUNT} {stuck}")
         reply, outcomes = (
             _take_plan(connection, request, *source) if source else _take_again(connection, request)
         )
@@ -49,19 +51,22 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
             if reply.initiative
             else PROJECT_KEY
         )
+        old = runs.get(connection, reply.initiative) if reply.initiative else None
+        demand = _demand(old, terms, preference)
+        routes = {route_of(it.task.labels) for it in outcomes if it.state not in FINISHED}
+        if unseen := why_all_unseen(routes, demand.preference, statuses, demand.budgeted):
+            raise BadInput(f"{_NO_ACCOUNT} {unseen}")
         if not request.dry_run:
-            options = RunOptions(
-                account.id if account else None, limits, request.once, only_task_id
-            )
             breakers.set_terms(connection, reply.initiative, terms)
             runs.remember(connection, reply.initiative, tracing.current())
+            options = RunOptions(request.once, only_task_id)
             submissions.open_run(connection, reply.initiative, options)
             _refuse_to_wait_for_one(connection, reply.initiative, statuses)
         reply.warnings.extend(warnings.about_halts(connection, reply.initiative))
-        reply.warnings.extend(warnings.about_budgets(request, outcomes, preference, statuses))
+        reply.warnings.extend(warnings.about_budgets(routes, demand, statuses))
         fleet = statuses, hosts.present(connection)
     reply.dry_run = request.dry_run
-    reply.warnings.extend(warnings.about_tasks(outcomes, preference, *fleet)[:MAX_WARNINGS])
+    reply.warnings.extend(warnings.about_tasks(outcomes, demand, *fleet)[:MAX_WARNINGS])
     reply.tasks.extend(
         pb.SubmittedTask(
             id=identifier(outcome.id, project) if outcome.id else None,
@@ -73,6 +78,17 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         for outcome in outcomes
     )
     return reply
+
+
+def _demand(old: runs.Run | None, terms: Mapping[str, object], named: Preference | None) -> Demand:
+    """What the Run asks of an Account once it has these terms, which a dry run never stores."""
+    budgeted = frozenset(
+        measure
+        for measure, column in ((Measure.COST, "budget_usd"), (Measure.TOKENS, "budget_tokens"))
+        if terms.get(column, old and measure in old.budgeted)
+    )
+    preference = old.preference if old and "account_id" not in terms else named
+    return Demand(preference=preference, budgeted=budgeted)
 
 
 def _source(request: pb.SubmitRequest) -> tuple[RepositoryUrl, Plan] | None:
@@ -128,7 +144,8 @@ def _refuse_to_wait_for_one(
     if run.only_task_id is None:
         return
     route = route_of(tasks.get(connection, run.only_task_id).labels)
-    usable = [s for s in eligible(route, run.preference, statuses) if not s.needs_person]
+    allowed = eligible(route, run.preference, statuses, run.budgeted)
+    usable = [status for status in allowed if not status.needs_person]
     if usable and all(status.paused_until for status in usable):
         raise ForemanError(
             f'Nothing was dispatched: Account "{usable[0].account.name}" is paused, '

@@ -3,8 +3,13 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import Connection
+
 from foreman.api.generated import runs_pb2 as pb
+from foreman.api.messages import limits_from
 from foreman.errors import BadInput
+from foreman.fleet import accounts
+from foreman.model.account import Account
 from foreman.text import clip
 
 _REVIEWER = re.compile(r"\w[\w./-]{0,254}")
@@ -18,7 +23,10 @@ _CEILINGS = {
 
 
 def terms_from(request: pb.SubmitRequest) -> dict[str, object]:
-    terms: dict[str, object] = {}
+    """Only those that it names, so that the rest stay as the Run has them."""
+    limits = limits_from(request.limits)
+    limits.check()
+    terms = {it.name: getattr(limits, it.name) for it, _ in request.limits.ListFields()}
     given = {descriptor.name for descriptor, _ in request.ListFields()}
     if "stack" in given:
         terms["stack"] = request.stack
@@ -32,6 +40,12 @@ def terms_from(request: pb.SubmitRequest) -> dict[str, object]:
     if "until" in given:
         terms["deadline"] = _deadline(request.until) if request.until else None
     return terms
+
+
+def account_named(connection: Connection, name: str) -> Account | None:
+    """`none` takes the Run's choice away, unless that is an Account's name."""
+    known = {account.name.lower() for account in accounts.registered(connection)}
+    return None if name.lower() in {"", "none"} - known else accounts.by_name(connection, name)
 
 
 def _deadline(written: str) -> datetime:

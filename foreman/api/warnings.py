@@ -1,14 +1,14 @@
 """What whoever submits should know before they leave the Run alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.api.generated import runs_pb2 as pb
 from foreman.model.account import AccountStatus
 from foreman.model.host import Host
-from foreman.model.pins import ANYWHERE, Preference, eligible, route_of
+from foreman.model.pins import ANYWHERE, eligible, route_of, unseen
 from foreman.model.plans.diff import Change
 from foreman.model.task import TaskState
 from foreman.model.wait_reasons import Demand, delay, why_stuck
@@ -18,50 +18,27 @@ from foreman.tracker.submit import PlanChange
 
 def about_halts(connection: Connection, run_id: int) -> Iterator[str]:
     for halt in runs.get(connection, run_id).halts if run_id else ():
-        yield f"No new work will start, as {halt.cause} To go on: opsee foreman resume {run_id}"
+        yield f"No new work will start, as {halt.cause} {halt.remedy(run_id)}"
 
 
 def about_budgets(
-    request: pb.SubmitRequest,
-    outcomes: Sequence[PlanChange],
-    preference: Preference | None,
-    statuses: Sequence[AccountStatus],
+    routes: Iterable[str], demand: Demand, statuses: Sequence[AccountStatus]
 ) -> Iterator[str]:
-    routes = {route_of(outcome.task.labels) for outcome in outcomes}
-    return _unseen(request, routes, preference, statuses)
+    routed = {s.account.name: s for r in routes for s in eligible(r, demand.preference, statuses)}
+    return unseen((routed[name] for name in sorted(routed)), demand.budgeted)
 
 
-def about_feature(
-    budgets: pb.SubmitRequest, preference: Preference | None, statuses: Sequence[AccountStatus]
-) -> Iterator[str]:
+def about_feature(demand: Demand, statuses: Sequence[AccountStatus]) -> Iterator[str]:
     """Its first Dispatch needs no Account, so its status cannot say this yet."""
-    if found := why_stuck(Demand(ANYWHERE, preference), statuses, ()):
+    if found := why_stuck(demand, statuses, ()):
         yield f"No agent can start yet: {found}"
-    yield from _unseen(budgets, {ANYWHERE}, preference, statuses)
-
-
-def _unseen(
-    request: pb.SubmitRequest,
-    routes: set[str],
-    preference: Preference | None,
-    statuses: Sequence[AccountStatus],
-) -> Iterator[str]:
-    serving = {
-        s.account.name: s.account.vendor for r in routes for s in eligible(r, preference, statuses)
-    }
-    for name, vendor in sorted(serving.items()):
-        if vendor == "command" and (request.budget or request.budget_tokens):
-            yield f'A budget cannot see what Account "{name}" spends: a command reports no usage.'
-        elif vendor == "codex" and request.budget and not request.budget_tokens:
-            yield (
-                f'--budget cannot see what Account "{name}" spends: codex reports no cost. '
-                "Add --budget-tokens."
-            )
+    else:
+        yield from about_budgets([ANYWHERE], demand, statuses)
 
 
 def about_tasks(
     outcomes: Sequence[PlanChange],
-    preference: Preference | None,
+    demand: Demand,
     statuses: Sequence[AccountStatus],
     hosts: Sequence[Host],
 ) -> list[str]:
@@ -85,7 +62,7 @@ def about_tasks(
         else:
             by_route[route_of(outcome.task.labels)].append(name)
     for route, names in by_route.items():
-        asked = Demand(route, preference), statuses, hosts
+        asked = replace(demand, route=route), statuses, hosts
         if wait := why_stuck(*asked) or delay(*asked):
             others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
             warnings.insert(0, f"{names[0]}{others} cannot start yet: {wait}")

@@ -1,9 +1,10 @@
 """What holds a Run's new work back: a person's pause, a Breaker, or `--max-open`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from foreman.model.budget import Balance, Measure, Spent, balances
 from foreman.text import dollars, plural, rfc3339
 
 PAUSED = "paused"
@@ -29,6 +30,13 @@ class Halt:
             return f"the Run is {self.reason}"
         return f"a Breaker halted new dispatch ({self.kind}): {self.reason}"
 
+    def remedy(self, run_id: int) -> str:
+        resume = f"opsee foreman resume {run_id}"
+        if self.kind not in (Breaker.BUDGET, Breaker.BUDGET_TOKENS):
+            return f"To go on: {resume}"
+        raised = f"opsee foreman submit {run_id} --{self.kind.replace('_', '-')} N"
+        return f"Raise it with `{raised}`, or grant as much again: {resume}"
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -47,19 +55,22 @@ class BreakerReadings:
     defects: int = 0
     failures_in_a_row: int = 0
     budget_usd: float | None = None
-    spent_usd: float = 0
     budget_tokens: int | None = None
-    spent_tokens: int = 0
+    spent: Spent = field(default_factory=Spent)
     passed_deadline: datetime | None = None
+
+    @property
+    def budgets(self) -> list[Balance]:
+        return list(balances("the Run's budget", self.budget_usd, self.budget_tokens, self.spent))
 
 
 def overspent(readings: BreakerReadings) -> Halt | None:
-    if readings.budget_usd is not None and readings.spent_usd >= readings.budget_usd:
-        spent, budget = dollars(readings.spent_usd), dollars(readings.budget_usd)
-        return Halt(Breaker.BUDGET, f"{spent} is spent, of a budget of {budget}.")
-    if readings.budget_tokens is not None and readings.spent_tokens >= readings.budget_tokens:
-        spent, budget = f"{readings.spent_tokens:,}", f"{readings.budget_tokens:,}"
-        return Halt(Breaker.BUDGET_TOKENS, f"{spent} tokens are spent, of a budget of {budget}.")
+    for it in (budget for budget in readings.budgets if budget.is_spent):
+        if it.measure == Measure.COST:
+            said = f"{dollars(it.spent)} is spent, of a budget of {dollars(it.limit)}."
+            return Halt(Breaker.BUDGET, said)
+        said = f"{it.spent:,} tokens are spent, of a budget of {it.limit:,}."
+        return Halt(Breaker.BUDGET_TOKENS, said)
     return None
 
 

@@ -1,15 +1,16 @@
-"""Which Accounts may serve a Task: its pin, or else its Run's choice.
+"""Which Accounts may serve a Task: by its pin or else its Run's choice, and by its Run's budget.
 
 A route is a short string that is stored on the Dispatch, so that the tick can read the head of
 each route's queue without walking past Tasks that cannot run.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from foreman.errors import BadInput
 from foreman.model.account import VENDORS, AccountStatus
+from foreman.model.budget import Measure
 from foreman.model.task import STATUS_LABELS
 
 ANYWHERE = ""
@@ -54,9 +55,12 @@ def _pins(labels: Iterable[str]) -> dict[str, str]:
 
 
 def eligible(
-    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+    route: str,
+    preference: Preference | None,
+    accounts: Sequence[AccountStatus],
+    budgeted: Set[Measure] = frozenset(),
 ) -> list[AccountStatus]:
-    """The Accounts that the route allows, whatever their state."""
+    """The Accounts that the route allows and the budgets can see, whatever their state."""
     if route.startswith("nowhere:"):
         return []
     pins = dict(pin.split(":", 1) for pin in route.split(",") if pin)
@@ -67,20 +71,56 @@ def eligible(
         for status in accounts
         if pins.get("vendor", status.account.vendor) == status.account.vendor
         and pins.get("account", status.account.name.lower()) == status.account.name.lower()
+        and not any(map(status.account.blind_to, budgeted))
     ]
 
 
+def unseen(accounts: Iterable[AccountStatus], budgeted: Set[Measure]) -> Iterator[str]:
+    """Why each that a budget cannot see does not serve under it, and the remedy."""
+    for account in (status.account for status in accounts):
+        for measure in sorted(budgeted):
+            if why := account.blind_to(measure):
+                flag = "--budget" if measure == Measure.COST else "--budget-tokens"
+                instead = "" if account.blind_to(Measure.TOKENS) else " --budget-tokens N"
+                yield (
+                    f'Account "{account.name}" does not serve, as {flag} cannot see what it '
+                    f"spends: {why} To use it as it is, submit with `{flag} none{instead}`."
+                )
+                break
+
+
+def why_all_unseen(
+    routes: Iterable[str],
+    preference: Preference | None,
+    accounts: Sequence[AccountStatus],
+    budgeted: Set[Measure],
+) -> str | None:
+    """Set if Accounts would serve these routes, but a budget or a ceiling can see none of them."""
+    routed = {s.account.name: s for route in routes for s in eligible(route, preference, accounts)}
+    seen = eligible(ANYWHERE, None, list(routed.values()), budgeted)
+    if not routed or any(not status.account.blind_ceiling() for status in seen):
+        return None
+    return " ".join([*unseen(routed.values(), budgeted), *map(_out_of_action, seen)])
+
+
+def _out_of_action(status: AccountStatus) -> str:
+    return f'Account "{status.account.name}" is {status.state}: {status.reason}'
+
+
 def why_stuck(
-    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+    route: str,
+    preference: Preference | None,
+    accounts: Sequence[AccountStatus],
+    budgeted: Set[Measure] = frozenset(),
 ) -> str | None:
     """Why only a person can get work on this route moving. A pause lapses by itself."""
     if route.startswith("nowhere:"):
         return route.removeprefix("nowhere:")
-    allowed = eligible(route, preference, accounts)
+    allowed = eligible(route, preference, accounts, budgeted)
     if any(not status.needs_person for status in allowed):
         return None
-    if allowed:
-        return " ".join(f'Account "{s.account.name}" is {s.state}: {s.reason}' for s in allowed)
+    if routed := eligible(route, preference, accounts):
+        return " ".join([*unseen(routed, budgeted), *map(_out_of_action, allowed)])
     remedy = "Add one with: opsee foreman account add"
     if not accounts:
         return f"there is no Account to run it. {remedy}"
@@ -90,16 +130,19 @@ def why_stuck(
 
 
 def delay(
-    route: str, preference: Preference | None, accounts: Sequence[AccountStatus]
+    route: str,
+    preference: Preference | None,
+    accounts: Sequence[AccountStatus],
+    budgeted: Set[Measure],
 ) -> str | None:
     """Why work that is not stuck is not moving yet, other than every Slot being busy."""
-    usable = [s for s in eligible(route, preference, accounts) if not s.needs_person]
+    usable = [s for s in eligible(route, preference, accounts, budgeted) if not s.needs_person]
     offered = [status for status in usable if status.hosts]
     if usable and not offered:
         return (
             "no live host offers an Account for it. Start one with `opsee foreman up` or "
             f"`opsee foreman worker --account {usable[0].account.name}`."
         )
-    if offered and all(status.paused_until for status in offered):
+    if offered and all(status.paused_until or status.ceiling_held for status in offered):
         return "; ".join(f'Account "{s.account.name}" is {s.reason}' for s in offered) + "."
     return None

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from foreman.model.account import Account, AccountStatus
 from foreman.model.breakers import BreakerReadings, Halt
+from foreman.model.budget import Measure, counted
 from foreman.model.dispatch import Step
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
 from foreman.model.host import Host
@@ -55,6 +56,11 @@ class Waiting:
         return self.needs_slot and (self.is_first or self.step in (Step.REPAIR, Step.FACTORY))
 
     @property
+    def spends(self) -> bool:
+        """What a budget stops. What a person spends at a terminal is not counted."""
+        return self.needs_slot and self.step != Step.ATTACH
+
+    @property
     def runs_alone(self) -> bool:
         return self.crashes >= CRASHES_BEFORE_ISOLATION and self.step != Step.ATTACH
 
@@ -76,7 +82,17 @@ class RunLoad:
     open: int = 0  # counted only under a `max_open`
     readings: BreakerReadings = field(default_factory=BreakerReadings)
 
+    def budgeted(self, waiting: Waiting) -> frozenset[Measure]:
+        """What an Account must report, to serve it."""
+        terms = self.readings
+        return counted(terms.budget_usd, terms.budget_tokens) if waiting.spends else frozenset()
+
+    def has_nothing_for(self, waiting: Waiting) -> bool:
+        return waiting.spends and any(not budget.left for budget in self.readings.budgets)
+
     def holds(self, waiting: Waiting) -> bool:
+        if self.has_nothing_for(waiting):
+            return True
         if self.halts:
             return waiting.is_new
         # A Defect's fix opens no pull request, and one that is open is waiting for it.

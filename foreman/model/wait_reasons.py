@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from foreman.model import pins
 from foreman.model.account import AccountStatus
+from foreman.model.breakers import overspent
+from foreman.model.budget import Measure
 from foreman.model.host import BROWSER, Host, HostState
 from foreman.model.pins import ANYWHERE, Preference
 from foreman.model.schedule import RunLoad, Waiting
@@ -20,10 +22,12 @@ class Demand:
     preference: Preference | None = None
     needs_slot: bool = True
     needs: frozenset[str] = frozenset()
+    budgeted: frozenset[Measure] = frozenset()
 
 
 def demand_of(waiting: Waiting, run: RunLoad) -> Demand:
-    return Demand(waiting.route, run.preference, waiting.needs_slot, waiting.needs)
+    budgeted = run.budgeted(waiting)
+    return Demand(waiting.route, run.preference, waiting.needs_slot, waiting.needs, budgeted)
 
 
 def explain(
@@ -33,8 +37,11 @@ def explain(
     demand = demand_of(waiting, run)
     if found := why_stuck(demand, accounts, hosts):
         return found, True
-    if run.halts and run.holds(waiting):
-        return f"{run.halts[0].cause} To go on: opsee foreman resume {run.id}", True
+    spent = overspent(run.readings) if waiting.spends else None
+    if halt := (run.halts[0] if run.halts and waiting.is_new else spent):
+        return f"{halt.cause} {halt.remedy(run.id)}", True
+    if run.has_nothing_for(waiting):
+        return "waits for the running turns, which may use all that is left of the budget.", False
     if run.holds(waiting):
         taken = f"{plural(run.open, 'Task')} in review or on the way there"
         return f"waits for a merge: the Run has {taken}, and --max-open is {run.max_open}.", False
@@ -46,7 +53,8 @@ def why_stuck(
     demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
 ) -> str | None:
     """Why only a person can get it moving."""
-    if demand.needs_slot and (found := pins.why_stuck(demand.route, demand.preference, accounts)):
+    asked = demand.route, demand.preference, accounts, demand.budgeted
+    if demand.needs_slot and (found := pins.why_stuck(*asked)):
         return found
     # Unlike a host that is lost or unfit, these never come back by themselves.
     if hosts and all(host.state == HostState.DRAINING for host in hosts):
@@ -67,7 +75,8 @@ def why_stuck(
 
 def delay(demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]) -> str | None:
     """Why work that is not stuck is not moving yet, other than the fleet being busy."""
-    if demand.needs_slot and (found := pins.delay(demand.route, demand.preference, accounts)):
+    asked = demand.route, demand.preference, accounts, demand.budgeted
+    if demand.needs_slot and (found := pins.delay(*asked)):
         return found
     able = [host for host in hosts if host.live and not host.lacks(demand.needs)]
     able = _serving(demand, accounts, able) if demand.needs_slot else able
@@ -85,7 +94,7 @@ def not_taking_work(hosts: Sequence[Host]) -> str:
 def _serving(
     demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
 ) -> list[Host]:
-    allowed = pins.eligible(demand.route, demand.preference, accounts)
+    allowed = pins.eligible(demand.route, demand.preference, accounts, demand.budgeted)
     offering = {host for status in allowed if not status.needs_person for host in status.hosts}
     return [host for host in hosts if host.id in offering]
 

@@ -1,18 +1,20 @@
 """Runs as the schedule sees them: how busy each is, and what holds its new work back."""
 
 from collections.abc import Collection
-from dataclasses import fields
 from typing import Any
 
 from sqlalchemy import Connection, Row, text
 
+from foreman.db.rows import typed
 from foreman.model.breakers import BreakerReadings
+from foreman.model.budget import Spent
 from foreman.model.schedule import RunLoad
+from foreman.queue.record.turns import SPENT
 from foreman.queue.runs import halts_of, preference_of
 
 # The ledger and the Tasks are read only for a Run that has a budget or --max-open. Work under way
 # counts as open, since it will be: so does a Task whose Defects are being fixed.
-_LOADS = """
+_LOADS = f"""
     SELECT r.id, r.state = 'active' AS active, a.name AS account_name, a.vendor AS account_vendor,
            coalesce(extract(epoch FROM r.last_served_at), 0)::float8 AS last_served,
            (SELECT count(*) FROM dispatches
@@ -36,10 +38,9 @@ _LOADS = """
                               WHERE initiative_id = r.id AND state IN ('todo', 'running'))
               )) AS open
     FROM runs r LEFT JOIN accounts a ON a.id = r.account_id, LATERAL (
-        SELECT coalesce(sum(cost_usd), 0) AS spent_usd,
-               coalesce(sum(total_tokens), 0)::bigint AS spent_tokens
+        SELECT {SPENT}
         FROM turns WHERE (r.budget_usd IS NOT NULL OR r.budget_tokens IS NOT NULL)
-          AND run_id = r.id AND ended_at >= coalesce(r.spend_since, '-infinity')
+          AND run_id = r.id AND coalesce(ended_at >= r.spend_since, true)
     ) spent
     WHERE r.id = ANY(CAST(:runs AS bigint[]))
 """
@@ -65,5 +66,13 @@ def _load(row: Row[Any]) -> RunLoad:
         halts=halts_of(row.breaker, row.breaker_reason, row.paused_by),
         max_open=row.max_open,
         open=row.open,
-        readings=BreakerReadings(*(getattr(row, field.name) for field in fields(BreakerReadings))),
+        readings=BreakerReadings(
+            counted_for=row.counted_for,
+            defects=row.defects,
+            failures_in_a_row=row.failures_in_a_row,
+            budget_usd=row.budget_usd,
+            budget_tokens=row.budget_tokens,
+            spent=typed(Spent, row),
+            passed_deadline=row.passed_deadline,
+        ),
     )

@@ -1,7 +1,7 @@
 """Runs: their lock, their options and their going quiet."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from psycopg.errors import LockNotAvailable
 from sqlalchemy import Connection, select, text, update
@@ -12,9 +12,9 @@ from foreman.db.database import limit_lock_waits
 from foreman.db.tables import NOW, run_traces, runs
 from foreman.errors import BadInput
 from foreman.model.breakers import PAUSED, Halt
+from foreman.model.budget import Measure, counted
 from foreman.model.pins import Preference
 from foreman.model.summary import Summary
-from foreman.model.turn import Limits
 from foreman.queue.record import events
 
 _COUNTED = ("ready", "needing_person", "waiting", "done")
@@ -33,6 +33,7 @@ class Run:
     last_event_id: int
     halts: tuple[Halt, ...] = ()
     worked_since_summary: bool = False
+    budgeted: frozenset[Measure] = frozenset()
 
 
 def preference_of(account: str | None, vendor: str | None) -> Preference | None:
@@ -70,6 +71,7 @@ def get(connection: Connection, run_id: int) -> Run:
         row.last_event_id,
         halts_of(row.breaker, row.breaker_reason, row.paused_by),
         row.worked,
+        counted(row.budget_usd, row.budget_tokens),
     )
 
 
@@ -98,10 +100,6 @@ def lock_soon(connection: Connection, run_ids: Sequence[int]) -> Sequence[int]:
             raise
         return lock_available(connection, run_ids)
     return locked
-
-
-def configure(connection: Connection, run_id: int, account_id: int | None, limits: Limits) -> None:
-    change(connection, run_id, account_id=account_id, **asdict(limits))
 
 
 def confine(connection: Connection, run_id: int, only_task_id: int | None) -> None:

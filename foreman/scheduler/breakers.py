@@ -31,8 +31,8 @@ def _judge(
         return halt
     waits = [
         status.limited_for
-        for route in {waiting.route for waiting in new}
-        for status in eligible(route, run.preference, snapshot.accounts)
+        for route, budgeted in {(waiting.route, run.budgeted(waiting)) for waiting in new}
+        for status in eligible(route, run.preference, snapshot.accounts, budgeted)
         if not status.needs_person
     ]
     return breakers.paused_too_long(run.readings, thresholds, min(waits, default=timedelta()))

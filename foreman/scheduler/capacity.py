@@ -53,10 +53,18 @@ class Capacity:
     def _options_for(self, waiting: Waiting) -> tuple[list[AccountStatus], set[int]]:
         """The Accounts and the hosts that could take it. The Run's own Account comes first, and
         then the one with the most free Slots."""
-        preference = self._snapshot.runs[waiting.run_id].preference
+        run = self._snapshot.runs[waiting.run_id]
+        preference = run.preference
         session = None if waiting.step == Step.VERIFY else waiting.session_account_id
         where = (waiting.needs, waiting.repository_id)
-        key = (waiting.needs_slot, waiting.route, preference, session, *where)
+        key = (
+            waiting.needs_slot,
+            waiting.route,
+            preference,
+            run.budgeted(waiting),
+            session,
+            *where,
+        )
         if key not in self._options:
             allowed = self._allowed(waiting, preference, session) if waiting.needs_slot else []
             self._options[key] = allowed, self._able(waiting, allowed)
@@ -73,7 +81,8 @@ class Capacity:
     ) -> list[AccountStatus]:
         """An overflow Account serves when no other can, and not when the others are only busy."""
         first = preference.name if preference else None
-        allowed = eligible(waiting.route, preference, self._active)
+        budgeted = self._snapshot.runs[waiting.run_id].budgeted(waiting)
+        allowed = eligible(waiting.route, preference, self._active, budgeted)
         regular = [s for s in allowed if not s.account.sharing.overflow or s.account.name == first]
         if len(regular) < len(allowed) and self._able(waiting, regular):
             return [s for s in allowed if s in regular or s.account.id == session]

@@ -10,7 +10,6 @@ from foreman.model.plans.diff import Change, change_for, respelt
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
-from foreman.model.turn import Limits
 from foreman.queue import dispatches, lifecycle, runs, tasks
 from foreman.tracker import initiatives, projects
 
@@ -27,8 +26,6 @@ class PlanChange:
 
 @dataclass(frozen=True)
 class RunOptions:
-    account_id: int | None = None
-    limits: Limits = Limits()  # noqa: RUF009 (frozen)
     once: bool = False
     only_task_id: int | None = None
 
@@ -107,7 +104,6 @@ def open_run(connection: Connection, run_id: int, options: RunOptions) -> None:
             "with: opsee task link TASK --initiative N"
         )
     runs.lock(connection, run_id)
-    runs.configure(connection, run_id, options.account_id, options.limits)
     runs.confine(connection, run_id, None)
     runs.wake(connection, run_id)
     lifecycle.admit(connection, run_id)

@@ -19,7 +19,7 @@ _SUMS = """
     count(coalesce(u.total_tokens, u.input_tokens, u.output_tokens)), count(u.cost_usd),
     sum(u.input_tokens)::bigint, sum(u.output_tokens)::bigint, sum(u.cache_read_tokens)::bigint,
     sum(u.cache_write_tokens)::bigint, sum(u.total_tokens)::bigint,
-    round(sum(u.cost_usd::numeric), 9)::float8
+    round(sum(u.cost_usd::numeric), 9)::float8, count(*) FILTER (WHERE u.cost_estimated)
     FROM turns u
     LEFT JOIN dispatches d ON d.id = u.dispatch_id
     LEFT JOIN tasks t ON t.id = d.task_id

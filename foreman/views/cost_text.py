@@ -1,4 +1,4 @@
-"""Spend as the vendors reported it. Nothing is priced or estimated, and absent is never zero."""
+"""Spend as the vendors reported it. An estimate is named as one, and absent is never zero."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -32,6 +32,7 @@ class Rollup:
     cache_write_tokens: int | None
     total_tokens: int | None
     cost_usd: float | None
+    turns_estimated: int = 0
 
     @property
     def missing(self) -> list[str]:
@@ -82,4 +83,7 @@ def coverage_note(rollup: Mapping[str, Any]) -> str | None:
         for what in ("tokens", "cost")
         if (silent := rollup["turns"] - rollup[f"turns_with_{what}"])
     ]
-    return f"{', and '.join(gaps)}. What is missing is unknown, not zero." if gaps else None
+    notes = [f"{', and '.join(gaps)}. What is missing is unknown, not zero."] if gaps else []
+    if estimated := rollup["turns_estimated"]:
+        notes.append(f"The cost of {plural(estimated, 'turn')} cut short is estimated from tokens.")
+    return " ".join(notes) or None

@@ -45,6 +45,7 @@ class Fleet:
         return [
             *([] if self.beat_alive else [dead]),
             *(f'Account "{name}" was removed, and its last work is finishing.' for name in removed),
+            *self.queues.unseen,
         ]
 
 

@@ -8,7 +8,8 @@ from datetime import datetime
 from sqlalchemy import Connection, text
 
 from foreman.model.account import AccountStatus
-from foreman.model.pins import eligible
+from foreman.model.budget import counted
+from foreman.model.pins import eligible, unseen
 from foreman.model.task import TaskState
 from foreman.queue.runs import preference_of
 
@@ -38,7 +39,8 @@ _ATTACHED = text("""
 """)
 
 _QUEUED = text("""
-    SELECT q.*, a.name AS account_name, a.vendor AS account_vendor
+    SELECT q.*, a.name AS account_name, a.vendor AS account_vendor,
+           r.budget_usd, r.budget_tokens
     FROM (
         SELECT run_id, route, stage = 'turn' AS needs_slot, count(*) AS depth
         FROM dispatches WHERE state = 'queued' GROUP BY 1, 2, 3
@@ -71,6 +73,8 @@ class Queues:
     queued: int
     backing_off: int
     by_account: dict[str, int]
+    # Why Accounts do not serve the Runs that have work queued, under those Runs' budgets.
+    unseen: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -119,12 +123,17 @@ def attached(connection: Connection) -> list[Attached]:
 def queues(connection: Connection, statuses: Sequence[AccountStatus]) -> Queues:
     lanes = connection.execute(_QUEUED).all()
     depths = Counter({status.account.name: 0 for status in statuses})
-    for lane in lanes:
+    left_out: list[str] = []
+    for lane in (lane for lane in lanes if lane.needs_slot):
         preference = preference_of(lane.account_name, lane.account_vendor)
-        for it in eligible(lane.route, preference, statuses) if lane.needs_slot else ():
+        budgeted = counted(lane.budget_usd, lane.budget_tokens)
+        for it in eligible(lane.route, preference, statuses, budgeted):
             depths[it.account.name] += lane.depth
+        routed = eligible(lane.route, preference, statuses)
+        left_out += (f"In Initiative {lane.run_id}, {why}" for why in unseen(routed, budgeted))
     scheduled = text("SELECT count(*) FROM dispatches WHERE state = 'scheduled'")
-    return Queues(sum(lane.depth for lane in lanes), connection.scalar(scheduled), dict(depths))
+    queued = sum(lane.depth for lane in lanes)
+    return Queues(queued, connection.scalar(scheduled), dict(depths), sorted(set(left_out)))
 
 
 def counts(connection: Connection, run_id: int | None = None) -> dict[str, int]:

@@ -10,7 +10,7 @@ from foreman.db.tables import features
 from foreman.fleet import accounts, control_plane
 from foreman.model.account import AccountState, AccountStatus
 from foreman.model.dispatch import DispatchState, Stage, Step
-from foreman.model.pins import eligible
+from foreman.model.pins import eligible, unseen
 from foreman.model.summary import TaskView
 from foreman.model.task import Kind, TaskRow, TaskState
 from foreman.queue import runs, tasks
@@ -53,6 +53,7 @@ class Situation:
     dispatch: LastDispatch | None = None
     blockers: Sequence[TaskView] = ()  # those that are not done
     accounts: Sequence[AccountStatus] = ()  # those that may serve it
+    unseen: Sequence[str] = ()  # why others may not, under its Run's budget
     lands_on: str | None = None
     feature_run: str | None = None  # the one that it is a slice of
     # Its reason is what keeps it queued now, and not how its last Dispatch ended.
@@ -71,11 +72,13 @@ def of(connection: Connection, task: TaskRow) -> Situation:
     blockers = task_views.list_tasks(connection, None, only=view.after)
     run = runs.get(connection, task.initiative_id)
     route, *last = connection.execute(_LAST_DISPATCH, {"task": task.id}).first() or [""]
+    statuses = accounts.statuses(connection)
     return Situation(
         task=view,
         dispatch=LastDispatch(*last) if last else None,
         blockers=[it for it in blockers if it.state != TaskState.DONE],
-        accounts=eligible(route, run.preference, accounts.statuses(connection)),
+        accounts=eligible(route, run.preference, statuses, run.budgeted),
+        unseen=list(unseen(eligible(route, run.preference, statuses), run.budgeted)),
         lands_on=tasks.get(connection, task.lands_on_id).identifier if task.lands_on_id else None,
         feature_run=connection.scalar(select(features.c.name).filter_by(id=task.initiative_id))
         if task.kind == Kind.SLICE
@@ -152,7 +155,7 @@ def _waiting(it: Situation, dispatch: LastDispatch) -> tuple[str, str | None]:
     loads = ", ".join(f"{s.account.name} {len(s.held)}/{s.account.cap}" for s in usable)
     first = usable[0].account
     return (
-        f"waits for a free Slot ({loads}){ahead}",
+        ". ".join([f"waits for a free Slot ({loads}){ahead}", *it.unseen[:1]]),
         "It starts when a turn ends. For more Slots: "
         f"opsee foreman account set {first.name} --cap {first.cap + 1}",
     )

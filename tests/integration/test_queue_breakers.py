@@ -74,11 +74,8 @@ def test_only_a_submit_that_raises_the_budget_lifts_its_breaker(store):
     assert work(store, cost_usd=1) == 2
 
 
-def test_a_budget_says_whose_spend_it_cannot_see(store):
-    store.account("side", vendor="codex")
-    [warning] = store.submit(plan("a"), budget=1, dry_run=True).warnings
-    assert '--budget cannot see what Account "side" spends' in warning
-    assert not store.submit(plan("a"), budget=1, account="a").warnings
+def test_the_summary_names_an_account_that_did_not_report_what_the_budget_counts(store):
+    store.submit(plan("a"), budget=1)
     work(store, total_tokens=5)
     assert "The budget cannot see all that was spent: a did not" in store.run().summary
 

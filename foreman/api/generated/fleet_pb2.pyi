@@ -319,6 +319,8 @@ Global___AccountRequest: _TypeAlias = AccountRequest  # noqa: Y015
 
 @_typing.final
 class Limits(_message.Message):
+    """In a request, zero takes one away."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     MAX_TURNS_FIELD_NUMBER: _builtins.int
@@ -448,6 +450,7 @@ class Account(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     RESERVE_FIELD_NUMBER: _builtins.int
     SHARING_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     USED_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
@@ -473,6 +476,10 @@ class Account(_message.Message):
     def limits(self) -> Global___Limits: ...
     @_builtins.property
     def sharing(self) -> Global___Sharing: ...
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """what a command writes to FOREMAN_USAGE: cost, tokens"""
+
     def __init__(
         self,
         *,
@@ -486,6 +493,7 @@ class Account(_message.Message):
         limits: Global___Limits | None = ...,
         reserve: _builtins.int | None = ...,
         sharing: Global___Sharing | None = ...,
+        reports: _abc.Iterable[_builtins.str] | None = ...,
         used: _builtins.int = ...,
         state: _builtins.str = ...,
         reason: _builtins.str | None = ...,
@@ -493,7 +501,7 @@ class Account(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "cap", b"cap", "limits", b"limits", "model", b"model", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "paused_until", b"paused_until", "reason", b"reason", "reports", b"reports", "reserve", b"reserve", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
     _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015
@@ -571,6 +579,7 @@ class UpdateAccountRequest(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     RESERVE_FIELD_NUMBER: _builtins.int
     SHARING_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     cap: _builtins.int
     model: _builtins.str
@@ -581,6 +590,10 @@ class UpdateAccountRequest(_message.Message):
     def limits(self) -> Global___Limits: ...
     @_builtins.property
     def sharing(self) -> Global___Sharing: ...
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """one empty name removes them all"""
+
     def __init__(
         self,
         *,
@@ -591,10 +604,11 @@ class UpdateAccountRequest(_message.Message):
         limits: Global___Limits | None = ...,
         reserve: _builtins.int | None = ...,
         sharing: Global___Sharing | None = ...,
+        reports: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "cap", b"cap", "limits", b"limits", "model", b"model", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "reports", b"reports", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
     _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015

@@ -86,12 +86,12 @@ class SubmitRequest(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     INITIATIVE_FIELD_NUMBER: _builtins.int
     SENTENCE_FIELD_NUMBER: _builtins.int
-    ACCOUNT_FIELD_NUMBER: _builtins.int
-    LIMITS_FIELD_NUMBER: _builtins.int
     ONCE_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     PROJECT_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     STACK_FIELD_NUMBER: _builtins.int
     REVIEWERS_FIELD_NUMBER: _builtins.int
     MAX_OPEN_FIELD_NUMBER: _builtins.int
@@ -100,14 +100,16 @@ class SubmitRequest(_message.Message):
     PERIOD_FIELD_NUMBER: _builtins.int
     UNTIL_FIELD_NUMBER: _builtins.int
     initiative: _builtins.int
-    account: _builtins.str
     once: _builtins.bool
     task: _builtins.str
     dry_run: _builtins.bool
     project: _builtins.str
     """of a new Initiative"""
+    account: _builtins.str
+    """Of the rest, what is absent stays as the Run has it.
+    empty, or none, for any
+    """
     stack: _builtins.bool
-    """Of the rest, what is absent stays as the Run has it."""
     max_open: _builtins.int
     """Zero takes each of these away."""
     budget: _builtins.float
@@ -133,12 +135,12 @@ class SubmitRequest(_message.Message):
         plan: Global___PlanFile | None = ...,
         initiative: _builtins.int = ...,
         sentence: Global___Sentence | None = ...,
-        account: _builtins.str | None = ...,
-        limits: _fleet_pb2.Limits | None = ...,
         once: _builtins.bool = ...,
         task: _builtins.str | None = ...,
         dry_run: _builtins.bool = ...,
         project: _builtins.str | None = ...,
+        account: _builtins.str | None = ...,
+        limits: _fleet_pb2.Limits | None = ...,
         stack: _builtins.bool | None = ...,
         reviewers: _abc.Iterable[_builtins.str] | None = ...,
         max_open: _builtins.int | None = ...,

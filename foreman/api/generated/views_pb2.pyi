@@ -295,6 +295,7 @@ class CostRollup(_message.Message):
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     TOTAL_TOKENS_FIELD_NUMBER: _builtins.int
     COST_USD_FIELD_NUMBER: _builtins.int
+    TURNS_ESTIMATED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     title: _builtins.str
     status: _builtins.str
@@ -309,6 +310,8 @@ class CostRollup(_message.Message):
     cache_write_tokens: _builtins.int
     total_tokens: _builtins.int
     cost_usd: _builtins.float
+    turns_estimated: _builtins.int
+    """cut short, and so priced from their tokens"""
     @_builtins.property
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """what some turn did not report: model, usage or cost"""
@@ -330,10 +333,11 @@ class CostRollup(_message.Message):
         cache_write_tokens: _builtins.int | None = ...,
         total_tokens: _builtins.int | None = ...,
         cost_usd: _builtins.float | None = ...,
+        turns_estimated: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens", "_cache_write_tokens", b"_cache_write_tokens", "_cost_usd", b"_cost_usd", "_input_tokens", b"_input_tokens", "_name", b"_name", "_output_tokens", b"_output_tokens", "_title", b"_title", "_total_tokens", b"_total_tokens", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "cost_usd", b"cost_usd", "input_tokens", b"input_tokens", "name", b"name", "output_tokens", b"output_tokens", "title", b"title", "total_tokens", b"total_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens", "_cache_write_tokens", b"_cache_write_tokens", "_cost_usd", b"_cost_usd", "_input_tokens", b"_input_tokens", "_name", b"_name", "_output_tokens", b"_output_tokens", "_title", b"_title", "_total_tokens", b"_total_tokens", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "cost_usd", b"cost_usd", "input_tokens", b"input_tokens", "missing", b"missing", "name", b"name", "output_tokens", b"output_tokens", "status", b"status", "title", b"title", "total_tokens", b"total_tokens", "turns", b"turns", "turns_with_cost", b"turns_with_cost", "turns_with_model", b"turns_with_model", "turns_with_tokens", b"turns_with_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens", "_cache_write_tokens", b"_cache_write_tokens", "_cost_usd", b"_cost_usd", "_input_tokens", b"_input_tokens", "_name", b"_name", "_output_tokens", b"_output_tokens", "_title", b"_title", "_total_tokens", b"_total_tokens", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "cost_usd", b"cost_usd", "input_tokens", b"input_tokens", "missing", b"missing", "name", b"name", "output_tokens", b"output_tokens", "status", b"status", "title", b"title", "total_tokens", b"total_tokens", "turns", b"turns", "turns_estimated", b"turns_estimated", "turns_with_cost", b"turns_with_cost", "turns_with_model", b"turns_with_model", "turns_with_tokens", b"turns_with_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cache_read_tokens: _TypeAlias = _typing.Literal["cache_read_tokens"]  # noqa: Y015
     _WhichOneofArgType__cache_read_tokens: _TypeAlias = _typing.Literal["_cache_read_tokens", b"_cache_read_tokens"]  # noqa: Y015

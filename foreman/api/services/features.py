@@ -21,8 +21,10 @@ from foreman.features import records as features
 from foreman.features.export import run_json, status
 from foreman.features.state import Feature, Mode
 from foreman.fleet import accounts
+from foreman.model.pins import ANYWHERE, why_all_unseen
 from foreman.model.repository import RepositoryUrl, parse_repository
-from foreman.model.turn import Limits, describe_invalid
+from foreman.model.turn import describe_invalid
+from foreman.model.wait_reasons import Demand
 from foreman.plane import ControlPlane
 from foreman.queue import breakers, runs
 from foreman.queue.controls import MAX_MESSAGE_CHARS
@@ -154,11 +156,14 @@ def _start(
         raise BadInput(describe_invalid(error)) from None
     account = accounts.by_name(connection, options.account) if options.account else None
     run_id = commands.start(connection, feature, repository, _trace(options.trace))
-    runs.configure(connection, run_id, account.id if account else None, Limits())
     budgets = SubmitRequest(budget=options.budget_usd, budget_tokens=options.budget_tokens)
-    breakers.set_terms(connection, run_id, terms_from(budgets))
-    preference = runs.get(connection, run_id).preference
-    doubts = warnings.about_feature(budgets, preference, accounts.statuses(connection))
+    terms = terms_from(budgets) | {"account_id": account.id if account else None}
+    breakers.set_terms(connection, run_id, terms)
+    run, statuses = runs.get(connection, run_id), accounts.statuses(connection)
+    if unseen := why_all_unseen([ANYWHERE], run.preference, statuses, run.budgeted):
+        raise BadInput(f"Nothing was started, as no Account can serve it. {unseen}")
+    demand = Demand(preference=run.preference, budgeted=run.budgeted)
+    doubts = warnings.about_feature(demand, statuses)
     return _reply(status.status(connection, run_id) | {"warnings": list(doubts)})
 
 

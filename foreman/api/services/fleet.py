@@ -69,10 +69,13 @@ class Foreman(ForemanServicer):
                 cap=request.cap if request.HasField("cap") else old.cap,
                 model=(request.model or None) if request.HasField("model") else old.model,
                 env={name: value for name, value in {**old.env, **request.env}.items() if value},
-                limits=messages.limits_from(request.limits).over(old.limits),
+                limits=messages.limits_from(request.limits, old.limits),
                 reserve=request.reserve if request.HasField("reserve") else old.reserve,
                 sharing=messages.sharing_from(request.sharing, old.sharing),
+                reports=messages.reports_from(request) if request.reports else old.reports,
             )
+            if request.reports or new.model != old.model:
+                new = replace(new, unreported=())
             check_account(new)
             reservations.cancel_on_account(connection, old.id)
             accounts.save(connection, new)

@@ -28,6 +28,7 @@ json.dump({"passed": True, "summary": "It does."}, open(os.environ["FOREMAN_REPO
 """
 AGENT = f"""
 env >> $SEEN
+echo '{{"cost_usd": 0.01}}' > $FOREMAN_USAGE
 case $FOREMAN_TURN:$FOREMAN_TASK_KEY in
   verify:*) {PYTHON} -c '{VERIFY}';;
   *:cheapest) echo 'def cheapest(): return in_stock()[-1]' >> api/stock.py
@@ -111,7 +112,8 @@ def test_a_teams_first_night(spring, workshop, origin, tmp_path, allowed_signers
 
     zone = "--timezone", spring.name
     fleet.agent(AGENT, "--hours", "22:00-02:15", *zone, name="early")
-    fleet.agent(AGENT, "--hours", "02:15-07:00", *zone, "--daily-cost", "20", name="late")
+    ceiling = "--reports=cost", "--daily-cost=20"
+    fleet.agent(AGENT, "--hours", "02:15-07:00", *zone, *ceiling, name="late")
     fleet.agent(AGENT, "--overflow", name="spare")
     plan = (EXAMPLE / "plan.md").read_text()
     plan = plan.replace("git@git.example.com:acme/handbook.git", handbook.url)

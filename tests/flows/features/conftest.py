@@ -43,6 +43,8 @@ class Studio:
 def studio(workshop, origin):
     workshop.env["OPSEE_WATCH_SECONDS"] = "0.2"
     studio = Studio(workshop, origin)
-    workshop.agent(f"{sys.executable} -IS {cast.__file__} {studio.cast.directory}", "--cap=4")
+    usage = """echo '{"total_tokens": 10}' > $FOREMAN_USAGE"""
+    play = f"{sys.executable} -IS {cast.__file__} {studio.cast.directory}"
+    workshop.agent(f"{usage}; {play}", "--cap=4", "--reports=tokens")
     workshop.host()
     return studio

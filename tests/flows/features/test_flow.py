@@ -95,8 +95,12 @@ def dying_after_each_push(monkeypatch):
 @pytest.mark.usefixtures("dying_after_each_push")
 def test_a_blocked_run_is_continued_by_a_child_and_stays_as_it_was(studio, origin):
     script = {"security-reviewer": [rejection("Escape the name.", "BLOCK")]}
-    started = studio.start("--autonomous", "--max-retries=1", "--budget-tokens=2M", script=script)
-    assert "A budget cannot see" in started["warnings"][0]
+    refused = studio.fleet.opsee("factory start Greet --budget=5 --repo", origin.url, expect=2)
+    assert "--budget cannot see" in refused.stderr
+    studio.start("--autonomous", "--max-retries=1", "--budget-tokens=25", script=script)
+    studio.fleet.wait(run_id := studio.fleet.query("SELECT id FROM runs")[0][0], expect=1)
+    assert studio.fleet.query("SELECT sum(total_tokens) FROM turns") == [(30,)]
+    studio.fleet.opsee("foreman submit --budget-tokens=2M", run_id)
     parent = studio.settle()
     assert (parent["status"], parent["diagnostics"]["classification"]) == ("blocked", "blocked")
     assert "Escape the name." in parent["terminal_result"]["reason"]

@@ -95,8 +95,18 @@ def test_a_usage_notice_pauses_only_at_a_ceiling_and_a_budget_sees_the_cost(
     models[0].script += [step | {"headers": notice} for step in WORK]
     pinned = plan(*((key, {"labels": "foreman:account:work"}) for key in "ab"))
     initiative, tasks = workshop.work_through(origin, pinned, "--budget=0.0001", expect=1)
+    assert len(models[0].requests) == 1, "claude was told what it may spend"
+    models[0].script[:] = [step | {"headers": notice} for step in WORK]
+    workshop.opsee("foreman pause", initiative)
+    workshop.opsee("foreman submit", initiative, "--budget=1")
+    workshop.wait(initiative, expect=1)
+    tasks = workshop.tasks(initiative)
+    assert (tasks["a"]["attempts"], workshop.events(initiative, "dispatch")[1]["resumed"]) == (
+        1,
+        True,
+    )
     assert [task["state"] for task in tasks.values()] == ["in_review", "todo"]
-    assert [event["breaker"] for event in workshop.events(initiative, "breaker")] == ["budget"]
+    assert workshop.events(initiative, "breaker")[0]["breaker"] == "budget"
     assert states(workshop) == ["active", "active"]
     work = workshop.json("foreman account set work --max-utilisation 80%")
     assert datetime.fromisoformat(work["paused_until"]).timestamp() == reset

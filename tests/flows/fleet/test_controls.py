@@ -89,6 +89,8 @@ def test_a_runs_terms_are_read_as_people_type_them(workshop, origin):
     [(*ceilings, deadline)] = workshop.query(stored)
     assert ceilings == [2.5, 1_500_000, timedelta(days=7), 3]
     assert f"{deadline.astimezone(UTC):%H:%M}" == "07:00"
+    workshop.opsee("foreman submit 1 --max-turns 0", expect=2)
+    workshop.opsee("foreman submit 1 --max-turns none --turn-timeout none --account none")
     for bad in ("budget=0", "budget=nan", "max-open=-1", "period=5", "until=7", "until=2001-01-01"):
         workshop.opsee("foreman submit 1", f"--{bad}", expect=2)
     none = (f"--{it}=none" for it in ("budget", "budget-tokens", "period", "max-open", "until"))
@@ -108,7 +110,7 @@ def test_an_account_outside_its_hours_waits_and_an_overflow_account_stands_in(li
     second, _ = live.work_through(origin, plan("b", "c", "d"))
     used = [[event["account"] for event in live.events(it, "dispatch")] for it in (first, second)]
     assert used == [["metered"], ["shared"] * 3]
-    assert "limits nothing" in live.opsee("foreman account set metered --daily-cost 5").stderr
+    assert "cannot see" in live.opsee("foreman account set metered --daily-cost 5").stdout
     live.opsee("foreman account set shared", expect=2)
     assert "leaves none" in live.opsee("foreman account set shared --reserve 2", expect=2).stderr
 

@@ -57,7 +57,7 @@ def test_started_work_is_refused_until_finished_and_leaves_only_its_spend(live, 
     live.opsee("task done 1")
     live.wait(1)
     live.query("UPDATE turns SET cost_usd = 3, total_tokens = 7 RETURNING id")
-    live.opsee("foreman account set agent --daily-cost 2")
+    live.opsee("foreman account set agent --reports cost --daily-cost 2")
     spent, [account] = live.json("foreman cost")["totals"], live.json("foreman account list")
     assert account["state"] == "paused"
 

@@ -4,6 +4,7 @@ import pytest
 
 from foreman.errors import BadInput
 from foreman.model.account_limits import Sharing, pauses
+from foreman.model.budget import Spent
 from foreman.model.clock import next_opening, next_time, read_daily, read_hours, read_zone
 from foreman.model.turn import Utilisation
 
@@ -79,7 +80,7 @@ def test_a_ceiling_pauses_until_what_it_counts_starts_again():
 
     def ends(tokens=99, cost=1.99, used=0.56, reset_at=reset):
         reported = [Utilisation("seven_day", used, reset_at)]
-        return [pause.until for pause in pauses(sharing, now, tokens, cost, reported)]
+        return [pause.until for pause in pauses(sharing, now, Spent(cost, tokens), reported)]
 
     assert ends() == ends(used=0.9, reset_at=now) == []
     assert (ends(tokens=100), ends(cost=2), ends(used=0.57)) == ([midnight], [midnight], [reset])
