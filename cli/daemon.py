@@ -60,7 +60,7 @@ def _serve(home: Home, role: list[str], ready: Path) -> None:
         case ["host", name, slots]:
             from tasks.host import run_host
 
-            run_host(home, where, name, int(slots), None, ready.touch)
+            run_host(home, where, name, int(slots), None, lambda _: ready.touch())
 
 
 def main() -> None:

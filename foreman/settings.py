@@ -85,12 +85,19 @@ def load_settings(config_file: Path, environ: Mapping[str, str]) -> Settings:
         variable = f"OPSEE_{name.upper()}"
         if environ.get(variable):
             given[name] = variable, environ[variable]
-    return Settings(
+    settings = Settings(
         **{
             name: _convert(known[name], value.strip(), where)
             for name, (where, value) in given.items()
         }
     )
+    if settings.pass_env or settings.sandbox_network:  # few have them, and every command comes here
+        from foreman.model.network import read_sandbox_network
+        from foreman.model.secrets.environment import read_pass_env
+
+        read_pass_env(settings.pass_env)
+        read_sandbox_network(settings.sandbox_network)
+    return settings
 
 
 def _read(config_file: Path) -> dict[str, object]:

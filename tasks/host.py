@@ -35,11 +35,12 @@ def run_host(
     name: str,
     slots: int,
     listed: Listed,
-    on_ready: Callable[[], None],
+    on_ready: Callable[[str | None], None],
     labels: Iterable[str] = (),
     *,
     supervised: bool = True,
 ) -> None:
+    """`on_ready` is told why the host can take no work, if that is so."""
     environ = dict(os.environ)  # as the operator set it, before Celery changes it
     # Celery puts the working directory on sys.path, and it may be someone's repository.
     os.chdir(home.path)
@@ -64,9 +65,10 @@ def run_host(
     stop = StopSignal()
     threading.Thread(target=_enforce, args=[stop], daemon=True).start()
     host.join(slots)
+    announce = partial(on_ready, host.cannot_confine)
     try:
         consumer = start_consumer(
-            app, f"host@{name}", slots, lambda: host.queues, on_ready, hearing
+            app, f"host@{name}", slots, lambda: host.queues, announce, hearing
         )
         ask_for_tick(app)
         for round_number in count(1):

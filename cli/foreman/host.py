@@ -36,7 +36,7 @@ def list_hosts(session: Session, as_json: bool) -> None:
     if as_json:
         print_json([as_data(it) for it in hosts])
     elif hosts:
-        table(("HOST", "USED", "ACCOUNTS", "LABELS", "STATE"), map(_row, hosts))
+        table(("HOST", "USED", "ACCOUNTS", "LABELS", "SANDBOX", "STATE"), map(_row, hosts))
     else:
         say("No hosts. Start one with: opsee foreman up")
 
@@ -101,7 +101,7 @@ def _report(reply: HostList, as_json: bool, outcome: Callable[[pb.Host], str]) -
 
 def _row(it: pb.Host) -> tuple[str, ...]:
     listed = map(", ".join, (it.accounts, it.labels))
-    return it.name, f"{it.used}/{it.slots}", *listed, _state(it)
+    return it.name, f"{it.used}/{it.slots}", *listed, it.sandbox, _state(it)
 
 
 def _state(it: pb.Host) -> str:

@@ -4,13 +4,11 @@ import os
 import sys
 import sysconfig
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from dataclasses import replace
 import click
-from foreman.errors import ForemanError
 
 from cli.foreman import up
 from cli.foreman.up import SERVICES

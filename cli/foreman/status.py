@@ -92,9 +92,15 @@ def _print_hosts(fleet: pb.Status) -> None:
         say("No Worker hosts. Start one with: opsee foreman up")
         return
     table(
-        ("HOST", "USED", "ACCOUNTS", "STATE"),
+        ("HOST", "USED", "ACCOUNTS", "SANDBOX", "STATE"),
         (
-            (h.name, f"{h.used}/{h.slots}", ", ".join(h.accounts), _state(h.state, h.reason))
+            (
+                h.name,
+                f"{h.used}/{h.slots}",
+                ", ".join(h.accounts),
+                h.sandbox,
+                _state(h.state, h.reason),
+            )
             for h in fleet.hosts
         ),
     )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
 from typing import Any
@@ -11,6 +12,7 @@ import click
 from cli.options import Command, slots_option
 from cli.output import note, say
 from cli.session import Session, pass_session
+from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.local.fleet import machine_name
 from foreman.local.fleet_files import FleetSpec, Mode, sandbox_variables
@@ -79,6 +81,7 @@ def up(
         say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
         for line in describe_ports(session.home, ports):
             say(line)
+        _warn_of_unfit_hosts(session)
         warn_of_sleep()
 
     if (running := session.fleet.running()) and running.spec.mode == Mode.BORROWED:
@@ -189,10 +192,23 @@ def worker(
         name,
         slots or settings.slots,
         listed,
-        lambda: note(f'Host "{name}" is taking work.'),
+        lambda why: note(
+            f'Host "{name}" ' + (f"takes no work: {why}" if why else "is taking work.")
+        ),
         labels,
         supervised=False,
     )
+
+
+def _warn_of_unfit_hosts(session: Session) -> None:
+    from foreman.api.generated.fleet_pb2 import Nothing
+    from foreman.api.generated.fleet_pb2_grpc import ForemanStub
+
+    with suppress(ForemanError):
+        api = session.connect()
+        for host in api.call(api.stub(ForemanStub).ListHosts, Nothing()).hosts:
+            if host.state == "unfit":
+                note(f'Host "{host.name}" takes no work: {host.reason}')
 
 
 def warn_of_sleep() -> None:

@@ -118,7 +118,8 @@ def host(it: Host) -> pb.Host:
         slots=it.slots,
         used=it.used,
         accounts=it.accounts,
-        labels=sorted(it.labels),
+        labels=it.shown_labels,
+        sandbox=it.sandbox,
     )
 
 

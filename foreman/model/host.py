@@ -75,6 +75,10 @@ class Host:
         return next((level for level in SandboxLevel if level.label in self.labels), None)
 
     @property
+    def needs_person(self) -> bool:
+        return self.live and (self.draining or self.sandbox == SandboxLevel.UNAVAILABLE)
+
+    @property
     def shown_labels(self) -> list[str]:
         return sorted(label for label in self.labels if _LABEL.fullmatch(label))
 

@@ -109,6 +109,13 @@ class NetworkRules:
         return Refusal(str(Destination(shown, port)), "network")
 
 
+def read_sandbox_network(written: str) -> tuple[Destination, ...]:
+    try:
+        return tuple(map(Destination.parse, written.replace(",", " ").split()))
+    except BadInput as error:
+        raise BadInput(f"sandbox_network: {error}") from None
+
+
 def is_public(address: Address) -> bool:
     if isinstance(address, IPv6Address):
         translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None

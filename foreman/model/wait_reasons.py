@@ -7,11 +7,20 @@ from foreman.model import pins
 from foreman.model.account import AccountStatus
 from foreman.model.breakers import overspent
 from foreman.model.budget import Measure
-from foreman.model.host import BROWSER, Host, HostState
+from foreman.model.host import BROWSER, GET_BUBBLEWRAP, Host, HostState, SandboxLevel
 from foreman.model.pins import ANYWHERE, Preference
 from foreman.model.schedule import RunLoad, Waiting
 from foreman.model.verdict import INSTALL_BROWSER
 from foreman.text import plural
+
+# The needs that no `--label` meets, each in words and with its remedy.
+_FOUND_BY_HOSTS = {
+    BROWSER: ("a browser", INSTALL_BROWSER),
+    SandboxLevel.BUBBLEWRAP.label: (
+        "bubblewrap, which the Run Recipe's network needs",
+        f"{GET_BUBBLEWRAP}. Then start the host again.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def why_stuck(
     if demand.needs_slot and (found := pins.why_stuck(*asked)):
         return found
     # Unlike a host that is lost or unfit, these never come back by themselves.
-    if hosts and all(host.state == HostState.DRAINING for host in hosts):
+    if hosts and all(host.needs_person for host in hosts):
         return not_taking_work(hosts)
     live = [host for host in hosts if host.live]
     if not (demand.needs and live):
@@ -104,13 +113,13 @@ def _what_is_missing(needs: frozenset[str], live: Sequence[Host]) -> str:
         return "it can run only on one host, and that host is not up. Start it again."
     nearest = min(live, key=lambda host: len(host.lacks(needs)))
     missing = nearest.lacks(needs)
-    remedies = [INSTALL_BROWSER] if BROWSER in missing else []
-    if labels := sorted(missing - {BROWSER}):
+    remedies = [remedy for need, (_, remedy) in _FOUND_BY_HOSTS.items() if need in missing]
+    if labels := sorted(missing - _FOUND_BY_HOSTS.keys()):
         flags = " ".join(f"--label {label}" for label in labels)
         remedies.insert(0, f"Start a host that qualifies with `opsee foreman worker {flags}`.")
     return f"no live host has {_listed(needs)}. {' '.join(remedies)}"
 
 
 def _listed(needs: frozenset[str]) -> str:
-    named = ("a browser" if need == BROWSER else f'the label "{need}"' for need in sorted(needs))
+    named = (_FOUND_BY_HOSTS.get(need, [f'the label "{need}"'])[0] for need in sorted(needs))
     return " and ".join(named)

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from cachetools import TTLCache, cachedmethod
 
-from foreman.errors import BadInput
 from foreman.home import Home
 from foreman.model.host import SandboxLevel
-from foreman.model.network import Destination
+from foreman.model.network import read_sandbox_network
 from foreman.model.secrets.environment import read_pass_env, untrusted_environment
 from foreman.sandbox import managers
 from foreman.sandbox.files import Access, Files
@@ -37,11 +36,7 @@ class Confinement:
         # Why it is not a stronger one.
         self.problems: list[str] = []
         self.pass_env = read_pass_env(settings.pass_env)
-        try:
-            written = settings.sandbox_network.replace(",", " ").split()
-            self.lent_network = tuple(map(Destination.parse, written))
-        except BadInput as error:
-            raise BadInput(f"sandbox_network: {error}") from None
+        self.lent_network = read_sandbox_network(settings.sandbox_network)
         # The directory of every Account.
         self.logins: frozenset[Path] = frozenset()
         self._lent = Files(self._paths(settings.sandbox_read), self._paths(settings.sandbox_write))

@@ -5,7 +5,6 @@ tmp/       TMPDIR
 sandbox/   what the host wrote for them to read
 """
 
-import os
 import re
 import ssl
 import tempfile

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
@@ -22,10 +22,9 @@ from foreman.maintenance import retention
 from foreman.maintenance.retention import Collectable, Owner, is_throwaway, task_of
 from foreman.model.task import FINISHED
 from foreman.queue.record import checkpoints
+from foreman.sandbox.sandbox import Sandbox
 from foreman.steps.host_context import HostContext
 from foreman.steps.sandbox import site_of
-from contextlib import closing, contextmanager
-from foreman.sandbox.sandbox import Sandbox
 from foreman.text import storable
 
 log = structlog.get_logger()
@@ -135,7 +134,9 @@ def _git_in(host: HostContext, workspace: Workspace) -> Iterator[AgentGit]:
 
     def confine(argv: Sequence[str]) -> Command:
         sandbox.network.narrow(())
-        return sandbox.confine(Command(argv, workspace.tree, env | workspace.env), site_of(workspace))
+        return sandbox.confine(
+            Command(argv, workspace.tree, env | workspace.env), site_of(workspace)
+        )
 
     with closing(Sandbox(host.confinement, lambda _: None)) as sandbox:
         yield AgentGit(workspace, confine)

@@ -659,6 +659,7 @@ class Host(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     state: _builtins.str
     """up, draining, unfit or lost"""
@@ -667,6 +668,8 @@ class Host(_message.Message):
     reason: _builtins.str
     """why it takes no work"""
     id: _builtins.str
+    sandbox: _builtins.str
+    """bubblewrap, landlock, off or unavailable"""
     @_builtins.property
     def accounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -682,14 +685,20 @@ class Host(_message.Message):
         reason: _builtins.str | None = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         id: _builtins.str = ...,
+        sandbox: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "reason", b"reason"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_sandbox", b"_sandbox", "reason", b"reason", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "accounts", b"accounts", "id", b"id", "labels", b"labels", "name", b"name", "reason", b"reason", "slots", b"slots", "state", b"state", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_sandbox", b"_sandbox", "accounts", b"accounts", "id", b"id", "labels", b"labels", "name", b"name", "reason", b"reason", "sandbox", b"sandbox", "slots", b"slots", "state", b"state", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    _WhichOneofReturnType__sandbox: _TypeAlias = _typing.Literal["sandbox"]  # noqa: Y015
+    _WhichOneofArgType__sandbox: _TypeAlias = _typing.Literal["_sandbox", b"_sandbox"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sandbox) -> _WhichOneofReturnType__sandbox | None: ...
 
 Global___Host: _TypeAlias = Host  # noqa: Y015
 
