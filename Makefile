@@ -67,7 +67,7 @@ $(BIN)/pip:
 		npm install --prefix .tools --no-save --no-audit --no-fund $$(grep -v '^#' $<) && touch $@; \
 	else echo "npm is not installed, so the vendor CLIs are not either."; fi
 
-# Gitea, grpcurl and docker-compose, from conda-forge. Without micromamba, their tests skip.
+# Gitea, grpcurl, docker-compose and toolchains, from conda-forge. Without micromamba, their tests skip.
 .tools/programs: tests/programs.txt
 	@mkdir -p .tools
 	@if command -v micromamba >/dev/null; then \

@@ -59,7 +59,8 @@ class Confinement:
     def files(self, search_path: str | None = None) -> Files:
         """The PATH is the operator's, never a command's: that may lead into a Workspace."""
         search_path = search_path or self.environ.get("PATH", os.defpath)
-        return self._files(search_path) | Files(hidden=self.logins)
+        # Looked up each time, since one may only just have been made.
+        return self._files(search_path) | Files(hidden=[*self._hidden, *self.logins])
 
     @cachedmethod(lambda self: self._kept, lock=lambda self: self._lock)
     def _files(self, search_path: str) -> Files:
@@ -69,7 +70,7 @@ class Confinement:
             *managers.installed(self.environ, self.user_home),
         )
         lent = {*self._lent.readable, *self._lent.writable}
-        hidden = [*self._hidden, *(it for it in _system_secrets() if it not in lent)]
+        hidden = [it for it in _system_secrets() if it not in lent]
         return Files(tools, hidden=hidden) | self._lent | self.tool_settings().files
 
     def _paths(self, written: str) -> list[Path]:

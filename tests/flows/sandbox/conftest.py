@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support.sandboxes import LEVELS, hold_to
+
+
+def _confined(workshop, level):
+    hold_to(level, workshop.scratch)
+    for name in ("OPSEE_SANDBOX", "OPSEE_SANDBOX_READ", "OPSEE_SANDBOX_WRITE"):
+        workshop.env.pop(name, None)
+    workshop.level, workshop.user = level, workshop.scratch / "user"
+    return workshop
+
+
+@pytest.fixture(params=LEVELS)
+def confined(request, workshop):
+    """A workshop with the default settings and no host yet, under each kind of sandbox."""
+    return _confined(workshop, request.param)
+
+
+@pytest.fixture
+def bubblewrap(workshop):
+    return _confined(workshop, "bubblewrap")
+
+
+@pytest.fixture
+def landlock(workshop):
+    return _confined(workshop, "landlock")
