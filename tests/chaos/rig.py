@@ -56,7 +56,7 @@ class Rig:
         self.fleet = Fleet(
             scratch,
             OPSEE_DATABASE_URL=f"postgresql://{database}",
-            OPSEE_BROKER_URL=f"redis://:{servers.secret('redis')}@{SERVERS}",
+            OPSEE_BROKER_URL=f"redis://{SERVERS}",
             **env,
         )
         self.fleet.opsee("foreman up --detach --no-worker")
@@ -75,7 +75,8 @@ class Rig:
             rules.write(f"host all all {NETWORK} trust\n")
         postgres += [f"--listen_addresses={SERVERS}"]
         redis = redis_command(home, Settings())
-        redis += ["--port", "6379", "--bind", SERVERS]
+        redis += ["--port", "6379", "--bind", SERVERS, "--protected-mode", "no"]
+        redis += ["--requirepass", ""]  # the faults connect to it too
         daemon = ["git", "daemon", f"--listen={SERVERS}", f"--base-path={self.origin.bare.parent}"]
         daemon += ["--export-all", "--enable=receive-pack", "--reuseaddr", "--max-connections=0"]
         self.postgres = Server("postgres", postgres, 5432, scratch)
