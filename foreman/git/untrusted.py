@@ -18,6 +18,11 @@ from uuid import uuid4
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _LONGEST_NAME = 4096
+# What an agent can bring about. A fault of the host's must not make some work look absent.
+_NOT_THERE = {
+    *(errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.ENAMETOOLONG),
+    *(errno.EINVAL, errno.ENXIO),  # it is no regular file
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class UntrustedDirectory:
     path: Path
 
     def stat(self, name: str) -> os.stat_result | None:
-        with suppress(OSError), self._parent(name) as (parent, last):
+        with _if_it_is_there(), self._parent(name) as (parent, last):
             return os.stat(last, dir_fd=parent, follow_symlinks=False)
         return None
 
@@ -50,7 +55,7 @@ class UntrustedDirectory:
 
     def read(self, name: str, limit: int | None = None) -> bytes | None:
         """None unless it is a regular file that can be read."""
-        with suppress(OSError), self.open(name) as file:
+        with _if_it_is_there(), self.open(name) as file:
             size = os.fstat(file.fileno()).st_size
             return file.read(size if limit is None else min(size, limit))
         return None
@@ -61,7 +66,7 @@ class UntrustedDirectory:
 
     def entries(self, name: str) -> dict[str, int | None]:
         """Each is `S_IFDIR`, `S_IFREG` or, for anything else, None. Empty if it is no directory."""
-        with suppress(OSError), self._directory(_parts(name)) as it, os.scandir(it) as entries:
+        with _if_it_is_there(), self._directory(_parts(name)) as it, os.scandir(it) as entries:
             return {entry.name: _kind(entry) for entry in entries}
         return {}
 
@@ -152,6 +157,15 @@ def is_same(theirs: Path, ours: Path) -> bool:
     with suppress(OSError, ValueError):
         return theirs.samefile(ours)
     return False
+
+
+@contextmanager
+def _if_it_is_there() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NOT_THERE:
+            raise
 
 
 def _remove(parent: int | None, name: str) -> None:
