@@ -18,7 +18,7 @@ from foreman.tracker.submit import PlanChange
 
 def about_halts(connection: Connection, run_id: int) -> Iterator[str]:
     for halt in runs.get(connection, run_id).halts if run_id else ():
-        yield f"No new work will start, as {halt.cause} {halt.remedy(run_id)}"
+        yield f"No new work will start, as {halt.cause} To go on: opsee foreman resume {run_id}"
 
 
 def about_budgets(

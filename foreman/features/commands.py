@@ -108,7 +108,7 @@ def check_resumable(connection: Connection, run_id: int, *, even_at_work: bool) 
     if feature.orders and not (feature.halt or even_at_work):
         # Lifting a Breaker grants a new budget, which `factory resume` must not do in passing.
         if halts := runs.get(connection, run_id).halts:
-            how = halts[0].remedy(run_id)
+            how = f"To go on: opsee foreman resume {run_id}"
             raise ForemanError(f'"{feature.name}" waits because {halts[0].cause} {how}')
         how = f"Follow it with: opsee factory watch {feature.name}"
         raise ForemanError(f'"{feature.name}" is at work, so there is nothing to resume. {how}')

@@ -30,13 +30,6 @@ class Halt:
             return f"the Run is {self.reason}"
         return f"a Breaker halted new dispatch ({self.kind}): {self.reason}"
 
-    def remedy(self, run_id: int) -> str:
-        resume = f"opsee foreman resume {run_id}"
-        if self.kind not in (Breaker.BUDGET, Breaker.BUDGET_TOKENS):
-            return f"To go on: {resume}"
-        raised = f"opsee foreman submit {run_id} --{self.kind.replace('_', '-')} N"
-        return f"Raise it with `{raised}`, or grant as much again: {resume}"
-
 
 @dataclass(frozen=True)
 class Thresholds:

@@ -39,7 +39,7 @@ def explain(
         return found, True
     spent = overspent(run.readings) if waiting.spends else None
     if halt := (run.halts[0] if run.halts and waiting.is_new else spent):
-        return f"{halt.cause} {halt.remedy(run.id)}", True
+        return f"{halt.cause} To go on: opsee foreman resume {run.id}", True
     if run.has_nothing_for(waiting):
         return "waits for the running turns, which may use all that is left of the budget.", False
     if run.holds(waiting):

@@ -73,7 +73,7 @@ def trip(connection: Connection, run_id: int, halt: Halt) -> None:
     events.record(connection, run_id, "breaker", None, **facts)
     runs.wake(connection, run_id)
     title = one_line(runs.get(connection, run_id).title)
-    body = f'In "{title}", {halt.cause} {halt.remedy(run_id)}'
+    body = f'In "{title}", {halt.cause} To go on: opsee foreman resume {run_id}'
     outbox.notify(connection, "breaker", f"A Breaker halted Initiative {run_id}", body)
 
 

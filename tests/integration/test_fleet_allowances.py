@@ -128,6 +128,6 @@ def test_a_spent_budget_holds_back_a_fix_but_not_work_that_needs_no_turn(store):
     [claim] = store.start(me)
     store.settle(claim, Ending(Outcome.GATE_FAILED, successor=Successor(Step.GATE, Stage.TURN)))
     assert (store.reserve(), store.run().needs_person) == ([], True)
-    assert "opsee foreman submit 1 --budget-tokens N" in store.tasks()["a"].reason
+    assert "5 tokens are spent, of a budget of 5" in store.tasks()["a"].reason
     submit_again(store, budget_tokens=6)
     assert len(store.reserve()) == 1

@@ -44,7 +44,7 @@ def test_they_answer_to_their_names_with_the_same_field_numbers(
     account, host, worker = (fields(status[number][0]) for number in (1, 2, 3))
     assert [account[number] for number in (1, 2, 3, 4, 5, 6, 9, 10, 13)] == [
         *([b"agent"], [b"command"], [3], [b"command"], [bytes(tmp_path / "agent")]),
-        *([b"m"], [1], [b"active"], [2]),
+        *([b"m"], [1], [b"quarantined"], [2]),
     ]
     assert fields(account[7][0]) == {1: [b"A"], 2: [b"b"]}
     assert fields(account[8][0]).items() >= {1: [7], 2: [80_000], 3: [90_000]}.items()

@@ -37,7 +37,7 @@ def test_a_turn_is_stopped_at_the_budget_and_goes_on_when_it_is_raised(
 ):
     live.agent(TWO_TURNS, "--reports=cost,tokens")
     initiative, tasks = live.work_through(origin, plan("a"), flag, less, expect=1)
-    assert f"opsee foreman submit {initiative} {flag} N" in tasks["a"]["reason"]
+    assert "spent, of a budget of" in tasks["a"]["reason"]
     assert live.query("SELECT FROM checkpoints")
     live.opsee("foreman submit", initiative, flag, more)
     live.wait(initiative)
