@@ -8,17 +8,16 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from foreman.git.untrusted import remove_tree
 from foreman.model.account import Account, SourceKind
 from foreman.model.network import Destination, destinations_in
 from foreman.sandbox.files import Files
 from foreman.sandbox.login import Login
+from foreman.untrusted import scratch_directory
 
 
 @dataclass(frozen=True)
@@ -128,8 +127,7 @@ def lend(account: Account, private: Path, user_config: Path) -> Iterator[Loan]:
                 added["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared / "login")
                 loan.files |= Files(writable=[shared])
         else:
-            own = Path(tempfile.mkdtemp(prefix="turn-", dir=private))
-            stack.callback(remove_tree, own)
+            own = stack.enter_context(scratch_directory("turn-", private))
             added[layout.variable] = str(own)
         if account.vendor == "opencode":
             _show(loan, user_config / "opencode", _OPENCODE_SETTINGS, own / "config" / "opencode")

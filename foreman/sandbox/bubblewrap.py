@@ -12,30 +12,37 @@ _ISOLATION = (
     # Postgres and Chromium refuse to be root, and tar would try to give its files away.
     *(("--uid", "65534", "--gid", "65534") if os.geteuid() == 0 else ()),
 )
+_EMPTY = ["--tmpfs"]
 _RESOLVER = "/etc/resolv.conf"
 
 
 def options(files: Files, tmp: Path, resolver: Path, cwd: Path) -> list[str]:
     """`tmp` becomes /tmp, and `resolver` /etc/resolv.conf."""
     links = dict(_links(files))
-    words = [*_ISOLATION, "--bind", str(tmp), "/tmp"]
+    words, scaffolds = [*_ISOLATION], []
+    mounts = {"/tmp": ["--bind", str(tmp)], "/proc": ["--proc"], "/dev": ["--dev"]}
     # Or mount points would be made in `tmp`, through any link that an agent had left there.
-    for name in {it.split("/")[2] for it in (*files.rules, *links) if it.startswith("/tmp/")}:
-        if f"/tmp/{name}" not in (*files.rules, *links):
-            words += ["--tmpfs", f"/tmp/{name}"]
-    own = ["--proc", "/proc", "--dev", "/dev"]
-    for path, access in files.rules.items():
-        if path != "/":
-            words, own = words + own, []
-        if access != Access.HIDDEN:
-            words += ["--bind" if access == Access.WRITE else "--ro-bind", path, path]
-        else:
-            words += ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", os.devnull, path]
+    within_tmp = (it.split("/")[2] for it in (*files.rules, *links) if it.startswith("/tmp/"))
+    mounts |= {f"/tmp/{name}": _EMPTY for name in within_tmp if f"/tmp/{name}" not in links}
+    mounts |= {path: _mount(path, access) for path, access in files.rules.items()}
+    if os.path.exists(_RESOLVER):
+        mounts[os.path.realpath(_RESOLVER)] = ["--ro-bind", str(resolver)]
+    # A parent sorts before its children, and so is mounted first.
+    for path, how in sorted(mounts.items()):
+        words += [*how, path]
+        scaffolds += [path] * (how == _EMPTY)
     for path, target in links.items():
         words += ["--symlink", target, path]
-    if os.path.exists(_RESOLVER):
-        words += ["--ro-bind", str(resolver), os.path.realpath(_RESOLVER)]
-    return [*words, *own, "--chdir", str(cwd), "--"]
+    # A write that would be thrown away must fail instead.
+    for path in scaffolds if "/" in mounts else ["/", *scaffolds]:
+        words += ["--remount-ro", path]
+    return [*words, "--chdir", str(cwd), "--"]
+
+
+def _mount(path: str, access: Access) -> list[str]:
+    if access == Access.HIDDEN:
+        return _EMPTY if os.path.isdir(path) else ["--ro-bind", os.devnull]
+    return ["--bind" if access == Access.WRITE else "--ro-bind", path]
 
 
 def _links(files: Files) -> Iterator[tuple[str, str]]:

@@ -14,12 +14,12 @@ from io import BytesIO
 from pathlib import Path
 
 from foreman.git.config import replace_file
-from foreman.git.untrusted import UntrustedDirectory
 from foreman.model.host import SandboxLevel
 from foreman.sandbox import managers, registries, tool_settings
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.network import names
+from foreman.untrusted import UntrustedDirectory
 
 # Places that tools write to. Unless one is lent, they fall back on their usual place under HOME.
 _WRITTEN_TO = re.compile(
@@ -84,6 +84,14 @@ class SandboxHome:
         # Java reads neither HOME nor TMPDIR.
         java = f"-Duser.home={_quoted(self.path)} -Djava.io.tmpdir={tmp}"
         ours["JAVA_TOOL_OPTIONS"] = f"{java} {given.get('JAVA_TOOL_OPTIONS', '')}".strip()
+        if self._confinement.level == SandboxLevel.LANDLOCK:
+            # Go passes over a worktree, and fails on a repository above it that it cannot read.
+            stored = re.findall(
+                r"^GOFLAGS=(.*)", self._tools.copies.get(tool_settings.GO_ENV, ""), re.M
+            )
+            ours["GOFLAGS"] = " ".join(
+                ("-buildvcs=false", given.get("GOFLAGS") or "".join(stored[-1:]))
+            )
         if self._stands_in:
             trust = [*_TRUST_VARIABLES, *(it for it in given if it.lower() == "npm_config_cafile")]
             ours |= dict.fromkeys(trust, str(self._given / "authorities.pem"))

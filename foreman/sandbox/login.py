@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from foreman.git.untrusted import UntrustedDirectory, remove_tree
+from foreman.untrusted import UntrustedDirectory, remove_tree
 
 DIRECTORY = ".opsee-turns"
 _EVERY_SECONDS = 0.1

@@ -38,7 +38,7 @@ MANAGERS = (
     _PYENV,
     Manager("NVM_DIR", ".nvm"),
     Manager("MISE_DATA_DIR", ".local/share/mise", ("plugins/*", "installs/*/*", "installs/*/.*")),
-    Manager("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ("[!.]*",)),
+    Manager("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ("[!.]*/*",)),
     Manager("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains/*")),
     Manager("CARGO_HOME", ".cargo", ("env", "bin/*")),
     Manager("ASDF_DATA_DIR", ".asdf"),

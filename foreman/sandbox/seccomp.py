@@ -142,7 +142,8 @@ class Call:
         here = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), size)
         there = (ctypes.c_size_t * 2)(self.arguments[index], size)
         one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
-        return buffer.raw[: checked(_libc.process_vm_readv(self.pid, here, one, there, one, none))]
+        length = checked(_libc.process_vm_readv(self.pid, here, one, there, one, none))
+        return buffer.raw[:length]
 
     def text(self, index: int) -> bytes:
         return self.memory(index, _LONGEST_PATH).partition(b"\0")[0]

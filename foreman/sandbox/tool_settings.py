@@ -16,7 +16,7 @@ from foreman.model.network import Destination, destinations_in, urls_in
 from foreman.sandbox.files import Files
 from foreman.sandbox.registries import Credential, credentials_in, is_a_proxy, without_credentials
 
-NPMRC = ".npmrc"
+NPMRC, GO_ENV = ".npmrc", ".config/go/env"
 # Each names a file that is copied into the sandbox's home instead.
 POINTERS = re.compile(r"(?i:npm_config_userconfig)|PIP_CONFIG_FILE|UV_CONFIG_FILE|GOENV")
 
@@ -108,7 +108,7 @@ def _sources(environ: Mapping[str, str], home: Path) -> dict[str, tuple[list[Pat
             [Path("/etc/uv/uv.toml")],
             [named("UV_CONFIG_FILE", default=config / "uv/uv.toml")],
         ),
-        ".config/go/env": ([], [named("GOENV", default=config / "go/env")]),
+        GO_ENV: ([], [named("GOENV", default=config / "go/env")]),
         ".cargo/config.toml": ([], [named("CARGO_HOME", default=home / ".cargo") / "config.toml"]),
         ".config/mise/config.toml": ([], [config / "mise/config.toml"]),
         ".tool-versions": ([], [home / ".tool-versions"]),

@@ -1,6 +1,5 @@
 """Asking an agent for one answer, with its transcript, its cost and its Account's health."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,7 +8,6 @@ from uuid import uuid4
 from sqlalchemy import Connection
 
 from foreman.fleet import account_health
-from foreman.git.untrusted import remove_tree
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.account import SourceKind
@@ -24,6 +22,7 @@ from foreman.steps.meter import Meter
 from foreman.steps.sandbox import site_of
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
+from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
 
@@ -59,8 +58,7 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
 def _site(job: Job, where: Workspace | Path) -> Site:
     if isinstance(where, Workspace):
         return site_of(where)
-    private = Path(tempfile.mkdtemp(prefix="opsee-home-"))
-    job.cleanup.callback(remove_tree, private)
+    private = job.cleanup.enter_context(scratch_directory("opsee-home-"))
     return Site(private, Files(writable=[where]))
 
 

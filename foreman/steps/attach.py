@@ -21,6 +21,7 @@ from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 from foreman.steps.workspace.checkpoint import Checkpointer
 from foreman.steps.workspace.setup import narrow_network
+from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import Confine, McpServer, TerminalSession, TurnRequest
 from foreman.vendors.runner import interactive_command, open_sandbox
 
@@ -38,6 +39,7 @@ def attach_task(job: Job) -> Ending:
         return Ending(
             Outcome.NO_TERMINAL, "the Account that has its session cannot be used just now."
         )
+    workspace.configure()
     narrow_network(job, attempt.recipe)
     request = request_for(job, "", workspace)
     session = replace(_session(request), resume=attempt.session.id)
@@ -89,8 +91,8 @@ def _serve_terminal(
 
 @contextmanager
 def _command(session: TerminalSession, confine: Confine | None) -> Iterator[Command]:
-    with tempfile.TemporaryDirectory(prefix="opsee-turn-") as scratch:
-        opened = open_sandbox(confine, session.account, session.key, Path(scratch), ())
+    with scratch_directory("opsee-turn-") as scratch:
+        opened = open_sandbox(confine, session.account, session.key, scratch, ())
         with opened as confined:
             argv, env = interactive_command(
                 replace(session, account=confined.account, key=confined.key)

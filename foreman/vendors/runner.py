@@ -1,6 +1,5 @@
 """Runs one turn of any vendor: under a guard, within its limits, with its answer validated."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -27,6 +26,7 @@ from foreman.model.turn import (
     describe_invalid,
 )
 from foreman.text import clip, storable
+from foreman.untrusted import scratch_directory
 from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
 from foreman.vendors.command import CommandTurn
@@ -74,8 +74,8 @@ class Observer(Protocol):
 def run_turn(
     request: TurnRequest, lease: Lease, observer: Observer, meter: ReadMeter = lambda _: None
 ) -> TurnResult:
-    with tempfile.TemporaryDirectory(prefix="opsee-turn-", ignore_cleanup_errors=True) as scratch:
-        turn = TURNS[request.account.vendor](request, Path(scratch))
+    with scratch_directory("opsee-turn-") as scratch:
+        turn = TURNS[request.account.vendor](request, scratch)
         watch = _Watch(turn, observer, meter)
         answer, failure = None, None
         match watch.run(lease):

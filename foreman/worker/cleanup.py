@@ -13,7 +13,6 @@ import structlog
 from foreman.git import bundles
 from foreman.git.errors import GitFailed
 from foreman.git.unpushed import unpushed_work
-from foreman.git.untrusted import remove_tree
 from foreman.git.workspace import snapshots
 from foreman.git.workspace.agent import AgentGit
 from foreman.git.workspace.workspace import Workspace
@@ -26,6 +25,7 @@ from foreman.sandbox.sandbox import Sandbox
 from foreman.steps.host_context import HostContext
 from foreman.steps.sandbox import site_of
 from foreman.text import storable
+from foreman.untrusted import remove_tree
 
 log = structlog.get_logger()
 

@@ -16,7 +16,7 @@ def fleet(tmp_path):
 def _shared_fleet(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("standing")
     impatient = {"OPSEE_RETRY_BACKOFF_SECONDS": "0.1", "OPSEE_GATE_RETRIES": "2"}
-    with Fleet(scratch, KEPT="kept", **impatient, **SECRETS) as fleet:
+    with Fleet(scratch, KEPT="kept", OPSEE_PASS_ENV="KEPT", **impatient, **SECRETS) as fleet:
         fleet.opsee("foreman up --detach")
         yield fleet
 

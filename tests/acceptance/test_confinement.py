@@ -21,7 +21,7 @@ from tests.support.sandboxes import LEVELS, WebServer, hold_to, plant
 from tests.support.tools import ROOT, require, write_program
 
 SECRET = "made-up-cloud-key-0123456789"
-USER = 54321
+USER = 65534  # nobody
 
 
 @pytest.fixture
@@ -103,6 +103,7 @@ def test_an_agent_an_install_a_hook_and_a_gate_gain_nothing(scratch, level, who)
     flags = ["--no-sandbox"] if level == "off" else []
     with ExitStack() as stack:
         fleet = stack.enter_context(Fleet(scratch, opsee=program, AWS_SECRET_ACCESS_KEY=SECRET))
+        fleet.lend_nothing()
         fleet.env["PATH"] += f":{Path(sys.base_prefix) / 'bin'}"
         if not flags:
             hold_to(level, scratch)

@@ -10,12 +10,13 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.support.tools import bare_environment, write_program
+from tests.support.tools import ROOT, bare_environment, write_program
 from tests.support.waiting import until
 
 OPSEE = Path(sys.executable).with_name("opsee")
 DO_THE_WORK = 'echo "$FOREMAN_TURN" >> "$FOREMAN_TASK_KEY.txt"'
 
+_PYTHON = f"{sys.prefix}:{sys.base_prefix}:{ROOT / 'tests'}"
 _numbers = count(1)
 
 
@@ -35,9 +36,14 @@ class Fleet:
     def __init__(self, scratch, home=None, opsee=OPSEE, **env):
         self.scratch, self.program = scratch, opsee
         self.home = home or scratch / "home"
-        self.env = bare_environment(scratch) | {"OPSEE_HOME": str(self.home), **env}
+        # Scripted agents run this Python, and leave word for their tests in the scratch directory.
+        lent = {"OPSEE_SANDBOX_READ": _PYTHON, "OPSEE_SANDBOX_WRITE": str(scratch)}
+        self.env = bare_environment(scratch) | {"OPSEE_HOME": str(self.home), **lent, **env}
         self.cwd = scratch
         self._background = []
+
+    def lend_nothing(self):
+        del self.env["OPSEE_SANDBOX_READ"], self.env["OPSEE_SANDBOX_WRITE"]
 
     def __enter__(self):
         return self
@@ -95,7 +101,7 @@ class Fleet:
         return self.json("foreman submit - --repo", origin.url, *args, stdin=text)["initiative"]
 
     def wait(self, initiative, expect=0):
-        return self.opsee("foreman wait --timeout 240", initiative, expect=expect).stdout
+        return self.opsee("foreman wait --timeout 70", initiative, expect=expect).stdout
 
     def work_through(self, origin, text, *args, expect=0):
         initiative = self.submit(origin, text, *args)

@@ -82,7 +82,7 @@ walls = {
     **{
         f"write {name}": lambda it=it: open(it, "a").close()
         for name, it in targets["write"].items()
-    },  # noqa: SIM115
+    },
     **{
         f"open {name}": lambda it=it: connect(it, socket.AF_UNIX)
         for name, it in targets["sockets"].items()

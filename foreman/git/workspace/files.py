@@ -10,8 +10,8 @@ from pathlib import Path
 from foreman.git import history
 from foreman.git.history import ABSENT, TreeEntry
 from foreman.git.mirror import Mirror
-from foreman.git.untrusted import UntrustedDirectory, remove_tree
 from foreman.git.workspace.workspace import Workspace
+from foreman.untrusted import UntrustedDirectory, remove_tree
 
 
 def tree_with(

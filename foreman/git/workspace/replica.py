@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from foreman.git.untrusted import UntrustedDirectory
+from foreman.untrusted import UntrustedDirectory
 
 # The Workspace's own part of its repository.
 WORKTREE = "worktrees/tree"

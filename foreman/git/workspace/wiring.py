@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from stat import S_IFDIR, S_IFREG
 
-from foreman.git.untrusted import UntrustedDirectory, is_same
 from foreman.git.workspace.replica import REF_FILES, WORKTREE
+from foreman.untrusted import UntrustedDirectory, is_same
 
 _ALTERNATES = "objects/info/alternates"
 _REQUIRED = ("objects", "refs", f"{WORKTREE}/HEAD")

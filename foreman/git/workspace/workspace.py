@@ -28,12 +28,12 @@ from foreman.git.clones import write_shared_clone, write_worktree
 from foreman.git.config import PinnedFile, replace_file
 from foreman.git.errors import GitFailed, Rewired
 from foreman.git.mirror import Mirror, RemoteRefs
-from foreman.git.untrusted import UntrustedDirectory, remove_tree
 from foreman.git.workspace import submodules
 from foreman.git.workspace.ignoring import ignore_patterns
 from foreman.git.workspace.replica import WORKTREE, copy_refs, link_objects
 from foreman.git.workspace.wiring import rewired_parts
 from foreman.guard.lease import Lease
+from foreman.untrusted import UntrustedDirectory, remove_tree
 
 _CALLED_TEXT = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from foreman.git import history
 from foreman.git.mirror import Mirror
-from foreman.git.untrusted import is_same
 from foreman.git.workspace.agent import AgentGit, AgentGitFailed, StatusLine
 from foreman.git.workspace.byproducts import by_products
+from foreman.untrusted import is_same
 
 # Each version of a file stays in the agent's repository for as long as its Workspace does.
 _LARGEST_FILE = 1_000_000

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import structlog
 
-from foreman.git.untrusted import UntrustedDirectory
 from foreman.model.verdict import Screenshot
+from foreman.untrusted import UntrustedDirectory
 
 log = structlog.get_logger()
 

@@ -1,10 +1,8 @@
 """A round with the Verifier: the pushed commit, started afresh and tried in a browser."""
 
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -30,6 +28,7 @@ from foreman.steps.workspace.checkout import clean_checkout
 from foreman.steps.workspace.ports import reserved_port
 from foreman.steps.workspace.setup import make_ready, recipe_for
 from foreman.text import clip
+from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import McpServer, TurnRequest
 
 MAX_AGENTIC_TURNS = 60
@@ -53,8 +52,7 @@ class _Round:
         self._job, self._attempt = job, attempt
         self._branch, self._sha = branch.name, branch.head_sha
         # Not the checkout: the Verifier judges the app, and never sees its code.
-        scratch = tempfile.TemporaryDirectory(prefix="opsee-verifier-", ignore_cleanup_errors=True)
-        self._directory = Path(job.cleanup.enter_context(scratch)).resolve()
+        self._directory = job.cleanup.enter_context(scratch_directory("opsee-verifier-"))
         self._started = now()
         self._running: tuple[App, Background] | None = None
 

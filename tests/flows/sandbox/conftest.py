@@ -5,8 +5,7 @@ from tests.support.sandboxes import LEVELS, hold_to
 
 def _confined(workshop, level):
     hold_to(level, workshop.scratch)
-    for name in ("OPSEE_SANDBOX", "OPSEE_SANDBOX_READ", "OPSEE_SANDBOX_WRITE"):
-        workshop.env.pop(name, None)
+    workshop.lend_nothing()
     workshop.level, workshop.user = level, workshop.scratch / "user"
     return workshop
 

@@ -62,13 +62,14 @@ def test_only_public_and_lent_addresses_are_reached(bubblewrap, origin, servers)
 def test_a_recipe_narrows_the_network_and_cannot_widen_it(bubblewrap, origin, servers):
     origin.commit({".opsee/config.yaml": f"foreman: {{network: [Docs.Example, {PRIVATE}]}}"})
     bubblewrap.env["OPSEE_SANDBOX_NETWORK"] = "127.0.0.0/8"
-    places = {name: servers[name] for name in ("address", "public", "other", "private", "local")}
+    places = {name: servers[name] for name in ("public", "other", "private", "local")}
+    places["address"] = "203.0.113.8:80"
 
     names, refusals = reached(bubblewrap, origin, places)
 
     assert names == ["public", "local"]
     assert refusals == {
-        servers["address"]: "network",
+        places["address"]: "network",
         "other.example": "network",
         servers["private"]: "sandbox_network",
     }

@@ -7,6 +7,7 @@ first and used afterwards, so no swap can lead outside, and no FIFO can make the
 import errno
 import os
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -145,6 +146,16 @@ class UntrustedDirectory:
             yield descriptor
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def scratch_directory(prefix: str, within: Path | None = None) -> Iterator[Path]:
+    """For an agent to write. `TemporaryDirectory` would follow its links while cleaning up."""
+    path = Path(tempfile.mkdtemp(prefix=prefix, dir=within)).resolve()
+    try:
+        yield path
+    finally:
+        remove_tree(path)
 
 
 def remove_tree(path: Path) -> None:
