@@ -69,7 +69,7 @@ def own_terminal():
 def own_file():
     (file := Path(tempfile.mkdtemp(), "file")).touch()
     file.chmod(0o755)
-    assert os.access(file.rename(Path.home() / "moved"), os.W_OK | os.X_OK)
+    assert os.access(file.rename(Path(tempfile.mkdtemp(), "moved")), os.W_OK | os.X_OK)
 
 
 def read(path):
