@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 
 import click
 
-from bench import commands, dispatches, memory, scale, slots, ticks
+from bench import commands, dispatches, memory, sandbox, scale, slots, ticks
 from bench.lab import Lab, open_lab
 from bench.results import Line
 
 MEASURES: dict[str, Callable[[Lab], Iterable[Line]]] = {
     "overhead": slots.overhead,
     "refill": slots.refill,
+    "sandbox": sandbox.measure,
     "dispatches": dispatches.measure,
     "tick": ticks.measure,
     "submit": commands.submit,

@@ -43,7 +43,9 @@ class Lab:
             "HOME": str(path),
             "OPSEE_HOME": str(path / "home"),
             "GIT_CONFIG_NOSYSTEM": "1",
+            "OPSEE_SANDBOX_WRITE": str(path / "out"),
         }
+        (path / "out").mkdir()
         (path / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
         self.shell("""
             git init -q -b main checkout && cd checkout && echo A repository. > README.md &&

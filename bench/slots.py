@@ -34,7 +34,7 @@ def overhead(lab: Lab) -> Iterator[Line]:
 
 
 def refill(lab: Lab) -> Iterator[Line]:
-    stamps = lab.path / "stamps"
+    stamps = lab.path / "out" / "stamps"
     agent = shlex.join([sys.executable, "-I", "-S", "-c", _STAMPED, str(stamps)])
     _by_hand(lab, agent, tasks=101, cap=1)
     baseline = _gaps(stamps)

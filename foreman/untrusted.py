@@ -113,8 +113,10 @@ class UntrustedDirectory:
         for above in map(str, reversed(PurePosixPath(name).parents[:-1])):
             self.unlink(above)
         with source._parent(name) as (old, last), self._parent(name, make=True) as (new, _):
+            with suppress(OSError):  # with no moment at which the name is missing
+                return os.rename(last, last, src_dir_fd=old, dst_dir_fd=new)
             _remove(new, last)
-            os.rename(last, last, src_dir_fd=old, dst_dir_fd=new)
+            return os.rename(last, last, src_dir_fd=old, dst_dir_fd=new)
 
     def unlink(self, name: str) -> None:
         """Unless it is a directory, or is not there."""

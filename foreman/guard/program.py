@@ -48,17 +48,31 @@ def _has_children() -> bool:
 
 def children() -> set[int]:
     """Reading all of /proc is slow, and most commands leave nothing to look for."""
+    return _children_of(os.getpid()) if _has_children() else set()
+
+
+def _children_of(pid: int) -> set[int]:
     found = set()
-    for name in os.listdir("/proc") if sys.platform == "linux" and _has_children() else ():
+    for name in os.listdir("/proc") if sys.platform == "linux" else ():
         if name.isdigit():
             try:
                 with open(f"/proc/{name}/stat", "rb") as stat:
                     parent = int(stat.read().rpartition(b")")[2].split()[1])
             except (OSError, IndexError):
                 continue
-            if parent == os.getpid():
+            if parent == pid:
                 found.add(int(name))
     return found
+
+
+def group_of(leader: int) -> int:
+    """The command's own process group. bubblewrap would die of a signal, and take it along."""
+    try:
+        with open(f"/proc/{leader}/comm", "rb") as name:
+            inside = _children_of(leader) if name.read() == b"bwrap\n" else ()
+        return next((os.getpgid(pid) for pid in inside), leader)
+    except OSError:
+        return leader
 
 
 def kill_children(spared: set[int]) -> None:
@@ -111,7 +125,7 @@ def _watch(
             asked = "stopped" if b"stop" in lines else asked
         if asked and why == "exited":
             why, kill_at = asked, now() + grace
-            _send(-leader, stop_signal)
+            _send(-group_of(leader), stop_signal)
     return f"{why} {code}"
 
 

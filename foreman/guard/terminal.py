@@ -25,7 +25,7 @@ import psutil
 from foreman.errors import ForemanError, Interrupted
 from foreman.guard.lease import Lease
 from foreman.guard.process import Guard
-from foreman.guard.program import now
+from foreman.guard.program import group_of, now
 from foreman.guard.running import Command
 
 _FORWARDED = (signal.SIGINT, signal.SIGWINCH)
@@ -133,7 +133,7 @@ def _forward(guard: Guard, signals: bytes) -> None:
     with suppress(psutil.Error, OSError):
         for leader in psutil.Process(guard.process.pid).children():
             for number in set(signals) & set(_FORWARDED):
-                os.killpg(leader.pid, number)
+                os.killpg(group_of(leader.pid), number)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from foreman.sandbox.files import Access, Files
 # All but the network, which the guard has joined already, so that a Dispatch's commands share one.
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),
+    "--new-session",
     # Postgres and Chromium refuse to be root, and tar would try to give its files away.
     *(("--uid", "65534", "--gid", "65534") if os.geteuid() == 0 else ()),
 )

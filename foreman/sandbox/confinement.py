@@ -40,6 +40,7 @@ class Confinement:
         # The directory of every Account.
         self.logins: frozenset[Path] = frozenset()
         self._lent = Files(self._paths(settings.sandbox_read), self._paths(settings.sandbox_write))
+        self.lent_paths = frozenset((*self._lent.readable, *self._lent.writable))
         keys = self._paths(os.pathsep.join((settings.signing_key, settings.api_tls_key)))
         self._hidden = [home.path, home.sockets, self.user_home / ".ssh", *keys]
         self._kept: TTLCache[object, object] = TTLCache(32, _SECONDS_TO_KEEP)
@@ -69,9 +70,10 @@ class Confinement:
             *named_in(self.environ, self.user_home),
             *managers.installed(self.environ, self.user_home),
         )
-        lent = {*self._lent.readable, *self._lent.writable}
-        hidden = [it for it in _system_secrets() if it not in lent]
-        return Files(tools, hidden=hidden) | self._lent | self.tool_settings().files
+        settings = self.tool_settings().files
+        # Unless one is lent by name.
+        hidden = {*_system_secrets(), *settings.hidden} - self.lent_paths
+        return Files([*tools, *settings.readable], hidden=hidden) | self._lent
 
     def _paths(self, written: str) -> list[Path]:
         """A relative one is within the user's home."""

@@ -5,6 +5,7 @@ tmp/       TMPDIR
 sandbox/   what the host wrote for them to read
 """
 
+import os
 import re
 import ssl
 import tempfile
@@ -19,7 +20,8 @@ from foreman.sandbox import managers, registries, tool_settings
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.network import names
-from foreman.untrusted import UntrustedDirectory
+from foreman.sandbox.tool_settings import GO_ENV
+from foreman.untrusted import UntrustedDirectory, scratch_directory
 
 # Places that tools write to. Unless one is lent, they fall back on their usual place under HOME.
 _WRITTEN_TO = re.compile(
@@ -58,6 +60,7 @@ class SandboxHome:
         for name, text in self._tools.copies.items():
             with suppress(NotADirectoryError, IsADirectoryError):  # an agent's own doing
                 UntrustedDirectory(self.path).write(name, BytesIO(text.encode()))
+        self._link_what_is_lent()
         self.tmp.mkdir(exist_ok=True)
         self._given.mkdir(exist_ok=True)
         if self._stands_in:
@@ -66,41 +69,47 @@ class SandboxHome:
 
     def environment(self, given: Mapping[str, str], tmp: str, cwd: Path) -> dict[str, str]:
         """What the recipe or the Account set stays as it is. What came from the host is adapted."""
-        host, user_home = self._confinement.environ, self._confinement.user_home
-        chosen = {name: value for name, value in given.items() if host.get(name) != value}
+        confinement = self._confinement
+        host = confinement.environ
         inherited = {
             name: registries.without_credentials(value) if _may_hold_a_login(name) else value
             for name, value in given.items()
             if not (tool_settings.POINTERS.fullmatch(name) or _WRITTEN_TO.fullmatch(name))
         }
-        lent = {
+        chosen = {
             name: value
             for name, value in given.items()
-            if _WRITTEN_TO.fullmatch(name) and self._confinement.is_lent_to_write(value)
+            if host.get(name) != value
+            or (_WRITTEN_TO.fullmatch(name) and confinement.is_lent_to_write(value))
         }
-        found = managers.variables(self.path, {**host, "PATH": given.get("PATH", "")}, user_home)
-        ours = {"HOME": str(self.path), "TMPDIR": tmp, "CLAUDE_CODE_TMPDIR": tmp}
-        ours |= {"PATH": found.pop("PATH")}
-        # Java reads neither HOME nor TMPDIR.
-        java = f"-Duser.home={_quoted(self.path)} -Djava.io.tmpdir={tmp}"
-        ours["JAVA_TOOL_OPTIONS"] = f"{java} {given.get('JAVA_TOOL_OPTIONS', '')}".strip()
+        found = managers.variables(self.path, cwd, host, confinement.user_home)
+        path = managers.search_path(
+            self.path, given.get("PATH", os.defpath), host, confinement.user_home
+        )
+        env = inherited | found | chosen | {"HOME": str(self.path), "TMPDIR": tmp, "PATH": path}
+        return env | self._for_particular_tools(env)
+
+    def _for_particular_tools(self, env: Mapping[str, str]) -> dict[str, str]:
+        def with_first(ours: str, name: str, separator: str = " ") -> str:
+            return separator.join(filter(None, (ours, env.get(name))))
+
+        # Neither of these reads TMPDIR, and Java does not read HOME.
+        java = f"-Duser.home={_quoted(self.path)} -Djava.io.tmpdir={env['TMPDIR']}"
+        added = {"JAVA_TOOL_OPTIONS": with_first(java, "JAVA_TOOL_OPTIONS")}
+        added["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]
+        if any(map(registries.is_a_proxy, env)):  # which knows nothing of this loopback
+            either = "no_proxy" if "no_proxy" in env else "NO_PROXY"
+            added |= dict.fromkeys(
+                ("no_proxy", "NO_PROXY"), with_first("localhost,127.0.0.1", either, ",")
+            )
         if self._confinement.level == SandboxLevel.LANDLOCK:
             # Go passes over a worktree, and fails on a repository above it that it cannot read.
-            stored = re.findall(
-                r"^GOFLAGS=(.*)", self._tools.copies.get(tool_settings.GO_ENV, ""), re.M
-            )
-            ours["GOFLAGS"] = " ".join(
-                ("-buildvcs=false", given.get("GOFLAGS") or "".join(stored[-1:]))
-            )
+            stored = re.findall(r"^GOFLAGS=(.*)", self._tools.copies.get(GO_ENV, ""), re.MULTILINE)
+            added["GOFLAGS"] = f"-buildvcs=false {env.get('GOFLAGS') or ''.join(stored[-1:])}"
         if self._stands_in:
-            trust = [*_TRUST_VARIABLES, *(it for it in given if it.lower() == "npm_config_cafile")]
-            ours |= dict.fromkeys(trust, str(self._given / "authorities.pem"))
-        # Its shims would stop at the repository's own settings, and ask.
-        found["MISE_TRUSTED_CONFIG_PATHS"] = str(cwd)
-        # Or `npm install --global` would write beside node itself. nvm refuses any such setting.
-        if "NVM_DIR" not in found:
-            found["npm_config_prefix"] = str(self.path / ".local")
-        return inherited | found | lent | chosen | ours
+            trust = [*_TRUST_VARIABLES, *(it for it in env if it.lower() == "npm_config_cafile")]
+            added |= dict.fromkeys(trust, str(self._given / "authorities.pem"))
+        return added
 
     def write_credentials(self, directory: Path) -> dict[str, str]:
         """For an install that must present them itself. Returns the variables that name them."""
@@ -111,6 +120,20 @@ class SandboxHome:
         (directory / "npmrc").write_text(npmrc + registries.as_npmrc(credentials))
         (directory / "netrc").write_text(registries.as_netrc(credentials))
         return {"npm_config_userconfig": f"{directory}/npmrc", "NETRC": f"{directory}/netrc"}
+
+    def _link_what_is_lent(self) -> None:
+        """So that `~/data` means the same inside as out."""
+        user_home = self._confinement.user_home
+        lent = {
+            it for it in self._confinement.lent_paths if user_home in it.parents and it.exists()
+        }
+        for path in (it for it in lent if lent.isdisjoint(it.parents)):
+            with scratch_directory("link-", self._private) as staging, suppress(NotADirectoryError):
+                name = path.relative_to(user_home)
+                if ".." not in name.parts:
+                    (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                    (staging / name).symlink_to(path)
+                    UntrustedDirectory(self.path).move_in(UntrustedDirectory(staging), str(name))
 
     def _authorities(self) -> bytes:
         """All that the user's tools trust, and the one that stands in for a private registry."""

@@ -32,6 +32,7 @@ class Login:
     @contextmanager
     def lent(self) -> Iterator[tuple[Path, Path]]:
         """A directory for this turn, and one that all of the Account's turns share."""
+        self._file.parent.mkdir(exist_ok=True)
         over = threading.Event()
         follower = threading.Thread(target=self._follow, args=[over], daemon=True)
         with ExitStack() as in_use:
@@ -77,14 +78,15 @@ class Login:
         for directory, name, found in seen:
             if found and found.st_ino != last.st_ino and _is_newer(found, self._file.stat(), last):
                 self._take(directory, name)
-        if not (self._last.exists() and self._last.samefile(self._file)):
-            self._last.unlink(missing_ok=True)
-            os.link(self._file, self._last)
-        current = self._last.stat()
+        current, are_all_linked = self._file.stat(), True
         for directory, name, found in seen:
             # An empty file is one that is just being written.
             if not found or (found.st_ino != current.st_ino and found.st_size):
-                self._give(directory, name)
+                are_all_linked &= self._give(directory, name)
+        # Or a name that still had the old file would seem to have a new one.
+        if are_all_linked and not (self._last.exists() and self._last.samefile(self._file)):
+            self._last.unlink(missing_ok=True)
+            os.link(self._file, self._last)
 
     def _take(self, directory: UntrustedDirectory, name: str) -> None:
         with tempfile.TemporaryDirectory(dir=self._root) as staging:
@@ -93,11 +95,15 @@ class Login:
                 taken.chmod(0o600)
                 taken.replace(self._file)
 
-    def _give(self, directory: UntrustedDirectory, name: str) -> None:
+    def _give(self, directory: UntrustedDirectory, name: str) -> bool:
+        """False if an agent has spoilt that directory."""
         with tempfile.TemporaryDirectory(dir=self._root) as staging:
             Path(staging, name).parent.mkdir(exist_ok=True)
-            os.link(self._last, Path(staging, name))
-            directory.move_in(UntrustedDirectory(Path(staging)), name)
+            os.link(self._file, Path(staging, name))
+            with suppress(OSError):
+                directory.move_in(UntrustedDirectory(Path(staging)), name)
+                return True
+        return False
 
     def _locked(self) -> AbstractContextManager[None]:
         """Against the Account's other turns, on any host of this machine."""

@@ -21,12 +21,10 @@ class Manager:
     linked: tuple[str, ...] = ()
 
     def root(self, environ: Mapping[str, str], home: Path) -> Path:
+        usual = home / self.place
         for variable, default in _BASES.items():
             if self.place.startswith(default) and environ.get(variable):
                 usual = Path(environ[variable], self.place.removeprefix(default))
-                break
-        else:
-            usual = home / self.place
         return Path(environ.get(self.variable) or usual)
 
 
@@ -52,9 +50,9 @@ def installed(environ: Mapping[str, str], home: Path) -> Iterator[Path]:
     """What the links lead to."""
     for manager in MANAGERS:
         root = manager.root(environ, home)
-        yield from {root / it.split("/")[0] for it in manager.linked if "*" not in it[:2]}
-        if not manager.linked or manager.linked[0].startswith("["):
-            yield root
+        # Not the whole of it: ~/.cargo also holds a token.
+        tops = {pattern.split("/")[0] for pattern in manager.linked} or {"*"}
+        yield from (root if "*" in top else root / top for top in tops)
 
 
 def link_into(sandbox_home: Path, environ: Mapping[str, str], home: Path) -> None:
@@ -71,16 +69,25 @@ def link_into(sandbox_home: Path, environ: Mapping[str, str], home: Path) -> Non
     _make_shims(sandbox_home / _PYENV.place, _PYENV.root(environ, home))
 
 
-def variables(sandbox_home: Path, environ: Mapping[str, str], home: Path) -> dict[str, str]:
-    """PATH, and the place of each manager that the user has."""
+def variables(
+    sandbox_home: Path, cwd: Path, environ: Mapping[str, str], home: Path
+) -> dict[str, str]:
     present = [it for it in MANAGERS if os.path.isdir(it.root(environ, home))]
-    places = {it.variable: str(sandbox_home / it.place) for it in present}
+    found = {it.variable: str(sandbox_home / it.place) for it in present}
+    # mise would stop at the repository's own settings, and ask.
+    found["MISE_TRUSTED_CONFIG_PATHS"] = str(cwd)
+    # Or `npm install --global` would write beside node itself. nvm refuses any such setting.
+    if "NVM_DIR" not in found:
+        found["npm_config_prefix"] = str(sandbox_home / ".local")
+    return found
+
+
+def search_path(sandbox_home: Path, given: str, environ: Mapping[str, str], home: Path) -> str:
     theirs, ours = str(_PYENV.root(environ, home) / "shims"), f"{sandbox_home}/.pyenv/shims"
-    path = environ.get("PATH", os.defpath).split(os.pathsep)
-    path = [ours if it.rstrip("/") == theirs else it for it in path]
+    path = [ours if it.rstrip("/") == theirs else it for it in given.split(os.pathsep)]
     # Where pip, npm, cargo and Go put the programs that a command installs.
     path += (f"{sandbox_home}/{it}/bin" for it in (".local", ".cargo", "go"))
-    return places | {"PATH": os.pathsep.join(path)}
+    return os.pathsep.join(path)
 
 
 def _make_shims(ours: Path, theirs: Path) -> None:

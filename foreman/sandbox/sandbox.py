@@ -26,6 +26,7 @@ from foreman.sandbox.landlock.entry import Landlock
 from foreman.sandbox.network.own import OwnNetwork
 from foreman.sandbox.network.relay import Outside
 from foreman.sandbox.network.shared import Network
+from foreman.sandbox.tool_settings import authorities_in, proxies_in
 from foreman.sandbox.toolchain import named_by
 from foreman.vendors.protocol import Confine, Confined, McpServer
 
@@ -127,7 +128,10 @@ class Sandbox:
                     f"the Account's directory cannot be lent to a turn: {error}"
                 ) from None
             stack.enter_context(self.network.lending(loan.destinations))
-            outside = Outside.of(confinement.tool_settings(), account.env)
+            variables = [*confinement.environ.items(), *account.env.items()]
+            outside = Outside(
+                proxies_in(variables), authorities_in(variables, confinement.user_home)
+            )
             account, key = stack.enter_context(
                 keys.kept_outside(loan.account, key, self.network, outside)
             )

@@ -57,6 +57,7 @@ class Rig:
             scratch,
             OPSEE_DATABASE_URL=f"postgresql://{database}",
             OPSEE_BROKER_URL=f"redis://{SERVERS}",
+            OPSEE_SANDBOX="false",  # the observer must see each agent's process
             **env,
         )
         self.fleet.opsee("foreman up --detach --no-worker")

@@ -15,6 +15,7 @@ from foreman.git.workspace.refs import read_refs
 from foreman.git.workspace.workspace import Workspace
 from tests.integration.test_git import LEASE, Host
 from tests.support.origin import Origin, git
+from tests.support.sandboxes import WebServer
 
 CLONE = "../clone.git"
 OWN = f"{CLONE}/worktrees/tree"
@@ -195,3 +196,22 @@ def test_an_agents_gitmodules_opens_nothing_else_on_this_machine(host, origin, o
     with pytest.raises(GitFailed, match="submodules could not be checked out"):
         gates.create(LEASE, host.mirror.update(LEASE), "ops-1", sha)
     assert not Path(gates.tree, "x", "private").exists()
+
+
+def test_a_submodule_that_an_agent_names_is_fetched_without_credentials(host, origin, other):
+    workspace = host.workspace()
+    with WebServer(token="made-up-token") as server:
+        host.agent(
+            workspace,
+            f"""git config -f .gitmodules submodule.x.path x; mkdir x
+            git config -f .gitmodules submodule.x.url http://{server.place}/private.git
+            git update-index --add --cacheinfo 160000,{other.sha},x""",
+        )
+        sha, remote = host.hand_off(workspace), host.mirror.update(LEASE)
+        header = {"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_COUNT": "1"}
+        host.mirror.credentials = header | {
+            "GIT_CONFIG_VALUE_0": "Authorization: Bearer made-up-token"
+        }
+        with pytest.raises(GitFailed, match="submodules could not be checked out"):
+            Workspace(host.mirror, host.directory / "gates").create(LEASE, remote, "ops-1", sha)
+    assert {offered for _, _, offered in server.requests} == {""}

@@ -66,7 +66,7 @@ def test_every_command_takes_its_arguments():
 
 def test_every_setting_is_read_from_the_file_and_from_its_variable(tmp_path):
     absent, file = tmp_path / "absent.toml", tmp_path / "config.toml"
-    for name, value in RELEASED["settings"].items():
+    for name, value in (RELEASED["settings"] | {"sandbox": "false"}).items():
         file.write_text(f'{name} = "{value}"')
         by_variable = load_settings(absent, {f"OPSEE_{name.upper()}": value})
         assert load_settings(file, {}) == by_variable != load_settings(absent, {}), name

@@ -10,25 +10,35 @@ from foreman.guard.lease import Lease
 _GITLINK = "160000 "
 _UPDATE = ("submodule", "--quiet", "update", "--init", "--recursive", "--checkout", "--")
 _ELSEWHERE_ONLY = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git"}
+# No ssh key, and with that home no `.netrc`.
+_ANONYMOUS = {
+    "GIT_ALLOW_PROTOCOL": "https:http",
+    "HOME": os.devnull,
+    "GIT_ASKPASS": "false",
+    "GIT_CONFIG_COUNT": "0",
+}
 # From a plain path git makes hard links, through which an agent could write to the original.
 _NO_HARD_LINKS = {"GIT_CONFIG_PARAMETERS": "'url.file:///.insteadof=/'"}
 
 
-def check_out(mirror: Mirror, lease: Lease, tree: Path, sha: str, default_sha: str) -> None:
+def check_out(
+    mirror: Mirror, lease: Lease, tree: Path, agent_config: Path, sha: str, default_sha: str
+) -> None:
     """`tree` has just been given the files of `sha`, which an agent may have written."""
     if not os.path.lexists(tree / ".gitmodules"):
         return
 
     def update(env: dict[str, str], *paths: str) -> None:
         try:
-            mirror.git.remote(lease, *_UPDATE, *paths, env={**mirror.credentials, **env}, cwd=tree)
+            mirror.git.remote(lease, *_UPDATE, *paths, env=env, cwd=tree)
         except RemoteFailed as error:
             raise GitFailed(f"the submodules could not be checked out. {error}") from None
 
-    # Only a repository that is on this machine may name others that are, and only a person may.
-    if mirror.url.startswith(("/", "file:")) and (paths := _accepted(mirror, sha, default_sha)):
-        update(_NO_HARD_LINKS, *(f":(literal){path}" for path in paths))
-    update(_ELSEWHERE_ONLY)
+    # Only a person may aim the host's credentials, or name a repository on this machine.
+    if paths := _accepted(mirror, sha, default_sha):
+        reach = _NO_HARD_LINKS if mirror.url.startswith(("/", "file:")) else _ELSEWHERE_ONLY
+        update({**mirror.credentials, **reach}, *(f":(literal){path}" for path in paths))
+    update({**_ANONYMOUS, "GIT_CONFIG_GLOBAL": str(agent_config)})
 
 
 def moved(mirror: Mirror, old: str, new: str) -> bool:

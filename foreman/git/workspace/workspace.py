@@ -111,7 +111,9 @@ class Workspace:
         write_worktree(self.tree, self.git_dir, branch)
         self._before_the_agent("read-tree", "--reset", "-u", "--no-recurse-submodules", sha)
         self._spare_binary_files()
-        submodules.check_out(self.mirror, lease, self.tree, sha, remote.default_sha)
+        submodules.check_out(
+            self.mirror, lease, self.tree, self.path / "gitconfig", sha, remote.default_sha
+        )
 
     def configure(self) -> None:
         """Also for one that is kept: an earlier release gave it the operator's credentials."""

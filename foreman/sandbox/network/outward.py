@@ -33,7 +33,7 @@ class Outward:
     ) -> None:
         self.rules = rules
         self._tools, self._on_refusal, self._names_of = tools, on_refusal, names_of
-        self._outside = Outside.of(tools)
+        self._outside = Outside(tools.proxies, tools.authorities)
         self._look_up = cache(look_up)
         # An address each, from a range that is kept for tests, since its real one may be shared.
         private = dict.fromkeys(it.place.host for it in tools.credentials if it.place.is_name)

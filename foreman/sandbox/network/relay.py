@@ -12,8 +12,6 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 import h11
 import httpx
 
-from foreman.sandbox.tool_settings import ToolSettings, authorities_in, proxies_in
-
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te"}
 _NOT_SENT_ON = _HOP_BY_HOP | {b"host", b"expect", b"upgrade", b"transfer-encoding"}
 _NOT_SENT_BACK = _HOP_BY_HOP | {b"transfer-encoding", b"alt-svc"}
@@ -33,12 +31,6 @@ class Outside:
 
     proxies: Mapping[str, str]
     authorities: Sequence[Path]
-
-    @classmethod
-    def of(cls, tools: ToolSettings, account_env: Mapping[str, str] | None = None) -> "Outside":
-        own = list((account_env or {}).items())
-        authorities = [*tools.authorities, *authorities_in(own, Path.home())]
-        return cls({**tools.proxies, **proxies_in(own)}, authorities)
 
     def send(self, request: httpx.Request) -> httpx.Response:
         """It follows no redirect, which could take a credential elsewhere."""

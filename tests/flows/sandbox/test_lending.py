@@ -7,6 +7,7 @@ import sys
 from foreman.sandbox.landlock import ruleset
 from tests.support.fleet import plan
 from tests.support.sandboxes import plant
+from tests.support.waiting import until
 
 
 def commit_recipe(origin, install=None, **block):
@@ -43,7 +44,7 @@ def test_check_names_what_is_hidden_and_then_passes_once_it_is_lent(confined, or
     licence, path = plant(confined.user / "licence"), str(confined.scratch / "docker.sock")
     dial = f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"
     docker = f'{sys.base_prefix}/bin/python3 -c "{dial}" || ! echo Cannot connect at unix://{path}.'
-    gates = {"file": f"cat {licence}", "variable": 'test -n "$SHOP_REGION"', "docker": docker}
+    gates = {"file": "cat ~/licence", "variable": 'test -n "$SHOP_REGION"', "docker": docker}
     commit_recipe(origin, gates=gates)
     confined.env |= {"SHOP_REGION": "north", "OPSEE_SANDBOX_READ": sys.base_prefix}
     confined.host()
@@ -87,6 +88,16 @@ def test_a_passed_secret_is_redacted(bubblewrap, origin):
     bubblewrap.agent('echo "token $SHOP_TOKEN, key $SHOP_KEY."; touch work')
     bubblewrap.work_through(origin, plan(("a", {"labels": "foreman:vendor:command"})))
     assert "token [redacted], key ." in bubblewrap.opsee("foreman logs OPS-1").stdout
+
+
+def test_a_confined_turn_is_asked_to_stop_before_it_is_killed(confined, origin):
+    confined.host()
+    confined.agent("trap 'sleep 0.1; touch tidied; exit' TERM; touch began; sleep 600 & wait")
+    confined.submit(origin, plan("a"))
+    tree = confined.home / "hosts/north/workspaces/ops-1/tree"
+    until((tree / "began").exists, "the turn")
+    confined.stop_host("north")
+    assert (tree / "tidied").exists()
 
 
 def test_no_process_outlives_a_confined_turn(confined, origin):

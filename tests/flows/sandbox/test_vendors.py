@@ -26,7 +26,8 @@ def add_account(fleet, vendor, model, *source):
 
 @pytest.mark.parametrize("vendor", ["claude", "codex", "opencode"])
 def test_a_vendor_commits_and_resumes_its_session(confined, origin, vendor):
-    confined.env["WORK_KEY"] = KEY
+    # A proxy that is down, and that loopback is not meant to go through.
+    confined.env |= {"WORK_KEY": KEY, "http_proxy": "http://127.0.0.1:9"}
     confined.host()
     origin.gate("! test -e first || test -e second")
     # Reversed, so that no redaction can hide it.

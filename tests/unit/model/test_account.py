@@ -107,9 +107,9 @@ def test_a_host_offers_what_is_listed_and_resolves_but_one_login_only_once(tmp_p
     assert "claude was not found" in offers_of(accounts, listed, environ | {"PATH": "/nowhere"})[0]
 
 
-def test_untrusted_code_inherits_the_environment_less_every_secret():
+def test_no_pattern_passes_on_a_secret_of_the_fleets():
     secret = ("OPSEE_DATABASE_URL", "GH_TOKEN", "GITLAB_TOKEN", "ANTHROPIC_API_KEY", "WORK_KEY")
-    pointers = ("OPSEE_HOME", "CODEX_HOME", "SSH_AUTH_SOCK", "GIT_DIR", "GIT_CONFIG_VALUE_0")
+    pointers = ("OPSEE_HOME", "CODEX_HOME", "GIT_DIR", "GIT_CONFIG_VALUE_0")
     environ = {name: f"value-of-{name}" for name in (*secret, *pointers, "PATH", "NODE_ENV")}
-    assert set(untrusted_environment(environ, {"WORK_KEY"})) == {"PATH", "NODE_ENV"}
+    assert set(untrusted_environment(environ, {"WORK_KEY"}, ["*"])) == {"PATH", "NODE_ENV"}
     assert set(secret_values(environ, {"WORK_KEY"})) == {environ[name] for name in secret}

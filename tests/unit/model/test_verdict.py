@@ -6,6 +6,7 @@ from foreman.checks.verdicts import why_skipped
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.task import Priority
 from foreman.model.verdict import Defect, Verdict
+from foreman.sandbox.network.shared import Network
 from foreman.settings import Settings
 from foreman.steps.verify import screenshots
 from foreman.steps.verify.app import App, AppFailed
@@ -91,14 +92,16 @@ def test_only_a_real_image_in_the_verifiers_directory_is_kept(tmp_path):
 
 def test_the_port_fills_each_spelling_of_its_placeholder():
     start, url = "serve {port} $WEB ${WEB} $WEBSITE", "http://127.0.0.1:$WEB/health?x=1"
-    app = App.on_port(Recipe(start=start, readiness_url=url, port_env="WEB"), 21000)
+    app = App.on_port(Recipe(start=start, readiness_url=url, port_env="WEB"), 21000, Network())
     assert (app.script, app.variables) == ("serve 21000 21000 21000 $WEBSITE", {"WEB": "21000"})
     assert app.origins() == ["http://127.0.0.1:21000", "http://localhost:21000"]
     assert "http://localhost:21001" in app.origins(["21001"])
 
 
 def test_an_app_on_another_machine_is_refused():
-    app = App.on_port(Recipe(start="serve", readiness_url="https://staging.invalid/"), 21000)
+    app = App.on_port(
+        Recipe(start="serve", readiness_url="https://staging.invalid/"), 21000, Network()
+    )
     with pytest.raises(AppFailed, match="must be on this machine"):
         app.origins()
 
