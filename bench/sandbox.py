@@ -18,6 +18,7 @@ from foreman.sandbox import levels
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.sandbox import Sandbox, Site
+from foreman.sandbox.turns import confine_turn
 from foreman.settings import Settings
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
@@ -64,7 +65,7 @@ def _start(confinement: Confinement, home: Home, env: Mapping[str, str]) -> floa
     request = TurnRequest("Work.", tree, account, env, "made-up-key")
     began = time.perf_counter()
     with closing(Sandbox(confinement, print)) as sandbox:
-        confine = sandbox.for_turns(Site(private, Files(writable=[tree])), account, request.key)
+        confine = confine_turn(sandbox, Site(private, Files(writable=[tree])), account, request.key)
         run_turn(replace(request, confine=confine), Lease(float("inf")), first)
     if not first.at:
         raise RuntimeError("The turn did not start.")

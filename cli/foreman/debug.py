@@ -69,6 +69,7 @@ def turn(
     from foreman.model import turn as turns
     from foreman.sandbox.accounts import with_gateway
     from foreman.sandbox.by_hand import by_hand
+    from foreman.sandbox.turns import confine_turn
     from foreman.vendors.protocol import TurnRequest
     from foreman.vendors.runner import run_turn
     from foreman.worker.accounts import offers_of
@@ -94,7 +95,7 @@ def turn(
             limits=wanted.over(account.limits),
             resume=turns.VendorSession(resume) if resume else None,
             about={"FOREMAN_TURN": "implement", "FOREMAN_ACCOUNT": account.name},
-            confine=here.sandbox.for_turns(here.site, account, key),
+            confine=confine_turn(here.sandbox, here.site, account, key),
         )
         printer = _Printer(account.vendor, raw, as_json)
         result = run_turn(request, Lease(now() + _A_LONG_TIME), printer)

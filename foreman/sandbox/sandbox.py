@@ -1,34 +1,25 @@
 """One Dispatch's sandbox. Its commands share a network, and each sees only its own files."""
 
-import errno
-import os
 import secrets
-import shlex
-import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from foreman.guard.running import Command, LaunchFailed
-from foreman.model.account import Account, SourceKind
+from foreman.guard.running import Command
 from foreman.model.host import SandboxLevel
-from foreman.model.network import Destination, NetworkRules
+from foreman.model.network import NetworkRules
 from foreman.model.refusal import Refusal
-from foreman.sandbox import accounts, bubblewrap, hints, keys
+from foreman.sandbox import bubblewrap, hints
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.home import SandboxHome
 from foreman.sandbox.landlock.entry import Landlock
 from foreman.sandbox.network.own import OwnNetwork
-from foreman.sandbox.network.relay import Outside
 from foreman.sandbox.network.shared import Network
-from foreman.sandbox.tool_settings import authorities_in, proxies_in
-from foreman.sandbox.toolchain import named_by
-from foreman.vendors.protocol import Confine, Confined, McpServer
 
 
 @dataclass(frozen=True)
@@ -95,72 +86,12 @@ class Sandbox:
             site = replace(site, files=site.files | Files([Path(directory)]))
             yield self.confine(replace(command, env={**command.env, **added}), site)
 
-    def for_turns(self, site: Site, account: Account, key: str | None) -> Confine | None:
-        return partial(self._turn, site, account, key) if self.is_on else None
-
-    @contextmanager
-    def _turn(
-        self,
-        site: Site,
-        account: Account,
-        key: str | None,
-        scratch: Path,
-        servers: Sequence[McpServer],
-    ) -> Iterator[Confined]:
-        # Not the command's own words: a model's or a session's name may come from an agent.
-        by_command = account.source_kind == SourceKind.COMMAND
-        programs = [shlex.split(account.source) if by_command else [account.vendor]]
-        programs += (list(server.argv) for server in servers)
-        confinement = self.confinement
-        search_path = account.env.get("PATH") or confinement.environ.get("PATH", os.defpath)
-        named = [
-            it for argv in programs for it in named_by(argv, search_path, confinement.user_home)
-        ]
-        with ExitStack() as stack:
-            try:
-                loan = stack.enter_context(
-                    accounts.lend(account, site.private, confinement.user_config)
-                )
-            except OSError as error:
-                if error.errno == errno.ENOSPC:
-                    raise
-                raise LaunchFailed(
-                    f"the Account's directory cannot be lent to a turn: {error}"
-                ) from None
-            stack.enter_context(self.network.lending(loan.destinations))
-            variables = [*confinement.environ.items(), *account.env.items()]
-            outside = Outside(
-                proxies_in(variables), authorities_in(variables, confinement.user_home)
-            )
-            account, key = stack.enter_context(
-                keys.kept_outside(loan.account, key, self.network, outside)
-            )
-            site = replace(site, files=site.files | loan.files | Files(named, [scratch]))
-
-            def around(command: Command) -> Command:
-                # By its full name, so that no program which an agent installed is taken for it.
-                program = (
-                    shutil.which(command.argv[0], path=search_path)
-                    if "/" not in command.argv[0]
-                    else command.argv[0]
-                )
-                if not program:
-                    raise LaunchFailed(f"{command.argv[0]} could not be started: it is not on PATH")
-                command = replace(command, argv=[program, *command.argv[1:]])
-                return self.confine(command, site, search_path)
-
-            yield Confined(account, key, around)
-
     def _new_network(self) -> Network:
         if self.confinement.level != SandboxLevel.BUBBLEWRAP:
             return Network()
         tools = self.confinement.tool_settings()
-        private = (credential.place for credential in tools.credentials)
-        lent: tuple[Destination, ...] = (
-            *self.confinement.lent_network,
-            *tools.destinations,
-            *private,
-        )
+        private = [credential.place for credential in tools.credentials]
+        lent = (*self.confinement.lent_network, *tools.destinations, *private)
         return OwnNetwork(NetworkRules(lent), tools, self._on_refusal)
 
     def _home(self, site: Site) -> tuple[SandboxHome, str]:

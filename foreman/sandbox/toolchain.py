@@ -43,8 +43,10 @@ def named_by(argv: Sequence[str], search_path: str, user_home: Path) -> set[Path
 
 def _of_program(program: Path, user_home: Path) -> Iterator[Path]:
     real = Path(os.path.realpath(program))
-    if os.path.isfile(program.parent.parent / "pyvenv.cfg"):
-        yield from _installation(program.parent, user_home)
+    for scripts in {program.parent, real.parent}:
+        if os.path.isfile(scripts.parent / "pyvenv.cfg"):  # with the Python that it was made from
+            yield from _installation(scripts, user_home)
+            yield from _installation((scripts / "python").resolve().parent, user_home)
     if "node_modules" in real.parts:
         yield Path(*real.parts[: real.parts.index("node_modules") + 1])
     elif real.parent.name == "bin":

@@ -17,6 +17,7 @@ from foreman.queue.record import attempts, turns
 from foreman.sandbox.accounts import with_gateway
 from foreman.sandbox.files import Files
 from foreman.sandbox.sandbox import Site
+from foreman.sandbox.turns import confine_turn
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.meter import Meter
 from foreman.steps.sandbox import site_of
@@ -44,7 +45,7 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
         secrets=tuple(job.secrets),
         limits=work.limits,
         git_dirs=workspace.git_dirs if workspace else (),
-        confine=job.sandbox.for_turns(_site(job, where), account, key),
+        confine=confine_turn(job.sandbox, _site(job, where), account, key),
         about={
             "FOREMAN_TASK": job.task,
             "FOREMAN_TASK_KEY": work.key,
