@@ -16,6 +16,7 @@ from pathlib import Path
 from foreman.model.account import Account, SourceKind
 from foreman.model.network import Destination, destinations_in
 from foreman.sandbox.files import Files
+from foreman.sandbox.keys import STAND_IN_END
 from foreman.sandbox.login import Login
 from foreman.untrusted import scratch_directory
 
@@ -115,20 +116,21 @@ def lend(account: Account, private: Path, user_config: Path) -> Iterator[Loan]:
         yield Loan(account)
         return
     with ExitStack() as stack:
-        loan, added = Loan(account), {}
+        loan, added, theirs = Loan(account), {}, None
         if account.source_kind == SourceKind.CONFIG_DIR:
             theirs = directory_of(account)
             own, shared = stack.enter_context(Login(theirs / layout.login, layout.login).lent())
             _show(loan, theirs, layout.settings, own)
             loan.account = replace(account, source=str(own))
             if account.vendor == "claude":
-                _copy_claude_state(theirs, own)
                 # Its lock is there too, so that two turns never both use the refresh token.
                 added["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared / "login")
                 loan.files |= Files(writable=[shared])
         else:
             own = stack.enter_context(scratch_directory("turn-", private))
             added[layout.variable] = str(own)
+        if account.vendor == "claude":
+            _write_claude_state(own, theirs)
         if account.vendor == "opencode":
             _show(loan, user_config / "opencode", _OPENCODE_SETTINGS, own / "config" / "opencode")
             added["XDG_CONFIG_HOME"] = str(own / "config")
@@ -153,11 +155,12 @@ def _show(loan: Loan, theirs: Path, patterns: tuple[str, ...], own: Path) -> Non
                 loan.settings.append(entry.read_text(errors="replace"))
 
 
-def _copy_claude_state(theirs: Path, own: Path) -> None:
+def _write_claude_state(own: Path, theirs: Path | None) -> None:
     """Who is signed in, without the list of the user's projects and what was said in them."""
+    state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [STAND_IN_END]}}
     with suppress(OSError, ValueError, TypeError):
-        state = json.loads((theirs / ".claude.json").read_bytes())
-        (own / ".claude.json").write_text(json.dumps({**state, "projects": {}}))
+        state |= json.loads((theirs / ".claude.json").read_bytes()) if theirs else {}
+    (own / ".claude.json").write_text(json.dumps({**state, "projects": {}}))
 
 
 def _link_sessions(layout: Layout, kept: Path, own: Path) -> Path:

@@ -18,6 +18,8 @@ _SERVERS = {
 }
 # Claude Code tells a subscription's token from a key by how it starts.
 _OAUTH = "sk-ant-oat01-"
+# And it asks a person to approve any key whose last 20 characters are new to it.
+STAND_IN_END = "-stand-in-for-a-key-"
 
 
 @contextmanager
@@ -30,7 +32,7 @@ def kept_outside(
         return
     variable, usual = _SERVERS[account.vendor]
     server = httpx.URL(account.env.get(variable) or usual)
-    stand_in = f"{_OAUTH * key.startswith(_OAUTH[:-3])}stand-in-{secrets.token_hex(16)}"
+    stand_in = f"{_OAUTH * key.startswith(_OAUTH[:-3])}{secrets.token_hex(16)}{STAND_IN_END}"
 
     def exchange(request: httpx.Request) -> None:
         for name in ("x-api-key", "authorization"):

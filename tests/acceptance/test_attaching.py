@@ -1,6 +1,5 @@
 """`attach` and `release`, with the real `claude` on a real terminal."""
 
-import json
 import os
 import pty
 import socket
@@ -39,15 +38,6 @@ def model(fleet):
 def test_an_attached_task_holds_a_slot_while_its_terminal_is_open_and_resumes_on_release(
     fleet, origin, model
 ):
-    # What a person who has used claude here before has already answered.
-    [host] = fleet.home.glob("hosts/*")
-    trusted = [str(host / "workspaces" / "ops-1" / part) for part in ("tree", "clone.git")]
-    seen = {
-        "hasCompletedOnboarding": True,
-        "customApiKeyResponses": {"approved": [KEY[-20:]]},
-        "projects": {path: {"hasTrustDialogAccepted": True} for path in trusted},
-    }
-    (fleet.scratch / "user" / ".claude.json").write_text(json.dumps(seen))
     model.script += [{"shell": "echo marzipan > a.txt"}, {"hang": True}]
     initiative = fleet.submit(origin, plan("a"))
     until(lambda: len(model.requests) == 2, "the turn to be under way")
@@ -56,7 +46,8 @@ def test_an_attached_task_holds_a_slot_while_its_terminal_is_open_and_resumes_on
         return fleet.json("foreman status")["accounts"][0]["used"]
 
     with Terminal([fleet.program, "foreman", "attach", "1"], fleet.env) as terminal:
-        until(lambda: terminal.shows("marzipan"), "the session")
+        until(lambda: terminal.shows("trust"), "Claude Code to ask about the folder")
+        terminal.type_until("\r", "marzipan")
         terminal.type_until("nougat ", "nougat")
         assert used() == 1
         assert "another terminal" in fleet.opsee("foreman attach 1", expect=2).stderr

@@ -4,9 +4,11 @@ from tests.support.fleet import plan
 from tests.support.waiting import until
 
 
-def test_a_task_that_keeps_killing_its_guard_ends_blocked(live, origin):
-    live.agent("kill -9 $PPID; exec sleep 600")
-    task = live.work_through(origin, plan("a"), expect=1)[1]["a"]
+def test_a_task_that_keeps_killing_its_guard_ends_blocked(fleet, origin):
+    fleet.env["OPSEE_RETRY_BACKOFF_SECONDS"] = "0.1"
+    fleet.opsee("foreman up --detach --no-sandbox")  # in which it could not
+    fleet.agent("kill -9 $PPID; exec sleep 600")
+    task = fleet.work_through(origin, plan("a"), expect=1)[1]["a"]
     assert (task["attempts"], "was killed, for the 5th time" in task["reason"]) == (5, True)
 
 

@@ -17,7 +17,7 @@ def test_a_full_disk_costs_each_task_a_wait_wherever_it_is(tmp_path, origin):
     disk.mkdir()
     mount = f"mount -t tmpfs -o size=48m disk {disk}"
     require(subprocess.run(f"{UNSHARE} {mount}", shell=True).returncode == 0, "A mount namespace")
-    pause = f"touch {tmp_path}/at-$$; until test -e {go}; do sleep 0.1; done"
+    pause = f"mktemp {tmp_path}/at-XXXXXX; until test -e {go}; do sleep 0.1; done"
     write = "head -c 200000 /dev/zero"
     origin.gate(f"if test -e in-gate; then {pause}; fi; {write} > report")
     on_the_disk = f'{UNSHARE} sh -c \'{mount} && exec {OPSEE} "$@" 2>{disk}/log\' - "$@"'

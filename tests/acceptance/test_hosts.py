@@ -7,7 +7,7 @@ from itertools import accumulate
 import pytest
 
 from tests.support.fleet import DO_THE_WORK, plan
-from tests.support.waiting import is_alive, pid_in, until
+from tests.support.waiting import PID, is_alive, pid_in, until
 
 
 def test_the_cap_holds_across_three_hosts_and_two_runs_and_each_task_runs_once(fleet, origin):
@@ -58,8 +58,8 @@ def test_a_dead_hosts_turn_is_over_before_its_task_starts_elsewhere(fleet, origi
     pid = fleet.scratch / "pid"
     fleet.agent(
         f"""
-        if [ "$FOREMAN_HOST" = doomed ]; then touch stale; echo $$ > {pid}; exec sleep 600; fi
-        kill -0 "$(cat {pid})" && touch overlapped
+        exec 9> {fleet.scratch}/lock; flock --nonblock 9 || touch overlapped
+        if [ "$FOREMAN_HOST" = doomed ]; then touch stale; echo {PID} > {pid}; exec sleep 600; fi
         {DO_THE_WORK}
         """,
         "--cap=1",
@@ -83,7 +83,7 @@ def test_a_dead_hosts_turn_is_over_before_its_task_starts_elsewhere(fleet, origi
 
 def test_another_host_takes_over_at_the_gates_without_a_turn(fleet, origin):
     pid, turns = fleet.scratch / "pid", fleet.scratch / "turns"
-    origin.gate(f"[ -e {pid} ] || {{ echo $$ > {pid}; sleep 600; }}; test -e a.txt")
+    origin.gate(f"[ -e {pid} ] || {{ echo {PID} > {pid}; sleep 600; }}; test -e a.txt")
     fleet.agent(f"echo turn >> {turns}; {DO_THE_WORK}")
     first = fleet.host("first")
     initiative = fleet.submit(origin, plan("a"))

@@ -7,7 +7,7 @@ import psutil
 import redis
 
 from tests.support.fleet import DO_THE_WORK, plan
-from tests.support.waiting import is_alive, pid_in, until
+from tests.support.waiting import PID, is_alive, pid_in, until
 
 REDIS = ("redis", "valkey")
 
@@ -28,7 +28,7 @@ def host_states(fleet):
 def first_turn_hangs(fleet):
     pid = fleet.scratch / "pid"
     fleet.agent(
-        f"[ -e {pid} ] || {{ touch half; echo $$ > {pid}; exec sleep 600; }}; {DO_THE_WORK}"
+        f"[ -e {pid} ] || {{ touch half; echo {PID} > {pid}; exec sleep 600; }}; {DO_THE_WORK}"
     )
     return pid
 

@@ -83,7 +83,7 @@ def test_a_turn_stopped_by_down_goes_on_at_the_next_up(fleet, origin, model, ses
     fleet.opsee("foreman down")
     assert fleet.processes() == []
     if session == "deleted":
-        for file in (fleet.scratch / "user").rglob("*.jsonl"):
+        for file in fleet.home.glob("hosts/*/workspaces/*/sessions/**/*.jsonl"):
             file.unlink()
 
     model.script.append(report("Finished"))

@@ -7,14 +7,14 @@ import pytest
 
 from foreman.local.fleet import machine_name
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
-from tests.support.waiting import pid_in, until
+from tests.support.waiting import PID, pid_in, until
 
 
 def test_each_process_that_dies_is_restarted_and_a_turn_outlives_the_servers(fleet, origin):
     pid, go = fleet.scratch / "pid", fleet.scratch / "go"
     fleet.env["OPSEE_LEASE_SECONDS"] = "60"
     fleet.opsee("foreman up --detach")
-    fleet.agent(f"echo $$ >> {pid}; until [ -e {go} ]; do sleep 0.05; done; {DO_THE_WORK}")
+    fleet.agent(f"echo {PID} >> {pid}; until [ -e {go} ]; do sleep 0.05; done; {DO_THE_WORK}")
 
     def kill(word):
         old = fleet.service(word)
@@ -23,13 +23,13 @@ def test_each_process_that_dies_is_restarted_and_a_turn_outlives_the_servers(fle
 
     kill("host")
     initiative = fleet.submit(origin, plan("a"))
-    turn = pid_in(pid)
+    pid_in(pid)
     waiting = fleet.start("foreman wait", initiative)
     for word in ("postgres", ("redis", "valkey"), "api", "beat", "tick"):
         kill(word)
     go.touch()
     assert waiting.wait() == 0, waiting.output.read_text()
-    assert pid.read_text().split() == [str(turn)]
+    assert len(pid.read_text().splitlines()) == 1
     assert fleet.work_through(origin, plan("b"))[1]["b"]["state"] == "in_review"
     ticked = fleet.json("foreman status")["last_tick_at"]
     until(lambda: fleet.json("foreman status")["last_tick_at"] != ticked, "beat to tick")
@@ -73,7 +73,7 @@ def test_a_killed_supervisor_leaves_nothing_and_loses_nothing(fleet):
 
 def test_a_killed_run_takes_its_fleet_with_it(fleet, origin):
     pid = fleet.scratch / "pid"
-    fleet.agent(f"echo $$ > {pid}; sleep 600")
+    fleet.agent(f"echo {PID} > {pid}; sleep 600")
     (fleet.scratch / "plan.md").write_text(plan("a"))
     run = fleet.start("foreman run plan.md --repo", origin.url)
     pid_in(pid)

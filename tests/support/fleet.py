@@ -101,7 +101,7 @@ class Fleet:
         return self.json("foreman submit - --repo", origin.url, *args, stdin=text)["initiative"]
 
     def wait(self, initiative, expect=0):
-        return self.opsee("foreman wait --timeout 70", initiative, expect=expect).stdout
+        return self.opsee("foreman wait --timeout 240", initiative, expect=expect).stdout
 
     def work_through(self, origin, text, *args, expect=0):
         initiative = self.submit(origin, text, *args)

@@ -1,4 +1,8 @@
+import os
+import re
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,8 +21,19 @@ def until(condition, what="the condition", seconds=120):
     return value
 
 
+# What a shell writes for `pid_in`. Under bubblewrap, its pid means nothing without its namespace.
+PID = "$$ $(readlink /proc/self/ns/pid)"
+
+
 def pid_in(file):
-    return int(until(lambda: file.exists() and file.read_text().strip(), f"a pid in {file.name}"))
+    written = until(lambda: file.exists() and file.read_text().split(), f"a pid in {file.name}")
+    for pid in psutil.pids() if written[1:] else ():
+        with suppress(OSError):
+            inside = re.search(r"NSpid:.*\s(\d+)\n", Path(f"/proc/{pid}/status").read_text())[1]
+            if [inside, os.readlink(f"/proc/{pid}/ns/pid")] == written:
+                return pid
+    [pid] = written
+    return int(pid)
 
 
 def is_alive(pid):

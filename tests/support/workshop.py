@@ -36,7 +36,8 @@ _BEAT_SECONDS = 0.25
 
 class Workshop(Fleet):
     def __init__(self, scratch, url, monkeypatch):
-        super().__init__(scratch, OPSEE_RETRY_BACKOFF_SECONDS="0.1")
+        # Unconfined, which is quicker. `flows/sandbox` and the acceptance tests are confined.
+        super().__init__(scratch, OPSEE_RETRY_BACKOFF_SECONDS="0.1", OPSEE_SANDBOX="false")
         self.url, self.hosts = url, {}
         self._patch, self._databases, self._faults = monkeypatch, [], []
         self._wake, self._closing = threading.Event(), False

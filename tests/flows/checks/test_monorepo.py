@@ -104,7 +104,7 @@ def test_a_teams_first_night(spring, workshop, origin, tmp_path, allowed_signers
     supply(fleet, shop, ".env", (EXAMPLE / "host" / "env").read_text())
     shutil.copy(EXAMPLE / "host" / "config.toml", fleet.home)
     fleet.env |= {"OPSEE_WATCH_SECONDS": "0.2", "SEEN": str(tmp_path / "seen")}
-    fleet.env["OPSEE_BROWSER"] = "none"
+    fleet.env |= {"OPSEE_PASS_ENV": "SEEN", "OPSEE_BROWSER": "none"}
     fleet.host("north")
     fleet.env["OPSEE_BROWSER"] = "true"
     fleet.host("south")

@@ -31,6 +31,7 @@ def test_an_unmerged_recipe_is_tried_on_each_host_with_no_agent(live, origin, tm
     live.host("good", labels=["big"])
     assert "The recipe works on 1 host: good." in live.opsee(*check).stdout
 
+    live.env["OPSEE_PASS_ENV"] = "BROKEN, NO_DATABASE"
     live.host("broken", labels=["big"], env={"BROKEN": "1"})
     live.host("bare", labels=["big"], env={"NO_DATABASE": "1"})
     hosts = {host["host"]: host for host in live.json(*check, expect=1)["hosts"]}
@@ -42,6 +43,7 @@ def test_an_unmerged_recipe_is_tried_on_each_host_with_no_agent(live, origin, tm
     }
     readied = dict.fromkeys(["checkout", "host files", "install", "setup", "teardown"], "passed")
     readied["recipe"] = "warning"  # the branch's config.json would outrank it
+    readied["sandbox"] = "warning"  # it is off
     assert outcomes(hosts["bare"]) == readied | {"setup": "failed"}
     assert outcomes(hosts["broken"]) == readied | {
         "Gate test": "failed",

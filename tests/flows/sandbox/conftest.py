@@ -6,6 +6,7 @@ from tests.support.sandboxes import LEVELS, hold_to
 def _confined(workshop, level):
     hold_to(level, workshop.scratch)
     workshop.lend_nothing()
+    del workshop.env["OPSEE_SANDBOX"]
     workshop.level, workshop.user = level, workshop.scratch / "user"
     return workshop
 

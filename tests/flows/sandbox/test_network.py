@@ -105,6 +105,16 @@ def test_a_turn_reaches_its_setups_server_and_a_container_on_its_port(bubblewrap
     assert origin.show("ops-1", "seen") == "A repository.\nreached"
 
 
+def test_a_server_that_the_setup_left_is_not_taken_for_the_app(bubblewrap, origin):
+    setup = f"{sys.base_prefix}/bin/python3 -m http.server 8123 &"
+    recipe = {"setup": setup, "start": "sleep 600", "readiness_url": "http://localhost:8123/"}
+    origin.commit({".opsee/config.json": json.dumps({"foreman": recipe})})
+    bubblewrap.env["OPSEE_SANDBOX_READ"] = sys.base_prefix
+    bubblewrap.host()
+    said = bubblewrap.opsee("foreman check --repo", origin.url, expect=1).stdout
+    assert 'a process that "start" did not start' in said
+
+
 def test_a_recipe_with_a_network_waits_for_bubblewrap(landlock, origin):
     origin.commit({".opsee/config.yaml": "foreman: {network: []}"})
     landlock.host()
