@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from foreman.model.network import Destination, destinations_in
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import STAND_IN_END
 from foreman.sandbox.login import Login
+from foreman.sandbox.sandbox import Site
 from foreman.untrusted import scratch_directory
 
 
@@ -110,8 +111,7 @@ def directory_of(account: Account) -> Path:
 
 
 @contextmanager
-def lend(account: Account, private: Path, user_config: Path) -> Iterator[Loan]:
-    """`private` is the Workspace's own directory, which keeps its sessions."""
+def lend(account: Account, site: Site, user_config: Path) -> Iterator[Loan]:
     if not (layout := LAYOUTS.get(account.vendor)):
         yield Loan(account)
         return
@@ -127,14 +127,14 @@ def lend(account: Account, private: Path, user_config: Path) -> Iterator[Loan]:
                 added["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(shared / "login")
                 loan.files |= Files(writable=[shared])
         else:
-            own = stack.enter_context(scratch_directory("turn-", private))
+            own = stack.enter_context(scratch_directory("turn-", site.private))
             added[layout.variable] = str(own)
         if account.vendor == "claude":
-            _write_claude_state(own, theirs)
+            _write_claude_state(own, theirs, site.files.writable)
         if account.vendor == "opencode":
             _show(loan, user_config / "opencode", _OPENCODE_SETTINGS, own / "config" / "opencode")
             added["XDG_CONFIG_HOME"] = str(own / "config")
-        sessions = _link_sessions(layout, private / "sessions" / account.vendor, own)
+        sessions = _link_sessions(layout, site.private / "sessions" / account.vendor, own)
         loan.files |= Files(writable=[own, sessions])
         loan.account = replace(loan.account, env={**account.env, **added})
         yield loan
@@ -155,12 +155,14 @@ def _show(loan: Loan, theirs: Path, patterns: tuple[str, ...], own: Path) -> Non
                 loan.settings.append(entry.read_text(errors="replace"))
 
 
-def _write_claude_state(own: Path, theirs: Path | None) -> None:
+def _write_claude_state(own: Path, theirs: Path | None, trusted: Collection[Path]) -> None:
     """Who is signed in, without the list of the user's projects and what was said in them."""
     state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [STAND_IN_END]}}
     with suppress(OSError, ValueError, TypeError):
         state |= json.loads((theirs / ".claude.json").read_bytes()) if theirs else {}
-    (own / ".claude.json").write_text(json.dumps({**state, "projects": {}}))
+    # Or each `attach` would ask. A Workspace's own settings are never loaded.
+    projects = {str(path): {"hasTrustDialogAccepted": True} for path in trusted}
+    (own / ".claude.json").write_text(json.dumps({**state, "projects": projects}))
 
 
 def _link_sessions(layout: Layout, kept: Path, own: Path) -> Path:

@@ -54,7 +54,7 @@ def _confined(
 
 def _borrow(stack: ExitStack, account: Account, site: Site, user_config: Path) -> accounts.Loan:
     try:
-        return stack.enter_context(accounts.lend(account, site.private, user_config))
+        return stack.enter_context(accounts.lend(account, site, user_config))
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise

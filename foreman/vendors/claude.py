@@ -109,7 +109,8 @@ class ClaudeTurn(VendorTurn):
     def interactive(session: TerminalSession) -> Launch:
         argv = ["claude", *_options(session.account, session.mcp_servers)]
         if session.resume:
-            argv += ["--resume", session.resume]
+            # In a Workspace, whose own settings an agent may have written.
+            argv += ["--setting-sources", "user", "--resume", session.resume]
         if session.prompt:
             argv += ["--", session.prompt]
         return argv, _identity(session.account, session.key)

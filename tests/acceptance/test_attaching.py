@@ -46,8 +46,7 @@ def test_an_attached_task_holds_a_slot_while_its_terminal_is_open_and_resumes_on
         return fleet.json("foreman status")["accounts"][0]["used"]
 
     with Terminal([fleet.program, "foreman", "attach", "1"], fleet.env) as terminal:
-        until(lambda: terminal.shows("trust"), "Claude Code to ask about the folder")
-        terminal.type_until("\r", "marzipan")
+        until(lambda: terminal.shows("marzipan"), "the session")
         terminal.type_until("nougat ", "nougat")
         assert used() == 1
         assert "another terminal" in fleet.opsee("foreman attach 1", expect=2).stderr

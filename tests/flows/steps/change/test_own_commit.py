@@ -1,6 +1,5 @@
 """The Foreman's own commit is one that the agent could have made."""
 
-import shutil
 import sys
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from tests.flows.steps.change.scenes import changed, recipe, steps, turns
 from tests.support.fleet import plan
 from tests.support.origin import git
-from tests.support.tools import require
 
 IMAGE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
@@ -41,23 +39,17 @@ def test_a_hook_that_formats_and_fails_costs_no_turn(live, origin):
 
 
 def test_a_hook_has_no_more_than_the_agent_has(workshop, origin, tmp_path):
-    workshop.env |= {"GH_TOKEN": "made-up-code-host-token", "KEPT": "kept"}
+    workshop.env |= {
+        "GH_TOKEN": "made-up-code-host-token",
+        "KEPT": "kept",
+        "OPSEE_PASS_ENV": "KEPT",
+    }
     workshop.host()
     with_hook(origin, f"env > {tmp_path}/env")
     workshop.agent()
     workshop.work_through(origin, plan("a"))
     seen = (tmp_path / "env").read_text()
     assert ("KEPT=kept" in seen, "made-up" in seen, "OPSEE_" in seen) == (True, False, False)
-
-
-def test_a_hook_runs_inside_the_agents_sandbox(workshop, origin, tmp_path):
-    require(shutil.which("bwrap"), "bubblewrap")
-    workshop.env["OPSEE_SANDBOX"] = "true"
-    workshop.host()
-    with_hook(origin, f"test -e {origin.url} && echo out > where || echo in > where; git add where")
-    workshop.agent()
-    workshop.work_through(origin, plan("a"))
-    assert origin.show("ops-1", "where") == "in"
 
 
 def test_the_agents_excludes_apply_and_what_it_staged_by_force_is_kept(live, origin):

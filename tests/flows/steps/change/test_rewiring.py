@@ -11,6 +11,7 @@ from tests.support.tools import require
 def test_a_rewired_git_pushes_nothing_and_keeps_the_work(workshop, origin, tmp_path):
     require(shutil.which("bwrap"), "bubblewrap")
     workshop.env["OPSEE_SANDBOX"] = "true"
+    workshop.lend_nothing()
     workshop.host()
     other = Origin(tmp_path / "other")
     sha = other.commit({"private": "private words\n"})
