@@ -24,6 +24,8 @@ from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
 
 _TURNS, _MOST_MS = 41, 50
+# For the last one to be cleared away, and the next network to be made, as between real turns.
+_PAUSE_SECONDS = 0.2
 
 
 class _FirstLine:
@@ -42,7 +44,8 @@ class _FirstLine:
 def measure(lab: Lab) -> Iterator[Line]:
     (lab.path / "bin").mkdir()
     lab.script("bin/claude", "echo started")
-    env = lab.env | {"PATH": f"{lab.path}/bin:{lab.env['PATH']}"}
+    # With the developer's own home, so that their toolchains and settings are lent.
+    env = lab.env | {"PATH": f"{lab.path}/bin:{lab.env['PATH']}", "HOME": str(Path.home())}
     home = Home.open(Path(lab.env["OPSEE_HOME"]))
     unconfined = levels.choose(home, Settings(sandbox=False), env)
     for level in (SandboxLevel.BUBBLEWRAP, SandboxLevel.LANDLOCK):
@@ -63,6 +66,7 @@ def _start(confinement: Confinement, home: Home, env: Mapping[str, str]) -> floa
     (tree := private / "tree").mkdir()
     account, first = Account("agent", "claude", SourceKind.KEY_ENV, "KEY"), _FirstLine()
     request = TurnRequest("Work.", tree, account, env, "made-up-key")
+    time.sleep(_PAUSE_SECONDS)
     began = time.perf_counter()
     with closing(Sandbox(confinement, print)) as sandbox:
         confine = confine_turn(sandbox, Site(private, Files(writable=[tree])), account, request.key)

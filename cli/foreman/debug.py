@@ -67,8 +67,8 @@ def turn(
     from foreman.guard.lease import Lease
     from foreman.guard.program import now
     from foreman.model import turn as turns
-    from foreman.sandbox.accounts import with_gateway
     from foreman.sandbox.by_hand import by_hand
+    from foreman.sandbox.gateways import with_gateway
     from foreman.sandbox.turns import confine_turn
     from foreman.vendors.protocol import TurnRequest
     from foreman.vendors.runner import run_turn

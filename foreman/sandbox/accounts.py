@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,8 +31,6 @@ class Layout:
     sessions: str
     settings: tuple[str, ...]
     hosts: tuple[str, ...]
-    # The variables that may name a gateway, which a turn inherits from its host.
-    gateways: tuple[str, ...]
 
 
 _ANTHROPIC = ("*.anthropic.com", "claude.ai", "*.claude.com")
@@ -47,24 +45,16 @@ LAYOUTS = {
             *("output-styles", "plugins", "rules", "skills"),
         ),
         _ANTHROPIC,
-        ("ANTHROPIC_BASE_URL",),
     ),
     "codex": Layout(
         "CODEX_HOME",
         "auth.json",
         "sessions",
         (
-            "*config.toml",
-            "AGENTS*.md",
-            "hooks.json",
-            "agents",
-            "plugins",
-            "prompts",
-            "rules",
+            *("*config.toml", "AGENTS*.md", "hooks.json", "agents", "plugins", "prompts", "rules"),
             "skills",
         ),
         _OPENAI,
-        ("OPENAI_BASE_URL",),
     ),
     "opencode": Layout(
         "XDG_DATA_HOME",
@@ -72,7 +62,6 @@ LAYOUTS = {
         "opencode/opencode.db",
         (),
         (*_ANTHROPIC, *_OPENAI, "opencode.ai", "*.opencode.ai", "models.dev", "openrouter.ai"),
-        ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENCODE_CONFIG_CONTENT"),
     ),
 }
 _OPENCODE_SETTINGS = ("opencode.json*", "AGENTS.md", "agent*", "command*", "skill*")
@@ -95,13 +84,6 @@ class Loan:
         named = [*self.account.env.values(), *_GATEWAY.findall("\n".join(self.settings))]
         usual = [Destination(host, 443) for host in layout.hosts] if layout else []
         return [*usual, *destinations_in(" ".join(named))]
-
-
-def with_gateway(account: Account, environ: Mapping[str, str]) -> Account:
-    """Or a key that is meant for the host's gateway would go to the vendor."""
-    names = LAYOUTS[account.vendor].gateways if account.vendor in LAYOUTS else ()
-    inherited = {name: environ[name] for name in names if environ.get(name)}
-    return replace(account, env=inherited | dict(account.env))
 
 
 def directory_of(account: Account) -> Path:

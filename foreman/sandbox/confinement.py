@@ -18,6 +18,7 @@ from foreman.model.network import read_sandbox_network
 from foreman.model.secrets.environment import read_pass_env, untrusted_environment
 from foreman.sandbox import managers
 from foreman.sandbox.files import Access, Files
+from foreman.sandbox.network.namespace import Namespaces
 from foreman.sandbox.tool_settings import ToolSettings, read_tool_settings
 from foreman.sandbox.toolchain import named_in, toolchain
 from foreman.settings import Settings
@@ -35,6 +36,7 @@ class Confinement:
         self.level = SandboxLevel.OFF
         # Why it is not a stronger one.
         self.problems: list[str] = []
+        self.namespaces = Namespaces()
         self.pass_env = read_pass_env(settings.pass_env)
         self.lent_network = read_sandbox_network(settings.sandbox_network)
         # The directory of every Account.

@@ -96,8 +96,7 @@ def _make_shims(ours: Path, theirs: Path) -> None:
         return
     (ours / "shims").mkdir(parents=True)
     program = theirs / "libexec" / "pyenv"
+    (shim := ours / "shim").write_text(_SHIM.format(pyenv=program if program.exists() else "pyenv"))
+    shim.chmod(0o755)
     for name in names:
-        (ours / "shims" / name).write_text(
-            _SHIM.format(pyenv=program if program.exists() else "pyenv")
-        )
-        (ours / "shims" / name).chmod(0o755)
+        os.link(shim, f"{ours}/shims/{name}")

@@ -92,7 +92,9 @@ class Sandbox:
         tools = self.confinement.tool_settings()
         private = [credential.place for credential in tools.credentials]
         lent = (*self.confinement.lent_network, *tools.destinations, *private)
-        return OwnNetwork(NetworkRules(lent), tools, self._on_refusal)
+        return OwnNetwork(
+            self.confinement.namespaces.take(), NetworkRules(lent), tools, self._on_refusal
+        )
 
     def _home(self, site: Site) -> tuple[SandboxHome, str]:
         """With the name by which its commands know its `tmp`."""

@@ -14,8 +14,8 @@ from foreman.model.account import SourceKind
 from foreman.model.ending import Ending
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
-from foreman.sandbox.accounts import with_gateway
 from foreman.sandbox.files import Files
+from foreman.sandbox.gateways import with_gateway
 from foreman.sandbox.sandbox import Site
 from foreman.sandbox.turns import confine_turn
 from foreman.steps.job import EndsHere, Job

@@ -21,7 +21,7 @@ from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.refusal import Refusal
 from foreman.model.secrets.environment import may_be_passed, secret_values, untrusted_environment
-from foreman.model.secrets.known import Secrets, longest_first
+from foreman.model.secrets.known import Secrets, in_variables, longest_first
 from foreman.model.secrets.redaction import LOST_SECRET, redact
 from foreman.queue import leases
 from foreman.queue.record import events
@@ -55,6 +55,7 @@ class Job:
         self.lease = lease
         self.task = work.identifier
         self.secrets = secret_values(host.environ, work.key_variables)
+        self.add_secrets(in_variables(work.account.env if work.account else {}, "the Account"))
         for credential in host.confinement.tool_settings().credentials:
             self.add_secrets(credential.secrets)
         self.add_secrets({LOST_SECRET: "the gap where a Checkpoint left a secret out"})

@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 
 from foreman.errors import BadInput
+from foreman.model.account import Account, SourceKind
 from foreman.model.network import Destination, is_public
 from foreman.model.recipe.recipe import read_recipe
 from foreman.model.secrets.environment import untrusted_environment
+from foreman.sandbox.gateways import with_gateway
 from foreman.sandbox.login import Login
 from foreman.sandbox.registries import Credential, authorization
 from foreman.sandbox.tool_settings import read_tool_settings
@@ -122,6 +124,24 @@ def test_the_toolchain_is_what_path_leads_to_and_never_the_users_home(tmp_path):
 
     wanted = "bin lib .local/bin .local/lib venv npm/node_modules npm/node_modules/tool/cli.js"
     assert found == set(map(Path, wanted.split()))
+
+
+@pytest.mark.parametrize(
+    ("vendor", "file", "text"),
+    [
+        ("claude", ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "https://gate.corp"}}'),
+        ("codex", ".codex/config.toml", 'openai_base_url = "https://gate.corp"'),
+        (
+            "codex",
+            ".codex/config.toml",
+            'model_provider = "x"\nmodel_providers.x.base_url = "https://gate.corp"',
+        ),
+    ],
+)
+def test_a_key_goes_to_the_gateway_in_the_users_own_settings(tmp_path, vendor, file, text):
+    plant(tmp_path / file, text)
+    account = with_gateway(Account("a", vendor, SourceKind.KEY_ENV, "KEY"), {"HOME": str(tmp_path)})
+    assert list(account.env.values()) == ["https://gate.corp"]
 
 
 def replace(file, text):

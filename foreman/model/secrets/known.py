@@ -67,9 +67,9 @@ def is_placeholder(value: str) -> bool:
     return bool(_STAND_IN.fullmatch(value) or (short and _PLACEHOLDER.fullmatch(value.lower())))
 
 
-def in_variables(variables: Mapping[str, str]) -> Secrets:
+def in_variables(variables: Mapping[str, str], whose: str = "the host") -> Secrets:
     return {
-        secret: f"the value of the host's {name}"
+        secret: f"the value of {whose}'s {name}"
         for name, value in variables.items()
         for secret in _usable(_in_setting(name, value))
     }

@@ -33,9 +33,13 @@ _MOST_LISTENERS = 128
 
 class OwnNetwork(Network):
     def __init__(
-        self, rules: NetworkRules, tools: ToolSettings, on_refusal: Callable[[Refusal], object]
+        self,
+        namespace: Namespace,
+        rules: NetworkRules,
+        tools: ToolSettings,
+        on_refusal: Callable[[Refusal], object],
     ) -> None:
-        self._namespace = Namespace()
+        self._namespace = namespace
         self._outward = Outward(rules, tools, on_refusal, self._names_of)
         datagrams = self._namespace.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._names = NameServer(datagrams, self._outward.resolve)

@@ -20,6 +20,7 @@ from foreman.model.host import SandboxLevel
 from foreman.model.network import Destination
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import INSTALL, SETUP, Recipe
+from foreman.model.secrets.known import in_variables
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.sandbox import site_of
 from foreman.steps.scripts import shell_argv
@@ -54,6 +55,7 @@ def enter(job: Job, workspace: Workspace, recipe: Recipe) -> None:
     teardown.settle_abandoned(job.host)
     host_files.supply(job.host, workspace)
     job.variables |= _variables(job, workspace, recipe)
+    job.add_secrets(in_variables(job.variables, "the Run Recipe"))
 
 
 def narrow_network(job: Job, recipe: Recipe) -> None:

@@ -85,9 +85,10 @@ def test_a_passed_secret_is_redacted(bubblewrap, origin):
     bubblewrap.env |= {"SHOP_TOKEN": secret, "SHOP_KEY": "its-key", "OPSEE_PASS_ENV": "SHOP_*"}
     bubblewrap.host()
     bubblewrap.opsee("foreman account add --name other --vendor codex --key-env SHOP_KEY")
-    bubblewrap.agent('echo "token $SHOP_TOKEN, key $SHOP_KEY."; touch work')
+    commit_recipe(origin, env={"SIGNING_SECRET": "made-up-7654-3210"})
+    bubblewrap.agent('echo "token $SHOP_TOKEN, key $SHOP_KEY, $SIGNING_SECRET"; cp .opsee/* work')
     bubblewrap.work_through(origin, plan(("a", {"labels": "foreman:vendor:command"})))
-    assert "token [redacted], key ." in bubblewrap.opsee("foreman logs OPS-1").stdout
+    assert "token [redacted], key , [redacted]" in bubblewrap.opsee("foreman logs OPS-1").stdout
 
 
 def test_a_confined_turn_is_asked_to_stop_before_it_is_killed(confined, origin):
