@@ -113,7 +113,7 @@ def turn(
 @click.argument("port", type=click.IntRange(1, 65535))
 @pass_session
 def serve(session: Session, port: int) -> None:
-    """Start this directory's app as its Run Recipe says, and keep it up until Ctrl-C.
+    """Start this directory's app in the sandbox, as its Run Recipe says, until Ctrl-C.
 
     \b
     Example:
@@ -147,7 +147,9 @@ def serve(session: Session, port: int) -> None:
                 time.sleep(0.2)
             raise AppFailed("the app exited.")
         except AppFailed:
-            note(process.output_tail())
+            note(output := process.output_tail())
+            for refusal in here.sandbox.hidden_in(output, here.site):
+                note(str(refusal))
             raise
 
 

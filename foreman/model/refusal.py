@@ -12,6 +12,7 @@ _CAUSES: dict[Setting, str] = {
     "pass_env": "is set on the host, but is not passed on",
     "network": "is not on the Run Recipe's list, so the sandbox refused it",
 }
+_ON_THE_HOST = "$OPSEE_HOME/config.toml, and restart the host"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,6 @@ class Refusal:
     setting: Setting
 
     def __str__(self) -> str:
-        place = "the Run Recipe" if self.setting == "network" else "the host's config.toml"
+        place = "the Run Recipe" if self.setting == "network" else _ON_THE_HOST
         remedy = f"To allow it, add it to {self.setting} in {place}."
         return f"{self.what} {_CAUSES[self.setting]}. {remedy}"

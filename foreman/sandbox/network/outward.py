@@ -2,12 +2,14 @@
 
 import re
 import socket
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from ipaddress import ip_address
 
 import httpx
+from cachetools import TTLCache, cached
 
 from foreman.errors import BadInput
 from foreman.model.network import Destination, NetworkRules, is_public
@@ -19,7 +21,7 @@ from foreman.sandbox.network.shared import family_of
 from foreman.sandbox.registries import authorization
 from foreman.sandbox.tool_settings import ToolSettings
 
-_CONNECT_SECONDS = 30
+_CONNECT_SECONDS, _SECONDS_TO_KEEP = 30, 30
 _CONNECT = re.compile(rb"CONNECT (\S+:\d+) HTTP/1\.[01]\r\n")
 
 
@@ -34,7 +36,9 @@ class Outward:
         self.rules = rules
         self._tools, self._on_refusal, self._names_of = tools, on_refusal, names_of
         self._outside = Outside(tools.proxies, tools.authorities)
-        self._look_up = cache(look_up)
+        # An installer asks for one name fifty times at once, and a resolver drops such a burst.
+        answers: TTLCache[object, list[str]] = TTLCache(1024, _SECONDS_TO_KEEP)
+        self._look_up = cached(answers, condition=threading.Condition())(look_up)
         # An address each, from a range that is kept for tests, since its real one may be shared.
         private = dict.fromkeys(it.place.host for it in tools.credentials if it.place.is_name)
         self._stand_ins = {name: f"198.19.255.{nth}" for nth, name in enumerate(private, 1)}
@@ -43,7 +47,7 @@ class Outward:
         if refusal := self.rules.judge_lookup(name):
             self._on_refusal(refusal)
             return []
-        return [self._stand_ins[name]] if name in self._stand_ins else look_up(name)
+        return [self._stand_ins[name]] if name in self._stand_ins else self._look_up(name)
 
     def allows(self, address: str, port: int) -> bool:
         return not self._refusal(self._names_of(address), self._real(address), port)
@@ -139,7 +143,7 @@ class Outward:
         host, port = target.host, target.port or 0
         if refusal := self.rules.judge_lookup(host) if target.is_name else None:
             self._on_refusal(refusal)
-        elif addresses := look_up(host):
+        elif addresses := self._look_up(host):
             refusal = next(
                 filter(None, (self._refusal([host], it, port) for it in addresses)), None
             )

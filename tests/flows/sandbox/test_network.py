@@ -1,4 +1,5 @@
 import json
+import socket
 import sys
 
 import pytest
@@ -103,6 +104,21 @@ def test_a_turn_reaches_its_setups_server_and_a_container_on_its_port(bubblewrap
         bubblewrap.wait(initiative)
 
     assert origin.show("ops-1", "seen") == "A repository.\nreached"
+
+
+def test_a_burst_of_lookups_asks_the_hosts_resolver_once(bubblewrap, origin, monkeypatch):
+    asked, look_up = [], socket.getaddrinfo
+
+    def resolve(host, *args, **options):
+        asked.append(host)
+        return look_up(PUBLIC if host == "docs.example" else host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    bubblewrap.host()
+    bubblewrap.agent("for n in $(seq 20); do getent hosts docs.example >> found & done; wait")
+    bubblewrap.work_through(origin, plan("a"))
+    assert origin.show("ops-1", "found").count(PUBLIC) == 20
+    assert asked.count("docs.example") == 1
 
 
 def test_a_server_that_the_setup_left_is_not_taken_for_the_app(bubblewrap, origin):
