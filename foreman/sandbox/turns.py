@@ -42,6 +42,7 @@ def _confined(
     agent = shlex.split(account.source) if by_command else [account.vendor]
     programs = agent, *(server.argv for server in servers)
     named = [path for argv in programs for path in named_by(argv, search_path, user_home)]
+    named = [path for path in named if not sandbox.confinement.is_lent_to_write(str(path))]
     variables = [*host.items(), *account.env.items()]
     outside = Outside(proxies_in(variables), authorities_in(variables, user_home))
     with ExitStack() as stack:

@@ -40,6 +40,15 @@ def test_a_lent_directory_still_hides_the_fleet_and_the_logins_in_it(confined, o
     assert origin.show("ops-1", "gave-way").split() == ["read", "write"]
 
 
+def test_a_file_that_a_command_names_can_be_written_if_it_is_lent(bubblewrap, origin):
+    log = plant(bubblewrap.user / "logs/agent.log", "")
+    bubblewrap.env["OPSEE_SANDBOX_WRITE"] = "logs"
+    bubblewrap.host()
+    bubblewrap.opsee("foreman account add --vendor command --command", f"tee {log} work")
+    bubblewrap.work_through(origin, plan("a"))
+    assert "Do a." in log.read_text()
+
+
 def test_check_names_what_is_hidden_and_then_passes_once_it_is_lent(confined, origin):
     licence, path = plant(confined.user / "licence"), str(confined.scratch / "docker.sock")
     dial = f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"
