@@ -121,8 +121,7 @@ def test_uv_sync_from_a_private_registry_with_its_own_python(confined, origin, r
 
 def test_pip_under_pyenv_with_no_virtual_environment(confined, origin, registry):
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    if not (root / "shims/pip").exists():
-        pytest.skip("This machine has no pyenv.")
+    require((root / "shims/pip").exists(), "pyenv")
     settings = f"[global]\nindex-url = {python_package(registry)}\ncert = {registry.authority}\n"
     plant(confined.user / ".pip/pip.conf", f"{settings}disable-pip-version-check = true\n")
     confined.env |= {
@@ -156,8 +155,7 @@ def test_go_mise_and_nvm(confined, origin):
 
 
 def test_cargo_under_rustup(confined, origin):
-    if not (cargo := shutil.which("cargo")) or not shutil.which("rustup"):
-        pytest.skip("This machine has no rustup.")
+    require((cargo := shutil.which("cargo")) and shutil.which("rustup"), "rustup")
     root = subprocess.run(["rustup", "show", "home"], capture_output=True, text=True).stdout.strip()
     (confined.user / ".rustup").symlink_to(root)
     confined.env["PATH"] += f":{Path(cargo).parent}"
