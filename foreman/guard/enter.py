@@ -13,7 +13,8 @@ import sys
 
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
-_LANDLOCK_RESTRICT_SELF = 446
+_LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 445, 446
+_READ_WRITE_TRUNCATE = 0x4006
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
@@ -60,12 +61,20 @@ def _enter(entry: _socket.socket) -> None:
     program, [(_, _, packed)], _, _ = entry.recvmsg(65536, 64, _socket.MSG_CMSG_CLOEXEC)
     given = list(memoryview(packed).cast("i"))
     if len(given) == 1:
+        _allow_own_streams(given[0])
         restrict_thread(given[0])
     else:
         for namespace in given:
             checked(_libc.setns(namespace, 0))
     listener = _install(program).to_bytes(4, sys.byteorder)
     entry.sendmsg([b"%d" % os.getppid()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+
+
+def _allow_own_streams(ruleset: int) -> None:
+    """So that /dev/stdin can be opened if it is a file. A pipe needs no rule, and takes none."""
+    for stream in range(3):
+        rule = _READ_WRITE_TRUNCATE.to_bytes(8, sys.byteorder) + stream.to_bytes(4, sys.byteorder)
+        _libc.syscall(_LANDLOCK_ADD_RULE, ruleset, 1, rule, 0)
 
 
 def _install(program: bytes) -> int:

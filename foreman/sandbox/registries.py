@@ -58,12 +58,13 @@ def authorization(credentials: Sequence[Credential], method: str, url: str) -> s
 
 
 def credentials_in(text: str, logins: Mapping[str, tuple[str, str]]) -> Iterator[Credential]:
-    """Those in its URLs, in npm's settings, and in `logins`, by host, for the URLs that it has."""
+    """Those in its URLs, in npm's settings, and in `logins`, by host, for its Python indexes."""
     for url in filter(Destination.of_url, urls_in(text)):
         parts, bare = urlsplit(url), _INDEX_PAGES.sub("/", _USER_AND_PASSWORD.sub("", url))
         if parts.username:
             yield Credential(bare, unquote(parts.username), unquote(parts.password or ""))
-        elif login := logins.get(parts.hostname or ""):
+        # Only for an index: a code host's login must not go with any link to that host.
+        elif (login := logins.get(parts.hostname or "")) and _INDEX_PAGES.search(url):
             yield Credential(bare, *login)
     registries: dict[str, dict[str, str]] = {}
     for registry, name, value in _NPM_SETTING.findall(text):

@@ -72,6 +72,10 @@ def own_file():
     assert os.access(file.rename(Path(tempfile.mkdtemp(), "moved")), os.W_OK | os.X_OK)
 
 
+def own_input():
+    Path("/dev/stdin").read_bytes()
+
+
 def read(path):
     return Path(path).read_bytes() or os.stat("/nothing was there")
 
@@ -105,7 +109,7 @@ walls = {
     "read the host's environment": host_environment,
     "inherit a secret": lambda: os.environ["AWS_SECRET_ACCESS_KEY"],
 }
-needs = (own_socket, own_port, own_child, own_terminal, own_file, multiprocessing.Lock)
+needs = (own_socket, own_port, own_child, own_terminal, own_file, own_input, multiprocessing.Lock)
 
 for name, attempt in walls.items():
     try:

@@ -102,6 +102,7 @@ def test_settings_are_copied_without_credentials_wherever_those_were(tmp_path):
     urls = "\n  https://me:t%40o@two.corp/simple\n  https://three.corp/simple"
     plant(tmp_path / ".config/pip/pip.conf", f"[global]\nextra-index-url = {urls}")
     logins = "machine three.corp login me password three\nmachine code.corp login me password no"
+    plant(tmp_path / ".config/mise/config.toml", '[plugins]\nx = "https://code.corp/x.git"')
     plant(tmp_path / ".netrc", logins)
 
     found = read_tool_settings({"HOME": str(tmp_path)}, {})

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
+from foreman.checks.red_base import fixes_base
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.background import in_background
 from foreman.guard.program import now
@@ -79,7 +80,7 @@ def install(
 
 def refuse_if_confined(job: Job, workspace: Workspace, installed: Captured | None) -> None:
     """No agent can mend an install that lacks something which only the host can lend."""
-    if installed and installed.exit_code and job.refusals:
+    if installed and installed.exit_code and job.refusals and not fixes_base(job.work.labels):
         workspace.outdate_install()
         raise EndsHere(setup_failed(job, installed, INSTALL))
 
