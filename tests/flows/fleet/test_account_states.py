@@ -74,6 +74,8 @@ def test_an_unfunded_account_waits_for_a_person(workshop, origin, models, vendor
 
 @pytest.mark.parametrize("vendor", ["claude"])  # codex spends 7 s on each 401 of its own accord
 def test_a_dead_credential_is_quarantined_at_the_second_refusal(workshop, origin, models):
+    # Or a tick that still saw the first turn's Slot as held would pass the second to it.
+    workshop.opsee("foreman account set spare --overflow")
     models[0].script.append({"status": 401, "repeat": True})
     models[1].script += WORK
     initiative, _ = workshop.work_through(origin, plan("a"), "--account=work")
