@@ -10,7 +10,7 @@ from foreman.db.database import Database
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.local.signals import StopSignal
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.plane import ControlPlane
 from foreman.telemetry.notifications import check_targets
 from tasks.app import ask_for_tick, make_app

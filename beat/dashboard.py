@@ -6,7 +6,7 @@ from collections.abc import Callable
 from foreman.db.database import Database
 from foreman.home import Home
 from foreman.local.servers import Addresses
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.plane import ControlPlane
 from foreman.web.server import serve
 from tasks.startup import await_database

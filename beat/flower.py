@@ -23,8 +23,8 @@ from foreman.fleet import accounts
 from foreman.home import Home
 from foreman.local.ports import check_ports
 from foreman.local.servers import Addresses
-from foreman.model.endpoint import Endpoint
-from foreman.model.schedule import account_queue
+from foreman.model.fleet.endpoint import Endpoint
+from foreman.model.scheduling.schedule import account_queue
 from foreman.telemetry import metrics
 from tasks.app import DISPATCH, make_app
 from tasks.startup import await_broker, await_database

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from celery.beat import Scheduler, Service
 
 from foreman.local.servers import Addresses
-from foreman.model.schedule import CONTROL_QUEUE
+from foreman.model.scheduling.schedule import CONTROL_QUEUE
 from tasks.app import JOBS, TICK, make_app
 
 TICK_SECONDS = 1

@@ -14,7 +14,7 @@ from foreman.errors import BadInput, ForemanError, Unavailable
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.model.clock import read_daily
-from foreman.model.schedule import CONTROL_QUEUE
+from foreman.model.scheduling.schedule import CONTROL_QUEUE
 from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
 from foreman.scheduler.tick import tick

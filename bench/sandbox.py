@@ -12,8 +12,8 @@ from bench.lab import Lab
 from bench.results import Line
 from foreman.guard.lease import Lease
 from foreman.home import Home
-from foreman.model.account import Account, SourceKind
-from foreman.model.host import SandboxLevel
+from foreman.model.fleet.account import Account, SourceKind
+from foreman.model.fleet.host import SandboxLevel
 from foreman.sandbox import levels
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files

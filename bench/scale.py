@@ -17,7 +17,7 @@ from foreman.fleet import hosts
 from foreman.guard.lease import LeaseTerms
 from foreman.model.dispatch import Claim
 from foreman.model.ending import completed
-from foreman.model.host import Incarnation
+from foreman.model.fleet.host import Incarnation
 from foreman.queue import leases, lifecycle
 from foreman.scheduler.tick import tick
 

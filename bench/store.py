@@ -10,7 +10,7 @@ from foreman.api.services.fleet import Foreman
 from foreman.api.services.runs import Runs
 from foreman.db import migrate
 from foreman.fleet import accounts, hosts
-from foreman.model.host import Incarnation
+from foreman.model.fleet.host import Incarnation
 from foreman.plane import ControlPlane
 from foreman.settings import Settings
 

@@ -6,8 +6,8 @@ from statistics import median
 from bench.lab import Lab
 from bench.results import Line, timed, within
 from bench.store import Store
-from foreman.model.pins import route_of
-from foreman.model.schedule import Reservation
+from foreman.model.scheduling.pins import route_of
+from foreman.model.scheduling.schedule import Reservation
 from foreman.queue import reservations
 from foreman.scheduler.tick import tick
 

@@ -13,7 +13,7 @@ from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.local.servers import addresses
 from foreman.logs import log_to_stderr
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 
 
 def _supervise(home: Home, spec: str) -> None:

@@ -92,7 +92,7 @@ def load_settings(config_file: Path, environ: Mapping[str, str]) -> Settings:
         }
     )
     if settings.pass_env or settings.sandbox_network:  # few have them, and every command comes here
-        from foreman.model.network import read_sandbox_network
+        from foreman.model.fleet.network import read_sandbox_network
         from foreman.model.secrets.environment import read_pass_env
 
         read_pass_env(settings.pass_env)

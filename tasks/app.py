@@ -11,7 +11,7 @@ from kombu.utils.url import parse_url
 from redis import RedisError
 
 from foreman.errors import BadInput, Unavailable
-from foreman.model.schedule import CONTROL_QUEUE, Reservation
+from foreman.model.scheduling.schedule import CONTROL_QUEUE, Reservation
 
 TICK = "foreman.tick"
 JOBS = "foreman.jobs"

@@ -14,7 +14,7 @@ from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.local.signals import StopSignal
-from foreman.model.schedule import host_queue
+from foreman.model.scheduling.schedule import host_queue
 from foreman.worker.accounts import Listed
 from foreman.worker.host import WorkerHost
 from tasks.app import DISPATCH, PING, ask_for_tick, make_app, ping

@@ -21,8 +21,8 @@ from foreman.errors import BadInput, ForemanError
 from foreman.home import Home
 from foreman.local.ports import check_ports
 from foreman.local.service_units import Unit, manager_of, split_environment
-from foreman.model.account import SourceKind, check_name
-from foreman.model.host import read_labels
+from foreman.model.fleet.account import SourceKind, check_name
+from foreman.model.fleet.host import read_labels
 from foreman.service_env import check_secrets, read_secrets
 from foreman.settings import Settings
 

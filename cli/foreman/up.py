@@ -16,7 +16,7 @@ from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.local.fleet import machine_name
 from foreman.local.fleet_files import FleetSpec, Mode, sandbox_variables
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.web.links import link
 
 sandbox_option = click.option(

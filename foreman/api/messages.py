@@ -11,9 +11,9 @@ from foreman.api.auth import who
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated import runs_pb2, tasks_pb2
 from foreman.errors import BadInput
-from foreman.model.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
-from foreman.model.account_limits import Sharing
-from foreman.model.host import Host
+from foreman.model.fleet.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
+from foreman.model.fleet.account_limits import Sharing
+from foreman.model.fleet.host import Host
 from foreman.model.summary import TaskView
 from foreman.model.task import identifier
 from foreman.model.turn import Limits

@@ -33,7 +33,7 @@ from foreman.api.services.views import Views
 from foreman.api.tls import server_credentials
 from foreman.db import migrate
 from foreman.errors import BadInput, ForemanError, Unavailable
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.model.plans.plan import MAX_BYTES
 from foreman.plane import ControlPlane
 from foreman.telemetry import tracing

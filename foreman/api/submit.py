@@ -10,17 +10,24 @@ from foreman.api.terms import account_named, terms_from
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, ForemanError
 from foreman.fleet import accounts, code_hosts, hosts
-from foreman.model.account import AccountStatus
-from foreman.model.budget import Measure
+from foreman.model.fleet.account import AccountStatus
 from foreman.model.forge import caveat
-from foreman.model.pins import ANYWHERE, Preference, eligible, route_of, why_all_unseen, why_stuck
 from foreman.model.plans.diff import Change
 from foreman.model.plans.plan import Plan
 from foreman.model.plans.read import read_plan
 from foreman.model.plans.sentence import plan_from
 from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.scheduling.budget import Measure
+from foreman.model.scheduling.pins import (
+    ANYWHERE,
+    Preference,
+    eligible,
+    route_of,
+    why_all_unseen,
+    why_stuck,
+)
+from foreman.model.scheduling.wait_reasons import Demand
 from foreman.model.task import FINISHED, PROJECT_KEY, identifier, parse_identifier
-from foreman.model.wait_reasons import Demand
 from foreman.queue import breakers, runs, tasks
 from foreman.telemetry import tracing
 from foreman.tracker import initiatives

@@ -9,7 +9,7 @@ from foreman.api.generated import runs_pb2 as pb
 from foreman.api.messages import limits_from
 from foreman.errors import BadInput
 from foreman.fleet import accounts
-from foreman.model.account import Account
+from foreman.model.fleet.account import Account
 from foreman.text import clip
 
 _REVIEWER = re.compile(r"\w[\w./-]{0,254}")

@@ -7,7 +7,7 @@ import grpc
 
 from foreman.errors import BadInput
 from foreman.home import Home
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.settings import Settings
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.model.account import AccountStatus
-from foreman.model.host import Host
-from foreman.model.pins import ANYWHERE, eligible, route_of, unseen
+from foreman.model.fleet.account import AccountStatus
+from foreman.model.fleet.host import Host
 from foreman.model.plans.diff import Change
+from foreman.model.scheduling.pins import ANYWHERE, eligible, route_of, unseen
+from foreman.model.scheduling.wait_reasons import Demand, delay, why_stuck
 from foreman.model.task import TaskState
-from foreman.model.wait_reasons import Demand, delay, why_stuck
 from foreman.queue import runs
 from foreman.tracker.submit import PlanChange
 

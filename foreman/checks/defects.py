@@ -8,10 +8,10 @@ from sqlalchemy import Connection, select, text
 
 from foreman.checks.red_base import fixes_base
 from foreman.db.tables import tasks as tasks_table
-from foreman.model.pins import route_of
+from foreman.model.checks.verdict import Defect
 from foreman.model.plans.plan import MAX_NAME_CHARS, PlannedTask
+from foreman.model.scheduling.pins import route_of
 from foreman.model.task import Contract, Priority
-from foreman.model.verdict import Defect
 from foreman.queue import tasks
 from foreman.queue.dependents import PENDING_FIXES
 from foreman.text import clip, printable, quote

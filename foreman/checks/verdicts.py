@@ -10,11 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select
 from foreman.checks.defects import await_pending, file_once
 from foreman.db.tables import defects, tasks, verdicts
 from foreman.model import ending as endings
-from foreman.model.dispatch import Claim
-from foreman.model.ending import Ending
-from foreman.model.outcome import Outcome
-from foreman.model.recipe.recipe import Recipe
-from foreman.model.verdict import (
+from foreman.model.checks.verdict import (
     MAX_TITLE_CHARS,
     KeptDefect,
     Round,
@@ -22,6 +18,10 @@ from foreman.model.verdict import (
     RoundStatus,
     Screenshot,
 )
+from foreman.model.dispatch import Claim
+from foreman.model.ending import Ending
+from foreman.model.outcome import Outcome
+from foreman.model.recipe.recipe import Recipe
 from foreman.queue.record import comments, events
 from foreman.text import clip, one_line, plural, quote
 

@@ -10,7 +10,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from foreman.errors import BadInput
-from foreman.model.endpoint import is_loopback
+from foreman.model.fleet.endpoint import is_loopback
 
 
 def parse_url(url: str) -> URL:

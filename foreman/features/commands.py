@@ -12,7 +12,7 @@ from foreman.features import orchestrator, orders, preconditions, records, steer
 from foreman.features.export import debug_snapshot
 from foreman.features.state import Feature, FeatureHalt, Mode, Steer
 from foreman.fleet import accounts, hosts
-from foreman.model.account import check_name
+from foreman.model.fleet.account import check_name
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
 from foreman.queue import controls, runs

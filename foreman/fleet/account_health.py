@@ -8,9 +8,9 @@ from sqlalchemy import Connection, func, select, text, update
 
 from foreman.db import outbox
 from foreman.db.tables import NOW, accounts, hosts, offers
-from foreman.model.account import FAILURES_BEFORE_QUARANTINE, Account, AccountState, pause_end
-from foreman.model.budget import Measure
 from foreman.model.dispatch import Claim
+from foreman.model.fleet.account import FAILURES_BEFORE_QUARANTINE, Account, AccountState, pause_end
+from foreman.model.scheduling.budget import Measure
 from foreman.model.turn import Failure, FailureKind, Utilisation
 from foreman.queue import runs
 from foreman.queue.record import events

@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import NOW, accounts, dispatches, offers, secret_variables, turns
 from foreman.errors import BadInput
-from foreman.model.account import (
+from foreman.model.fleet.account import (
     Account,
     AccountState,
     AccountStatus,
@@ -19,8 +19,8 @@ from foreman.model.account import (
     judge_account,
     remark,
 )
-from foreman.model.account_limits import Pause, Sharing, pauses
-from foreman.model.budget import Spent
+from foreman.model.fleet.account_limits import Pause, Sharing, pauses
+from foreman.model.scheduling.budget import Spent
 from foreman.model.turn import Limits, Utilisation
 from foreman.queue.record import turns as ledger
 

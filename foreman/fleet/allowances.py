@@ -6,8 +6,8 @@ from sqlalchemy import Connection, func, select, text
 
 from foreman.db.tables import NOW, runs, turns
 from foreman.fleet import accounts
-from foreman.model.account import Account
-from foreman.model.budget import Balance, Measure, Spent, balances, share
+from foreman.model.fleet.account import Account
+from foreman.model.scheduling.budget import Balance, Measure, Spent, balances, share
 from foreman.queue.record import turns as ledger
 
 _CEILING_LOCK = 0x6F70_7303

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import insert
 from foreman.db.tables import NOW, dispatches, hosts, offers
 from foreman.errors import BadInput
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
-from foreman.model.host import Host, Incarnation
+from foreman.model.fleet.host import Host, Incarnation
 from foreman.queue import reservations, runs
 
 

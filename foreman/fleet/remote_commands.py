@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, insert, select
 
 from foreman.db.tables import remote_commands
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 
 
 def note_origin(connection: Connection, account: Account, *, remote: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from foreman.api.tls import certificate_files, web_certificate
 from foreman.errors import BadInput
 from foreman.home import Home
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 
 
 def check_ports(home: Home, ports: Mapping[str, str]) -> None:

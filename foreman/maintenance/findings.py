@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from foreman.model.account import AccountState, AccountStatus
-from foreman.model.host import Host, HostState
+from foreman.model.fleet.account import AccountState, AccountStatus
+from foreman.model.fleet.host import Host, HostState
 from foreman.text import plural
 
 

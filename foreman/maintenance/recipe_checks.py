@@ -13,10 +13,10 @@ from sqlalchemy import Connection, select
 from foreman.db.tables import events
 from foreman.errors import BadInput
 from foreman.model.dispatch import DispatchBrief, Stage, Step
-from foreman.model.host import Host
+from foreman.model.fleet.host import Host
+from foreman.model.fleet.refusal import Refusal
 from foreman.model.plans.plan import PlannedTask
 from foreman.model.recipe.recipe import read_recipe
-from foreman.model.refusal import Refusal
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import Contract, Kind, Priority, TaskState
 from foreman.queue import lifecycle, runs, tasks

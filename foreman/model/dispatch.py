@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from foreman.model.account import Account
+from foreman.model.fleet.account import Account
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.task import Contract, Kind
 from foreman.model.turn import Limits, VendorSession

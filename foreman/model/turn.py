@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from foreman.errors import BadInput
-from foreman.model.budget import Measure
+from foreman.model.scheduling.budget import Measure
 
 DEFAULT_STALL_MS = 15 * 60_000
 DEFAULT_TURN_MS = 120 * 60_000

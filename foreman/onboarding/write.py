@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from foreman.errors import BadInput
-from foreman.model.account import VENDORS
+from foreman.model.fleet.account import VENDORS
 from foreman.model.recipe.recipe import RECIPE_FILES, read_recipe
 from foreman.onboarding import recipe_files, shared_files
 from foreman.onboarding.detect import Root, propose

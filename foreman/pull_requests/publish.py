@@ -17,9 +17,9 @@ from foreman.checks import verdicts
 from foreman.forges import wording
 from foreman.forges.errors import Refused
 from foreman.forges.protocol import Forge
+from foreman.model.checks.verdict import Round, RoundStatus
 from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
 from foreman.model.task import BlockedOn
-from foreman.model.verdict import Round, RoundStatus
 from foreman.pull_requests import records, repairs
 from foreman.pull_requests.rows import PullRequestRow
 from foreman.queue import stacks

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, text
 
 from foreman.model.dispatch import Step
-from foreman.model.pins import route_of
+from foreman.model.scheduling.pins import route_of
 from foreman.model.task import Block, Contract
 from foreman.queue.dispatches import Ready, is_busy
 

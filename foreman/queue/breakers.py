@@ -8,8 +8,8 @@ from sqlalchemy import Connection, case, or_, select, text, update
 from foreman.db import outbox
 from foreman.db.tables import NOW
 from foreman.db.tables import runs as table
-from foreman.model.breakers import Breaker, Halt
 from foreman.model.outcome import MEANINGS, Outcome
+from foreman.model.scheduling.breakers import Breaker, Halt
 from foreman.model.task import TaskState
 from foreman.queue import reservations, runs
 from foreman.queue.record import events

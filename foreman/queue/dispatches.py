@@ -10,7 +10,7 @@ from sqlalchemy import Connection, text
 from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.ending import Successor
 from foreman.model.outcome import Outcome
-from foreman.model.pins import route_of
+from foreman.model.scheduling.pins import route_of
 from foreman.model.task import TaskRow
 from foreman.queue.record import turns
 

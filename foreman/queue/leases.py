@@ -8,7 +8,7 @@ from foreman.db.tables import NOW, dispatches
 from foreman.db.tables import runs as runs_table
 from foreman.errors import LeaseLost
 from foreman.model.dispatch import Claim, Stage
-from foreman.model.host import Incarnation
+from foreman.model.fleet.host import Incarnation
 from foreman.queue import runs
 
 HELD = "id = :dispatch AND token = :token AND state = 'running' AND expires_at > clock_timestamp()"

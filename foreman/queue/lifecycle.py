@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from foreman.model.dispatch import NO_BRIEF, Claim, DispatchBrief, Stage, Step
 from foreman.model.ending import Ending
-from foreman.model.host import BROWSER, Incarnation
+from foreman.model.fleet.host import BROWSER, Incarnation
 from foreman.model.outcome import Outcome
 from foreman.model.stop import Stop
 from foreman.model.task import Block, TaskRow, TaskState, may_move

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from sqlalchemy import Connection, text
 
-from foreman.model.schedule import RESERVATION_SECONDS, Reservation
+from foreman.model.scheduling.schedule import RESERVATION_SECONDS, Reservation
 
 _BATCH = 1000
 _PUT_BACK = """

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, text
 
 from foreman.db.rows import typed
-from foreman.model.breakers import BreakerReadings
-from foreman.model.budget import Spent
-from foreman.model.schedule import RunLoad
+from foreman.model.scheduling.breakers import BreakerReadings
+from foreman.model.scheduling.budget import Spent
+from foreman.model.scheduling.schedule import RunLoad
 from foreman.queue.record.turns import SPENT
 from foreman.queue.runs import halts_of, preference_of
 

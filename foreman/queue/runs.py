@@ -11,9 +11,9 @@ from sqlalchemy.exc import OperationalError
 from foreman.db.database import limit_lock_waits
 from foreman.db.tables import NOW, run_traces, runs
 from foreman.errors import BadInput
-from foreman.model.breakers import PAUSED, Halt
-from foreman.model.budget import Measure, counted
-from foreman.model.pins import Preference
+from foreman.model.scheduling.breakers import PAUSED, Halt
+from foreman.model.scheduling.budget import Measure, counted
+from foreman.model.scheduling.pins import Preference
 from foreman.model.summary import Summary
 from foreman.queue.record import events
 

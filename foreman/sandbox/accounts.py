@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from foreman.model.account import Account, SourceKind
-from foreman.model.network import Destination, destinations_in
+from foreman.model.fleet.account import Account, SourceKind
+from foreman.model.fleet.network import Destination, destinations_in
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import STAND_IN_END
 from foreman.sandbox.login import Login

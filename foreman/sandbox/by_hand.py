@@ -10,7 +10,7 @@ from pathlib import Path
 from foreman.errors import ForemanError
 from foreman.git.runner import Git
 from foreman.home import Home
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.refusal import Refusal
 from foreman.model.secrets.environment import untrusted_environment
 from foreman.sandbox import levels
 from foreman.sandbox.files import Files

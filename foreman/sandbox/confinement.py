@@ -13,8 +13,8 @@ from pathlib import Path
 from cachetools import TTLCache, cachedmethod
 
 from foreman.home import Home
-from foreman.model.host import SandboxLevel
-from foreman.model.network import read_sandbox_network
+from foreman.model.fleet.host import SandboxLevel
+from foreman.model.fleet.network import read_sandbox_network
 from foreman.model.secrets.environment import read_pass_env, untrusted_environment
 from foreman.sandbox import managers
 from foreman.sandbox.files import Access, Files

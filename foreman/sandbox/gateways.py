@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 
 _INHERITED = {
     "claude": ("ANTHROPIC_BASE_URL",),

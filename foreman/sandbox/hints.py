@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.refusal import Refusal
 from foreman.sandbox.files import Access, Files
 
 _PATH = re.compile(r"""(?<![\w./~-])(?:\w+://)?(/[^\s"'`:;,()<>|\[\]]+)""")

@@ -15,7 +15,7 @@ from io import BytesIO
 from pathlib import Path
 
 from foreman.git.config import replace_file
-from foreman.model.host import SandboxLevel
+from foreman.model.fleet.host import SandboxLevel
 from foreman.sandbox import managers, registries, tool_settings
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files

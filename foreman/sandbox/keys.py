@@ -8,7 +8,7 @@ from functools import partial
 
 import httpx
 
-from foreman.model.account import Account
+from foreman.model.fleet.account import Account
 from foreman.sandbox.network.relay import Declined, Outside, relay
 from foreman.sandbox.network.shared import Network
 

@@ -10,7 +10,7 @@ from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.home import Home
-from foreman.model.host import GET_BUBBLEWRAP, SandboxLevel
+from foreman.model.fleet.host import GET_BUBBLEWRAP, SandboxLevel
 from foreman.sandbox import seccomp
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.landlock import ruleset

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from foreman.model.network import Destination, urls_in
+from foreman.model.fleet.network import Destination, urls_in
 from foreman.model.secrets import known
 
 _NPM_SETTING = re.compile(r"^[ \t]*(//\S+?)/?:(\w+)[ \t]*=[ \t]*[\"']?(.*?)[\"']?[ \t]*$", re.M)

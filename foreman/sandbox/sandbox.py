@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from foreman.guard.running import Command
-from foreman.model.host import SandboxLevel
-from foreman.model.network import NetworkRules
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.host import SandboxLevel
+from foreman.model.fleet.network import NetworkRules
+from foreman.model.fleet.refusal import Refusal
 from foreman.sandbox import bubblewrap, hints
 from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files

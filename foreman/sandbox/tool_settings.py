@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from foreman.model.network import Destination, destinations_in, urls_in
+from foreman.model.fleet.network import Destination, destinations_in, urls_in
 from foreman.sandbox.files import Files
 from foreman.sandbox.registries import Credential, credentials_in, is_a_proxy, without_credentials
 

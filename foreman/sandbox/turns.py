@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from foreman.guard.running import Command, LaunchFailed
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.sandbox import accounts
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import kept_outside

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
-from foreman.model import breakers
-from foreman.model.breakers import PAUSED, Halt, Thresholds
-from foreman.model.pins import eligible
-from foreman.model.schedule import RunLoad, Snapshot, Waiting
+from foreman.model.scheduling import breakers
+from foreman.model.scheduling.breakers import PAUSED, Halt, Thresholds
+from foreman.model.scheduling.pins import eligible
+from foreman.model.scheduling.schedule import RunLoad, Snapshot, Waiting
 
 
 def tripping(snapshot: Snapshot, thresholds: Thresholds) -> dict[int, Halt]:

@@ -3,11 +3,17 @@
 from collections.abc import Iterable, Set
 from uuid import UUID
 
-from foreman.model.account import AccountState, AccountStatus
 from foreman.model.dispatch import Step
-from foreman.model.host import Host
-from foreman.model.pins import Preference, eligible
-from foreman.model.schedule import Reservation, Snapshot, Waiting, account_queue, host_queue
+from foreman.model.fleet.account import AccountState, AccountStatus
+from foreman.model.fleet.host import Host
+from foreman.model.scheduling.pins import Preference, eligible
+from foreman.model.scheduling.schedule import (
+    Reservation,
+    Snapshot,
+    Waiting,
+    account_queue,
+    host_queue,
+)
 
 
 class Capacity:

@@ -4,8 +4,14 @@ import heapq
 from collections import defaultdict
 from dataclasses import replace
 
-from foreman.model.schedule import MOST_RESERVATIONS, Reservation, RunLoad, Snapshot, Waiting
-from foreman.model.wait_reasons import demand_of, why_stuck
+from foreman.model.scheduling.schedule import (
+    MOST_RESERVATIONS,
+    Reservation,
+    RunLoad,
+    Snapshot,
+    Waiting,
+)
+from foreman.model.scheduling.wait_reasons import demand_of, why_stuck
 from foreman.scheduler.capacity import Capacity
 
 

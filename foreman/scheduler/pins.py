@@ -5,7 +5,7 @@ from hashlib import sha256
 from sqlalchemy import Connection, text
 
 from foreman.fleet import accounts
-from foreman.model.pins import eligible, why_stuck
+from foreman.model.scheduling.pins import eligible, why_stuck
 from foreman.queue.record import comments
 
 _ROUTES = text("""

@@ -6,8 +6,8 @@ from sqlalchemy import Connection, Row, text
 
 from foreman.fleet import accounts, hosts
 from foreman.model.dispatch import Stage, Step
-from foreman.model.host import HostState, read_needs
-from foreman.model.schedule import MOST_RESERVATIONS, Snapshot, Waiting
+from foreman.model.fleet.host import HostState, read_needs
+from foreman.model.scheduling.schedule import MOST_RESERVATIONS, Snapshot, Waiting
 from foreman.queue import run_load
 
 _LOCK = {"key": 0x6F70_7365_6502}

@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from foreman.db.database import Database
 from foreman.fleet import control_plane
-from foreman.model.breakers import Thresholds
-from foreman.model.schedule import Reservation, Snapshot
+from foreman.model.scheduling.breakers import Thresholds
+from foreman.model.scheduling.schedule import Reservation, Snapshot
 from foreman.queue import breakers, reservations, runs
 from foreman.scheduler import expired_leases, snapshots
 from foreman.scheduler.breakers import tripping

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from foreman.fleet import account_health
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
-from foreman.model.account import SourceKind
 from foreman.model.ending import Ending
+from foreman.model.fleet.account import SourceKind
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
 from foreman.sandbox.files import Files

@@ -11,13 +11,13 @@ from foreman.git.workspace.workspace import Workspace
 from foreman.guard.program import now
 from foreman.guard.running import Captured
 from foreman.maintenance.recipe_checks import Tried, of_command, once_merged
+from foreman.model.checks.verdict import INSTALL_BROWSER
 from foreman.model.ending import Ending
-from foreman.model.host import BROWSER, GET_BUBBLEWRAP, SandboxLevel
+from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, SandboxLevel
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Gate, Recipe, read_recipe
 from foreman.model.secrets.dotenv import is_dotenv, saved_for_windows
 from foreman.model.secrets.redaction import redact
-from foreman.model.verdict import INSTALL_BROWSER
 from foreman.steps import code_host
 from foreman.steps.change.gates import changes_any
 from foreman.steps.change.red_base import find_base_tip

@@ -18,8 +18,8 @@ from foreman.guard.program import now
 from foreman.guard.running import Captured, Command, run_captured
 from foreman.model.dispatch import Assignment
 from foreman.model.ending import Ending
+from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
-from foreman.model.refusal import Refusal
 from foreman.model.secrets.environment import may_be_passed, secret_values, untrusted_environment
 from foreman.model.secrets.known import Secrets, in_variables, longest_first
 from foreman.model.secrets.redaction import LOST_SECRET, redact

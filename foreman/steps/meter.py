@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from foreman.errors import Unavailable
 from foreman.fleet import accounts, allowances
 from foreman.guard.program import now
-from foreman.model.account import Account
-from foreman.model.budget import Balance, Measure, Spent, why_stop
+from foreman.model.fleet.account import Account
+from foreman.model.scheduling.budget import Balance, Measure, Spent, why_stop
 from foreman.model.turn import Usage
 from foreman.queue.record import turns
 from foreman.steps.job import Job

@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Row, func, select, text
 from foreman.db.database import Database
 from foreman.db.tables import dispatches, outbox, tasks
 from foreman.fleet import accounts, control_plane, hosts
-from foreman.model.account import AccountState
 from foreman.model.dispatch import Step
+from foreman.model.fleet.account import AccountState
 from foreman.model.task import TaskState
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, FailureKind, Usage, Utilisation, answer_schema
 from foreman.vendors.claude_usage import StreamedUsage
 from foreman.vendors.protocol import (

@@ -5,7 +5,7 @@ import re
 from datetime import datetime, timedelta
 from typing import Any
 
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
 from foreman.vendors.protocol import (
     Launch,

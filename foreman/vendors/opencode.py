@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from foreman.model.account import SourceKind
-from foreman.model.budget import Measure
+from foreman.model.fleet.account import SourceKind
+from foreman.model.scheduling.budget import Measure
 from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
 from foreman.vendors.protocol import (
     Launch,

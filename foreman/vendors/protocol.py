@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from foreman.errors import BadInput
 from foreman.guard.running import Command
-from foreman.model.account import Account
-from foreman.model.budget import Measure
+from foreman.model.fleet.account import Account
+from foreman.model.scheduling.budget import Measure
 from foreman.model.turn import CompletionReport, Failure, Limits, Usage, Utilisation, VendorSession
 
 # A command line, and the variables that it adds to the environment.

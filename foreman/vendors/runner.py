@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, Tail, run_guarded
-from foreman.model.account import Account
+from foreman.model.fleet.account import Account
 from foreman.model.secrets.redaction import Redactor, redact
 from foreman.model.turn import (
     DEFAULT_STALL_MS,

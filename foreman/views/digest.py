@@ -10,7 +10,7 @@ from foreman.db import outbox
 from foreman.db.tables import NOW, digests, turns
 from foreman.fleet import accounts, hosts
 from foreman.model.clock import moment, read_daily
-from foreman.model.host import HostState
+from foreman.model.fleet.host import HostState
 from foreman.model.summary import TaskView, summarise
 from foreman.model.turn import Usage
 from foreman.queue import runs

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
-from foreman.model.refusal import Refusal
 from foreman.text import plural
 
 Event = Mapping[str, Any]

@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from foreman.fleet import accounts, control_plane, hosts
-from foreman.model.account import AccountStatus
-from foreman.model.host import Host
+from foreman.model.fleet.account import AccountStatus
+from foreman.model.fleet.host import Host
 from foreman.queue import breakers, runs
 from foreman.views import status
 from foreman.views.review_text import halted

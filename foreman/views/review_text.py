@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from graphlib import TopologicalSorter
 
-from foreman.model.breakers import Halt
 from foreman.model.outcome import meaning
+from foreman.model.scheduling.breakers import Halt
 from foreman.model.summary import TaskView
 from foreman.model.task import TaskState
 

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection, text
 
-from foreman.model.account import AccountStatus
-from foreman.model.budget import counted
-from foreman.model.pins import eligible, unseen
+from foreman.model.fleet.account import AccountStatus
+from foreman.model.scheduling.budget import counted
+from foreman.model.scheduling.pins import eligible, unseen
 from foreman.model.task import TaskState
 from foreman.queue.runs import preference_of
 

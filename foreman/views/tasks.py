@@ -8,11 +8,11 @@ from sqlalchemy import Connection, Row, text
 
 from foreman.fleet import accounts, hosts
 from foreman.model.dispatch import Stage, Step
-from foreman.model.host import read_needs
-from foreman.model.schedule import Waiting
+from foreman.model.fleet.host import read_needs
+from foreman.model.scheduling.schedule import Waiting
+from foreman.model.scheduling.wait_reasons import explain
 from foreman.model.summary import TaskView
 from foreman.model.task import STATUS_LABELS, BlockedOn, Priority, TaskState, identifier
-from foreman.model.wait_reasons import explain
 from foreman.queue import run_load
 
 # Blockers are looked up and not joined: until a new plan's rows are analysed, a join reads every

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, select, text
 
 from foreman.db.tables import features
 from foreman.fleet import accounts, control_plane
-from foreman.model.account import AccountState, AccountStatus
 from foreman.model.dispatch import DispatchState, Stage, Step
-from foreman.model.pins import eligible, unseen
+from foreman.model.fleet.account import AccountState, AccountStatus
+from foreman.model.scheduling.pins import eligible, unseen
 from foreman.model.summary import TaskView
 from foreman.model.task import Kind, TaskRow, TaskState
 from foreman.queue import runs, tasks

@@ -7,7 +7,7 @@ import uvicorn
 
 from foreman.api.tls import web_certificate
 from foreman.errors import ForemanError
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.plane import ControlPlane
 from foreman.web.app import make_app
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 
 # Lower-case Account names, each with this host's own source for it, if any. None lists them all.
 Listed = Mapping[str, str | None] | None

@@ -16,7 +16,7 @@ from foreman.guard.program import now
 from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.maintenance import doctor
 from foreman.maintenance.findings import Finding, failed, ok, warning
-from foreman.model.host import SandboxLevel
+from foreman.model.fleet.host import SandboxLevel
 from foreman.model.secrets.environment import secret_values
 from foreman.model.secrets.redaction import redact
 from foreman.sandbox.confinement import Confinement

@@ -10,7 +10,7 @@ from foreman.errors import Unavailable
 from foreman.fleet import hosts
 from foreman.guard.lease import Lease, LeaseTerms
 from foreman.guard.program import now
-from foreman.model.host import Incarnation
+from foreman.model.fleet.host import Incarnation
 
 log = structlog.get_logger()
 

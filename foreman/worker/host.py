@@ -22,10 +22,10 @@ from foreman.guard.program import now
 from foreman.home import Home
 from foreman.local.fleet_files import FleetFiles
 from foreman.local.locks import FileLock, wait_until
-from foreman.model.account import SourceKind, check_name, check_source
 from foreman.model.dispatch import Assignment
-from foreman.model.host import BROWSER, read_labels
-from foreman.model.schedule import account_queue, host_queue
+from foreman.model.fleet.account import SourceKind, check_name, check_source
+from foreman.model.fleet.host import BROWSER, read_labels
+from foreman.model.scheduling.schedule import account_queue, host_queue
 from foreman.periodic import PeriodicJobs
 from foreman.queue import lifecycle, reservations, runs
 from foreman.sandbox import levels

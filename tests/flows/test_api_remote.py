@@ -16,7 +16,7 @@ from foreman.api.login import Remote
 from foreman.api.roles import CallLimit, Role, role_needed
 from foreman.api.server import MAX_REQUEST_BYTES, start_remote_server
 from foreman.errors import BadInput, ForemanError, Unavailable
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from tests.support.certificates import issue
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
 from tests.support.servers.receiver import free_port

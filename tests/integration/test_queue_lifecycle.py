@@ -6,9 +6,9 @@ from sqlalchemy.exc import IntegrityError
 from foreman.checks import rechecks, verdicts
 from foreman.errors import BadInput
 from foreman.model import ending as endings
+from foreman.model.checks.verdict import Defect, RoundResult, RoundStatus
 from foreman.model.dispatch import Stage, Step
 from foreman.model.outcome import Outcome
-from foreman.model.verdict import Defect, RoundResult, RoundStatus
 from foreman.queue import controls, lifecycle, tasks
 from foreman.queue.task_state import IllegalMove
 from foreman.views import review, why

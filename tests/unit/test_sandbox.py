@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from foreman.errors import BadInput
-from foreman.model.account import Account, SourceKind
-from foreman.model.network import Destination, is_public
+from foreman.model.fleet.account import Account, SourceKind
+from foreman.model.fleet.network import Destination, is_public
 from foreman.model.recipe.recipe import read_recipe
 from foreman.model.secrets.environment import untrusted_environment
 from foreman.sandbox.gateways import with_gateway

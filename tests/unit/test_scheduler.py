@@ -5,12 +5,12 @@ from uuid import UUID
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foreman.model.account import Account, AccountState, AccountStatus, SourceKind
-from foreman.model.account_limits import Sharing
 from foreman.model.dispatch import Step
-from foreman.model.host import Host
-from foreman.model.pins import Preference
-from foreman.model.schedule import RunLoad, Snapshot, Waiting
+from foreman.model.fleet.account import Account, AccountState, AccountStatus, SourceKind
+from foreman.model.fleet.account_limits import Sharing
+from foreman.model.fleet.host import Host
+from foreman.model.scheduling.pins import Preference
+from foreman.model.scheduling.schedule import RunLoad, Snapshot, Waiting
 from foreman.scheduler.decide import decide, moving_runs
 
 NORTH, SOUTH = UUID(int=1), UUID(int=2)

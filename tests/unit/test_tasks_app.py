@@ -14,7 +14,7 @@ from structlog.testing import capture_logs
 from beat.schedule import run_beat
 from foreman.errors import BadInput, Unavailable
 from foreman.local.servers import Addresses
-from foreman.model.schedule import Reservation
+from foreman.model.scheduling.schedule import Reservation
 from tasks.app import announce, ask_for_tick, check_broker, make_app, ping
 
 URL = "redis://localhost/0"

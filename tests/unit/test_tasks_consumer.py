@@ -11,7 +11,7 @@ from celery.worker import state
 from flower.utils.broker import Broker
 from kombu import pools
 
-from foreman.model.schedule import Reservation
+from foreman.model.scheduling.schedule import Reservation
 from tasks import consumer
 from tasks.app import DISPATCH, announce, make_app
 from tests.support.waiting import until

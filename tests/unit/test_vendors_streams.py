@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Usage, VendorSession
 from foreman.vendors.codex import reset_in
 from foreman.vendors.protocol import TurnRequest

@@ -10,7 +10,7 @@ from foreman.api.generated import access_pb2 as pb
 from foreman.api.generated.access_pb2_grpc import AccessServicer
 from foreman.api.roles import Role, TokenHolder
 from foreman.errors import BadInput
-from foreman.model.account import check_name
+from foreman.model.fleet.account import check_name
 from foreman.plane import ControlPlane
 from foreman.text import rfc3339, storable, suggest
 

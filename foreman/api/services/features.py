@@ -21,10 +21,10 @@ from foreman.features import records as features
 from foreman.features.export import run_json, status
 from foreman.features.state import Feature, Mode
 from foreman.fleet import accounts
-from foreman.model.pins import ANYWHERE, why_all_unseen
 from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.scheduling.pins import ANYWHERE, why_all_unseen
+from foreman.model.scheduling.wait_reasons import Demand
 from foreman.model.turn import describe_invalid
-from foreman.model.wait_reasons import Demand
 from foreman.plane import ControlPlane
 from foreman.queue import breakers, runs
 from foreman.queue.controls import MAX_MESSAGE_CHARS

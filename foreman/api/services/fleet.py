@@ -20,9 +20,9 @@ from foreman.fleet import (
     hosts,
     remote_commands,
 )
-from foreman.model.account import check_account
+from foreman.model.fleet.account import check_account
+from foreman.model.fleet.host import Host
 from foreman.model.forge import Server, declare, locate
-from foreman.model.host import Host
 from foreman.plane import ControlPlane
 from foreman.pull_requests import polling
 from foreman.queue import reservations, runs

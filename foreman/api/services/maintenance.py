@@ -19,10 +19,10 @@ from foreman.maintenance.findings import Finding, failed, judge_accounts, judge_
 from foreman.maintenance.recipe_checks import Tried, outcome_of
 from foreman.maintenance.retention import Collectable
 from foreman.model.dispatch import DispatchBrief
-from foreman.model.host import HostState
+from foreman.model.fleet.host import HostState
 from foreman.model.recipe.recipe import read_recipe
 from foreman.model.repository import parse_repository
-from foreman.model.wait_reasons import not_taking_work
+from foreman.model.scheduling.wait_reasons import not_taking_work
 from foreman.plane import ControlPlane
 from foreman.text import decode
 from foreman.views.why import RESTART_BEAT

@@ -7,8 +7,8 @@ from importlib.metadata import version
 from typing import Any
 
 from foreman.features.state import now
-from foreman.model.account import Account
-from foreman.model.host import Host
+from foreman.model.fleet.account import Account
+from foreman.model.fleet.host import Host
 
 _SENSITIVE_KEY = re.compile(r"token|secret|passw|credential|api.?key|authorization", re.IGNORECASE)
 # Wider than what transcripts lose, since nothing here needs to be exact.

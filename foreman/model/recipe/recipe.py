@@ -8,7 +8,7 @@ from typing import Any
 
 from foreman.errors import BadInput
 from foreman.model.document import Node, parse_json, parse_yaml
-from foreman.model.host import SandboxLevel
+from foreman.model.fleet.host import SandboxLevel
 from foreman.model.recipe import values
 from foreman.text import decode
 

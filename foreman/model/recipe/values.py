@@ -9,8 +9,8 @@ from typing import Any
 from foreman.errors import BadInput
 from foreman.model.document import Node, field_name
 from foreman.model.duration import read_duration
-from foreman.model.host import read_labels
-from foreman.model.network import Destination
+from foreman.model.fleet.host import read_labels
+from foreman.model.fleet.network import Destination
 from foreman.model.recipe.naming import check_template
 from foreman.text import one_line, suggest
 

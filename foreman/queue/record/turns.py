@@ -8,8 +8,8 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
 
 from foreman.db.rows import typed
 from foreman.db.tables import NOW, turns
-from foreman.model.budget import Spent
 from foreman.model.dispatch import Claim
+from foreman.model.scheduling.budget import Spent
 from foreman.model.turn import TurnResult, Usage
 from foreman.queue.leases import HELD
 from foreman.queue.record import attempts, events

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from foreman.model.network import Address
+from foreman.model.fleet.network import Address
 
 _LISTENING = "0A"
 

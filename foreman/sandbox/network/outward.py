@@ -12,8 +12,8 @@ import httpx
 from cachetools import TTLCache, cached
 
 from foreman.errors import BadInput
-from foreman.model.network import Destination, NetworkRules, is_public
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.network import Destination, NetworkRules, is_public
+from foreman.model.fleet.refusal import Refusal
 from foreman.sandbox.network.names import look_up
 from foreman.sandbox.network.relay import Declined, Outside, relay
 from foreman.sandbox.network.servers import join

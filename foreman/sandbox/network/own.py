@@ -16,8 +16,8 @@ from functools import cache, partial
 from ipaddress import IPv6Address, ip_address
 
 from foreman.errors import ForemanError
-from foreman.model.network import Address, Destination, NetworkRules
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.network import Address, Destination, NetworkRules
+from foreman.model.fleet.refusal import Refusal
 from foreman.sandbox import seccomp
 from foreman.sandbox.network.listeners import listening
 from foreman.sandbox.network.names import NameServer

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
-from foreman.model.network import Destination
+from foreman.model.fleet.network import Destination
 from foreman.sandbox.network.servers import Serve, Server
 
 

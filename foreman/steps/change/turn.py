@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 from foreman.checks import gate_results
 from foreman.model import ending as endings
-from foreman.model.account import Account
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
+from foreman.model.fleet.account import Account
 from foreman.model.outcome import Outcome
 from foreman.model.turn import ACCOUNT_FAILURES, FailureKind, TurnResult, VendorSession
 from foreman.queue import leases, steering

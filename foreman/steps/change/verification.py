@@ -3,11 +3,11 @@
 from sqlalchemy import Connection
 
 from foreman.checks import verdicts
+from foreman.model.checks.verdict import RoundResult, RoundStatus
 from foreman.model.dispatch import NO_BRIEF, Assignment, Stage, Step
 from foreman.model.ending import Ending, Successor
-from foreman.model.host import BROWSER
+from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome
-from foreman.model.verdict import RoundResult, RoundStatus
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import structlog
 
-from foreman.model.verdict import Screenshot
+from foreman.model.checks.verdict import Screenshot
 from foreman.untrusted import UntrustedDirectory
 
 log = structlog.get_logger()

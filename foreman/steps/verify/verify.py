@@ -12,10 +12,10 @@ from foreman.git.errors import GitFailed
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.background import Background
 from foreman.guard.program import now
+from foreman.model.checks.verdict import INSTALL_BROWSER, RoundResult, RoundStatus, Verdict
 from foreman.model.dispatch import Stage
 from foreman.model.ending import Ending
 from foreman.model.turn import TurnResult
-from foreman.model.verdict import INSTALL_BROWSER, RoundResult, RoundStatus, Verdict
 from foreman.queue import leases
 from foreman.rendering import render
 from foreman.steps.agent import after_failure, ask, request_for

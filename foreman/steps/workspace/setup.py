@@ -17,8 +17,8 @@ from foreman.guard.program import now
 from foreman.guard.running import Captured
 from foreman.model.dispatch import Attempt
 from foreman.model.ending import Ending, Successor
-from foreman.model.host import SandboxLevel
-from foreman.model.network import Destination
+from foreman.model.fleet.host import SandboxLevel
+from foreman.model.fleet.network import Destination
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import INSTALL, SETUP, Recipe
 from foreman.model.secrets.known import in_variables

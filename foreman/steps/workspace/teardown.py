@@ -12,7 +12,7 @@ from foreman.git.config import replace_file
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Captured, Command, run_captured
-from foreman.model.network import Destination
+from foreman.model.fleet.network import Destination
 from foreman.sandbox.files import Files
 from foreman.sandbox.sandbox import Sandbox, Site
 from foreman.steps.host_context import HostContext

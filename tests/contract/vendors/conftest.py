@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from foreman.guard.lease import Lease
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
 from tests.support.origin import git

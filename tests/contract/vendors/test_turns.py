@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 
 from cli.foreman import account as accounts_command
-from foreman.model.account import SourceKind
+from foreman.model.fleet.account import SourceKind
 from foreman.model.turn import Limits, Usage, Utilisation, VendorSession
 from foreman.vendors import runner
 from foreman.worker.accounts import offers_of

@@ -14,7 +14,7 @@ import trustme
 from foreman.api import auth
 from foreman.api.roles import Role, TokenHolder
 from foreman.errors import ForemanError, Unavailable
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.views import tasks as task_views
 from foreman.views.timeline import TurnSpan, pauses_in
 from foreman.web import graph, timeline

@@ -7,7 +7,7 @@ import pytest
 from foreman.errors import BadInput
 from foreman.features import traces
 from foreman.features.export import costs, debug_snapshot
-from foreman.model.account import Account, SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 
 TRACE, SPAN = "0af7" * 8, "b7ad" * 4
 

@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from foreman.errors import BadInput
-from foreman.model.account import (
+from foreman.model.fleet.account import (
     Account,
     AccountStatus,
     Offer,
@@ -14,7 +14,7 @@ from foreman.model.account import (
     judge_account,
     pause_end,
 )
-from foreman.model.pins import route_of, why_stuck
+from foreman.model.scheduling.pins import route_of, why_stuck
 from foreman.model.secrets.environment import secret_values, untrusted_environment
 from foreman.model.turn import Limits
 from foreman.worker.accounts import offers_of

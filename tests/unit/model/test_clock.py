@@ -3,9 +3,9 @@ from datetime import datetime, time
 import pytest
 
 from foreman.errors import BadInput
-from foreman.model.account_limits import Sharing, pauses
-from foreman.model.budget import Spent
 from foreman.model.clock import next_opening, next_time, read_daily, read_hours, read_zone
+from foreman.model.fleet.account_limits import Sharing, pauses
+from foreman.model.scheduling.budget import Spent
 from foreman.model.turn import Utilisation
 
 BERLIN = read_zone("europe/berlin")

@@ -6,7 +6,7 @@ from cli.foreman.up import describe_ports
 from foreman.errors import BadInput
 from foreman.home import Home
 from foreman.local.fleet_files import FleetFiles, FleetSpec, RunningFleet
-from foreman.model.endpoint import Endpoint
+from foreman.model.fleet.endpoint import Endpoint
 
 
 @pytest.mark.parametrize(

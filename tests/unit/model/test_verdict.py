@@ -3,9 +3,9 @@ from pydantic import ValidationError
 
 from foreman.checks.defects import fix_for
 from foreman.checks.verdicts import why_skipped
+from foreman.model.checks.verdict import Defect, Verdict
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.task import Priority
-from foreman.model.verdict import Defect, Verdict
 from foreman.sandbox.network.shared import Network
 from foreman.settings import Settings
 from foreman.steps.verify import screenshots

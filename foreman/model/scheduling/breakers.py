@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from foreman.model.budget import Balance, Measure, Spent, balances
+from foreman.model.scheduling.budget import Balance, Measure, Spent, balances
 from foreman.text import dollars, plural, rfc3339
 
 PAUSED = "paused"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, tzinfo
 
 from foreman.errors import BadInput
-from foreman.model.budget import Balance, Spent, balances
 from foreman.model.clock import moment, next_opening, next_time, read_hours, read_zone
+from foreman.model.scheduling.budget import Balance, Spent, balances
 from foreman.model.turn import Utilisation
 
 _MAX_HOURS_CHARS = 500

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from foreman.model.account import Account, AccountStatus
-from foreman.model.breakers import BreakerReadings, Halt
-from foreman.model.budget import Measure, counted
 from foreman.model.dispatch import Step
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
-from foreman.model.host import Host
-from foreman.model.pins import ANYWHERE, Preference
+from foreman.model.fleet.account import Account, AccountStatus
+from foreman.model.fleet.host import Host
+from foreman.model.scheduling.breakers import BreakerReadings, Halt
+from foreman.model.scheduling.budget import Measure, counted
+from foreman.model.scheduling.pins import ANYWHERE, Preference
 
 # So that a tick stays short while a large fleet fills up. The next one goes on from there.
 MOST_RESERVATIONS = 200

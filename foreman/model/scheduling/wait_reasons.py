@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foreman.model import pins
-from foreman.model.account import AccountStatus
-from foreman.model.breakers import overspent
-from foreman.model.budget import Measure
-from foreman.model.host import BROWSER, GET_BUBBLEWRAP, Host, HostState, SandboxLevel
-from foreman.model.pins import ANYWHERE, Preference
-from foreman.model.schedule import RunLoad, Waiting
-from foreman.model.verdict import INSTALL_BROWSER
+from foreman.model.checks.verdict import INSTALL_BROWSER
+from foreman.model.fleet.account import AccountStatus
+from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, Host, HostState, SandboxLevel
+from foreman.model.scheduling import pins
+from foreman.model.scheduling.breakers import overspent
+from foreman.model.scheduling.budget import Measure
+from foreman.model.scheduling.pins import ANYWHERE, Preference
+from foreman.model.scheduling.schedule import RunLoad, Waiting
 from foreman.text import plural
 
 # The needs that no `--label` meets, each in words and with its remedy.

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 from foreman.errors import BadInput
-from foreman.model.refusal import Refusal
+from foreman.model.fleet.refusal import Refusal
 
 Address = IPv4Address | IPv6Address
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from foreman.errors import BadInput
-from foreman.model.account import VENDORS, AccountStatus
-from foreman.model.budget import Measure
+from foreman.model.fleet.account import VENDORS, AccountStatus
+from foreman.model.scheduling.budget import Measure
 from foreman.model.task import STATUS_LABELS
 
 ANYWHERE = ""

@@ -9,8 +9,8 @@ from enum import StrEnum
 from uuid import UUID
 
 from foreman.errors import BadInput
-from foreman.model.account_limits import Sharing
-from foreman.model.budget import Measure, counted
+from foreman.model.fleet.account_limits import Sharing
+from foreman.model.scheduling.budget import Measure, counted
 from foreman.model.turn import Limits
 from foreman.text import rfc3339, suggest
 

@@ -1,0 +1,1 @@
+"""What is known of a pushed change, and whether that makes it ready."""

@@ -1,0 +1,1 @@
+"""Accounts and hosts, and what a host lends or refuses to a command."""

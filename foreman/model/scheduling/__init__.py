@@ -1,0 +1,1 @@
+"""What may run where and when: pins, budgets, Breakers, and what a tick sees."""
