@@ -1,1 +1,1 @@
-"""Gate results, red bases, Verdicts and Defects."""
+"""The results of checks: Gates, red bases, evidence, Reviews, Verdicts and Defects."""

@@ -43,6 +43,7 @@ def _account(row: Row[Any]) -> Account:
         sharing=Sharing(**row.sharing),
         reports=tuple(row.reports),
         unreported=tuple(row.unreported),
+        reviews=row.reviews,
     )
 
 

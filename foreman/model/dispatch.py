@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from foreman.model.fleet.account import Account
-from foreman.model.recipe.recipe import Recipe
+from foreman.model.recipe.recipe import Gate, Recipe
 from foreman.model.task import Contract, Kind
 from foreman.model.turn import Limits, VendorSession
 
@@ -25,6 +25,8 @@ class Step(StrEnum):
     GATE = "gate"
     TRIAGE = "triage"
     VERIFY = "verify"
+    REVIEW = "review"
+    REVISE = "revise"  # the Worker's turn after a weakened check, or a blocking finding
     REPAIR = "repair"
     RESTACK = "restack"
     LEARNINGS = "learnings"
@@ -47,6 +49,7 @@ class Policy:
 _POLICIES = {
     Step.IMPLEMENT: Policy(workers_turn=True),
     Step.GATE: Policy(workers_turn=True),
+    Step.REVISE: Policy(workers_turn=True),
     Step.REPAIR: Policy(workers_turn=True, under_review=True),
     Step.RESTACK: Policy(under_review=True),
 }
@@ -238,6 +241,9 @@ class Assignment:
     # The last commit of each blocker that a person marked done with no merge seen, by its id.
     done_by_hand: Mapping[str, str]
     taken_over: bool
+    # Of the Task whose branch it is: its own Gates, and the tests that it is meant to loosen.
+    own_gates: tuple[Gate, ...] = ()
+    may_change: tuple[str, ...] = ()
 
     @property
     def policy(self) -> Policy:

@@ -1,6 +1,15 @@
 """The schema as it is today, a module to a subject. A test holds the migrations to it."""
 
-from foreman.db.tables.checks import base_gates, base_waits, defects, skipped_gates, verdicts
+from foreman.db.tables.checks import (
+    base_gates,
+    base_waits,
+    defects,
+    evidence,
+    reviews,
+    skipped_gates,
+    trial_results,
+    verdicts,
+)
 from foreman.db.tables.code_hosts import (
     forges,
     learning_proposals,
@@ -64,6 +73,7 @@ __all__ = [
     "digests",
     "dispatches",
     "events",
+    "evidence",
     "feature_files",
     "features",
     "fencing_tokens",
@@ -85,6 +95,7 @@ __all__ = [
     "remote_commands",
     "repairs",
     "repositories",
+    "reviews",
     "run_traces",
     "runs",
     "seats",
@@ -94,6 +105,7 @@ __all__ = [
     "sweeps",
     "tasks",
     "transcripts",
+    "trial_results",
     "turns",
     "unreached",
     "verdicts",

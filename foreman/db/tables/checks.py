@@ -1,4 +1,4 @@
-"""Gates on base commits, the Tasks that wait for a green one, and the Verifier's rounds."""
+"""What checks have found: Gates on base commits, evidence, Reviews, Verdicts and trials."""
 
 from sqlalchemy import (
     BigInteger,
@@ -11,7 +11,7 @@ from sqlalchemy import (
     Table,
     Text,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from foreman.db.tables.columns import flag, metadata, partial_index, required, serial, stamp
 
@@ -68,4 +68,36 @@ defects = Table(
     Column("screenshot", LargeBinary),
     Column("screenshot_type", Text),
     Column("fix_id", ForeignKey("tasks.id"), index=True),
+)
+
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("task_id", ForeignKey("tasks.id"), primary_key=True),  # whose branch it is
+    Column("sha", Text, primary_key=True),
+    required("checks"),  # a digest of all that was asked of the commit
+    required("facts", JSONB),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    serial(),
+    Column("task_id", ForeignKey("tasks.id"), nullable=False, index=True),
+    *map(required, ("sha", "change", "status")),
+    Column("answer", JSONB(none_as_null=True)),
+    *(Column(name, Text) for name in ("reason", "account", "vendor")),
+    stamp("at"),
+)
+
+# How each Task did in the latest trial that it was part of.
+trial_results = Table(
+    "trial_results",
+    metadata,
+    Column("task_id", ForeignKey("tasks.id"), primary_key=True),
+    required("sha"),
+    Column("base_sha", Text),  # null if the trial could not be run
+    required("position", Integer),
+    Column("problem", Text),  # null if it passed
+    Column("remedy", Text),
 )

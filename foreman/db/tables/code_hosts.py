@@ -44,6 +44,11 @@ pull_requests = Table(
     moment("updated_at"),
     moment("merged_at"),
     Column("conflict", JSONB(none_as_null=True)),
+    # What CI says of the commit `ci_sha`, and since when that commit has been asked about.
+    Column("ci", Text),
+    Column("ci_sha", Text),
+    moment("ci_since"),
+    Column("ci_failed", ARRAY(Text), nullable=False, server_default="{}"),
     Column("heard", ARRAY(Text), nullable=False, server_default="{}"),  # remarks dealt with
     counter("unread"),  # how many more polls are to read its remarks
     stamp("changed_at"),

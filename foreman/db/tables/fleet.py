@@ -45,6 +45,7 @@ accounts = Table(
     Column("unfunded", Text),
     Column("reports", ARRAY(Text), nullable=False, server_default="{}"),
     Column("unreported", ARRAY(Text), nullable=False, server_default="{}"),
+    required("reviews", Boolean),
     moment("removed_at"),
     CheckConstraint("cap >= 1"),
     partial_index(

@@ -39,6 +39,7 @@ runs = Table(
     ref("only_task_id", "tasks", optional=True),
     *limit_columns(),
     flag("stack"),
+    Column("review", Boolean, nullable=False, server_default="true"),
     Column("reviewers", ARRAY(Text), nullable=False, server_default="{}"),
     moment("last_served_at"),
     Column("summary", Text),

@@ -77,6 +77,7 @@ turns = Table(
     flag("cost_estimated"),  # from its tokens, since it ended before its vendor named a cost
     Column("held_usd", Double),  # the most that its vendor was told it may cost
     Column("outcome", Text),
+    Column("report", JSONB(none_as_null=True)),  # a Worker's Completion Report
     stamp("started_at"),
     moment("ended_at"),
     Index("turns_by_end", "ended_at"),

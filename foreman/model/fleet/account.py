@@ -54,6 +54,8 @@ class Account:
     reports: tuple[str, ...] = ()
     # What its last turn spent without saying.
     unreported: tuple[str, ...] = ()
+    # Whether it takes `review` turns.
+    reviews: bool = False
 
     def blind_to(self, measure: Measure) -> str | None:
         """Why a limit that counts this cannot see what the Account spends, and the remedy."""

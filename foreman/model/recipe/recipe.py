@@ -59,6 +59,8 @@ class Recipe:
     readiness_url: str = "http://localhost:{port}/"
     port_env: str = "PORT"
     verify: str = "auto"  # or "browser", which insists, or "none"
+    review: str = "auto"  # or "none"
+    protected: Sequence[str] = ()  # more of the files that decide whether a check passes
     learnings_file: str = "docs/learnings.md"
     stack: bool = False
     allow_secrets: Sequence[str] = ()  # the files whose keys and tokens are fixtures
@@ -150,6 +152,8 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "readiness_url": values.url,
     "port_env": values.variable,
     "verify": lambda node, key: values.word(node, key, ("auto", "browser", "none")),
+    "review": lambda node, key: values.word(node, key, ("auto", "none")),
+    "protected": values.each(values.pattern),
     "learnings_file": values.path,
     "stack": values.switch,
     "allow_secrets": values.each(values.pattern),

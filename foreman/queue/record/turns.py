@@ -110,9 +110,9 @@ def finish(
 ) -> None:
     outcome = result.failure.kind if result.failure else "completed"
     ended = {"outcome": outcome, "model": result.model, "ended_at": NOW, **asdict(result.usage)}
+    report = {"report": result.answer} if result.answer and own_session else {}
     this = update(turns).where(turns.c.id == turn_id)
-    connection.execute(this.values(cost_estimated=result.cost_estimated, **ended))
-    report = {"report": result.answer} if result.answer else {}
+    connection.execute(this.values(cost_estimated=result.cost_estimated, **ended, **report))
     if own_session:
         attempts.change_open(connection, claim.task_id, output_tail=result.output_tail, **report)
 
