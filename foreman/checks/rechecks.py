@@ -18,7 +18,8 @@ AWAITS_CHECKS = """
             t.state = 'in_review' OR t.blocked_on = 'repair_cap'
             OR t.blocked_on NOT IN ('cancelled', 'dropped_task') AND a.outcome <> 'stopped' AND (
                 a.failed_gate IS NOT NULL AND a.outcome NOT IN ('completed', 'defects')
-                OR a.outcome IN ('no_verdict', 'defects_remain')
+                OR a.outcome IN ('no_verdict', 'defects_remain', 'weakened', 'rejected',
+                                 'review_question', 'no_review')
             )
         )
     )

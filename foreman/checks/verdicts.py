@@ -127,11 +127,11 @@ def why_skipped(recipe: Recipe, verification: str) -> str | None:
     return None if recipe.start else 'the Run Recipe has no "start" command for the app'
 
 
-def ending_of(kept: Round) -> Ending:
+def failure_of(kept: Round) -> Ending | None:
     if kept.status == RoundStatus.NO_VERDICT:
         return endings.blocked(Outcome.NO_VERDICT, f"verification gave no Verdict: {kept.summary}")
     if kept.status != RoundStatus.DEFECTS:
-        return endings.completed()
+        return None
     found = f"the Verifier found {plural(len(kept.defects), 'Defect')}"
     filed = dict.fromkeys(str(defect.fix) for defect in kept.defects)
     if kept.awaits_fixes:

@@ -88,6 +88,9 @@ class DispatchBrief:
     # A person has retried a delivery that failed.
     retried: bool = False
     refusal: SentBack | None = None
+    # Each outcome for which the change has gone back to its Worker, and the latest one's findings.
+    revised: Sequence[str] = ()
+    findings: Sequence[str] = ()
     # The base's tip when it was last found red, and the green tip that has been merged in.
     red_base: str | None = None
     green_base: str | None = None
@@ -248,6 +251,16 @@ class Assignment:
     @property
     def policy(self) -> Policy:
         return policy_of(self.step)
+
+    @property
+    def owner_id(self) -> int:
+        """The Task whose branch and pull request it works on."""
+        return self.lands_on_id or self.claim.task_id
+
+    @property
+    def hands_off(self) -> bool:
+        """Whether a failed check gets no turn: the commit may be a person's, and unfinished."""
+        return bool(self.brief.recheck or self.taken_over)
 
 
 def policy_of(step: Step) -> Policy:

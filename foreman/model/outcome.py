@@ -46,6 +46,10 @@ class Outcome(StrEnum):
     DEFECTS = "defects"
     DEFECTS_REMAIN = "defects_remain"
     NO_VERDICT = "no_verdict"
+    WEAKENED = "weakened"
+    REJECTED = "rejected"
+    REVIEW_QUESTION = "review_question"
+    NO_REVIEW = "no_review"
 
     # The host, the repository or the code host failed.
     CRASHED = "crashed"
@@ -96,6 +100,8 @@ _NO_FAULT = Meaning()
 _FAILURE = Meaning(failure=True)
 _UNDELIVERED = Meaning(failure=True, undelivered=True)
 _FAILED_CHECK = Meaning(failure=True, failed_check=True)
+# The fleet is working as it should, so no Breaker counts it.
+_HELD = Meaning(failed_check=True)
 _AGENTS_FAULT = Meaning(failure=True, agents_fault=True)
 
 MEANINGS = {
@@ -127,6 +133,10 @@ MEANINGS = {
     Outcome.DEFECTS: Meaning(blocked_on=BlockedOn.FIXES, failed_check=True),
     Outcome.DEFECTS_REMAIN: _FAILED_CHECK,
     Outcome.NO_VERDICT: _FAILED_CHECK,
+    Outcome.WEAKENED: _HELD,
+    Outcome.REJECTED: _HELD,
+    Outcome.REVIEW_QUESTION: Meaning(blocked_on=BlockedOn.ANSWER, failed_check=True),
+    Outcome.NO_REVIEW: _FAILED_CHECK,
     Outcome.CRASHED: _FAILURE,
     Outcome.HOST_ERROR: _FAILURE,
     Outcome.GIT_FAILED: _FAILURE,

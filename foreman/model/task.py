@@ -48,7 +48,7 @@ class BlockedOn(StrEnum):
     """What must happen before a blocked Task goes on."""
 
     PERSON = "person"  # something failed, and a person must look
-    ANSWER = "answer"  # its Worker asked a question
+    ANSWER = "answer"  # its Worker or its Reviewer asked a question
     CANCELLED = "cancelled"
     CONTRACT = "contract"  # it lacks a Goal or Acceptance Criteria
     PULL_REQUEST = "pull_request"  # which was closed, or merged into the wrong branch

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, or_, select, text
 from foreman.db.tables import tasks as tasks_table
 from foreman.errors import BadInput
 from foreman.model.dispatch import DispatchBrief, Stage, Step
-from foreman.model.outcome import meaning
+from foreman.model.outcome import Outcome, meaning
 from foreman.model.task import (
     FINISHED,
     RESUMES_BY_ITSELF,
@@ -113,6 +113,12 @@ def _repair_again(connection: Connection, task_id: int, latest: dispatches.Lates
 
 
 def _deliver_again(connection: Connection, task_id: int, latest: dispatches.LatestDispatch) -> bool:
+    if latest.outcome == Outcome.NO_REVIEW or (latest.step, latest.stage) == (
+        Step.REVIEW,
+        Stage.TURN,
+    ):
+        # By way of its Gates, since the branch or the recipe may have changed meanwhile.
+        return lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES)
     if latest.stage == Stage.TURN or not meaning(latest.outcome).undelivered:
         return False
     brief = replace(latest.brief, refusal=None, retried=True)

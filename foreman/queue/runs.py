@@ -34,6 +34,7 @@ class Run:
     halts: tuple[Halt, ...] = ()
     worked_since_summary: bool = False
     budgeted: frozenset[Measure] = frozenset()
+    review: bool = True
 
 
 def preference_of(account: str | None, vendor: str | None) -> Preference | None:
@@ -72,6 +73,7 @@ def get(connection: Connection, run_id: int) -> Run:
         halts_of(row.breaker, row.breaker_reason, row.paused_by),
         row.worked,
         counted(row.budget_usd, row.budget_tokens),
+        row.review,
     )
 
 

@@ -35,6 +35,13 @@ def unreceived(connection: Connection, task_id: int) -> list[Guidance]:
     return [Guidance(*row) for row in rows]
 
 
+def given(connection: Connection, task_id: int) -> list[Guidance]:
+    """All that its Worker has been told."""
+    said = select(steers.c.id, steers.c.author, steers.c.body).order_by(steers.c.id)
+    rows = connection.execute(said.filter_by(task_id=task_id, state="received"))
+    return [Guidance(*row) for row in rows]
+
+
 def send(connection: Connection, claim: Claim, guidance: Sequence[Guidance]) -> None:
     these = update(steers).where(steers.c.id.in_([it.id for it in guidance]))
     connection.execute(these.values(state="sent"))

@@ -6,7 +6,7 @@ from uuid import UUID
 from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountState, AccountStatus
 from foreman.model.fleet.host import Host
-from foreman.model.scheduling.pins import Preference, eligible
+from foreman.model.scheduling.pins import Preference, eligible, reviewers
 from foreman.model.scheduling.schedule import (
     Reservation,
     Snapshot,
@@ -27,6 +27,7 @@ class Capacity:
         self._places = {host.id: place for place, host in enumerate(self._hosts)}
         self._room = {self._places[host]: room for host, room in snapshot.room.items()}
         self._active = [s for s in snapshot.accounts if s.state == AccountState.ACTIVE]
+        self._by_id = {status.account.id: status.account for status in snapshot.accounts}
         self._free = {status.account.id: status.free_slots for status in self._active}
         self._kept_back = {s.account.id: s.account.reserve - s.verifying for s in self._active}
         self._offering = {
@@ -39,8 +40,7 @@ class Capacity:
             self._take_room(self._offering.get(account_id, ()))
 
     def place(self, waiting: Waiting) -> Reservation | None:
-        # A Verifier has its own checkout and session, so it has no reason to wait for a home.
-        home = None if waiting.step == Step.VERIFY else self._place_of_home(waiting)
+        home = None if waiting.judges else self._place_of_home(waiting)
         if home is not None and self._hosts[home].awaited:
             return None
         accounts, able = self._options_for(waiting)
@@ -58,13 +58,15 @@ class Capacity:
 
     def _options_for(self, waiting: Waiting) -> tuple[list[AccountStatus], set[int]]:
         """The Accounts and the hosts that could take it. The Run's own Account comes first, and
-        then the one with the most free Slots."""
+        then the one with the most free Slots. For a review, any but the author's comes before
+        that, and another vendor's before all."""
         run = self._snapshot.runs[waiting.run_id]
         preference = run.preference
-        session = None if waiting.step == Step.VERIFY else waiting.session_account_id
+        session = None if waiting.judges else waiting.session_account_id
         where = (waiting.needs, waiting.repository_id)
         key = (
             waiting.needs_slot,
+            waiting.step == Step.REVIEW,
             waiting.route,
             preference,
             run.budgeted(waiting),
@@ -80,6 +82,8 @@ class Capacity:
             allowed,
             key=lambda s: (s.account.name != first, -len(self._free[s.account.id]), s.account.id),
         )
+        if author := self._by_id.get(waiting.author_id or 0):
+            accounts.sort(key=lambda s: (s.account.vendor == author.vendor, s.account == author))
         return accounts, able
 
     def _allowed(
@@ -88,7 +92,8 @@ class Capacity:
         """An overflow Account serves when no other can, and not when the others are only busy."""
         first = preference.name if preference else None
         budgeted = self._snapshot.runs[waiting.run_id].budgeted(waiting)
-        allowed = eligible(waiting.route, preference, self._active, budgeted)
+        willing = reviewers(self._active) if waiting.step == Step.REVIEW else self._active
+        allowed = eligible(waiting.route, preference, willing, budgeted)
         regular = [s for s in allowed if not s.account.sharing.overflow or s.account.name == first]
         if len(regular) < len(allowed) and self._able(waiting, regular):
             return [s for s in allowed if s in regular or s.account.id == session]

@@ -26,7 +26,10 @@ _HEADS = text("""
     )
     SELECT head.* FROM lanes, LATERAL (
         SELECT id, run_id, task_id, priority, route, stage, home_host_id, session_account_id,
-               step, needs, repository_id, crashes, attempt_id, defect
+               step, needs, repository_id, crashes, attempt_id, defect,
+               CASE WHEN step = 'review' THEN (
+                   SELECT account_id FROM attempts WHERE id = attempt_id
+               ) END AS author_id
         FROM dispatches WHERE state = 'queued' AND run_id = lanes.run_id AND lane = lanes.lane
         ORDER BY priority DESC, task_id LIMIT :depth
     ) head
@@ -77,4 +80,5 @@ def _waiting(head: Row[Any]) -> Waiting:
         crashes=head.crashes,
         in_attempt=head.attempt_id is not None,
         defect=head.defect,
+        author_id=head.author_id,
     )

@@ -10,6 +10,7 @@ from foreman.steps.change.change import make_change
 from foreman.steps.check_recipe import check_recipe
 from foreman.steps.job import Job
 from foreman.steps.learnings import propose_learnings
+from foreman.steps.review.review import review
 from foreman.steps.triage import triage
 from foreman.steps.verify.verify import verify
 
@@ -36,6 +37,8 @@ STEPS: dict[tuple[Kind, Step], Callable[[Job], Ending]] = {
     (Kind.TASK, Step.REPAIR): make_change,
     (Kind.TASK, Step.RESTACK): make_change,
     (Kind.TASK, Step.VERIFY): verify,
+    (Kind.TASK, Step.REVIEW): review,
+    (Kind.TASK, Step.REVISE): make_change,
     (Kind.TASK, Step.ATTACH): attach_task,
     (Kind.SLICE, Step.IMPLEMENT): carry_out_order,
     (Kind.SLICE, Step.REPAIR): carry_out_order,

@@ -171,3 +171,16 @@ def test_no_decision_passes_a_cap_or_leaves_capacity_idle(caps, queue, rooms):
     free = sum(max(0, cap - len(held)) for cap, held in caps)
     anywhere = [replace(item, home_host_id=None) for item in items]
     assert len(decide(snapshot(accounts, anywhere, room))) == min(free, sum(rooms), len(items))
+
+
+def test_a_review_goes_to_another_vendor_then_another_account_then_its_authors():
+    review = waiting(1, step=Step.REVIEW, author_id=1, home_host_id=SOUTH, session_account_id=1)
+    author, sibling = account(1, cap=4, reviews=True), account(2, reviews=True)
+    other, unwilling = account(3, cap=1, vendor="codex", reviews=True), account(4, vendor="codex")
+    busy = replace(other, held=frozenset({1}))
+    assert queues([author, sibling, other, unwilling], [review]) == ["account.a3"]
+    assert queues([author, sibling, busy, unwilling], [review]) == ["account.a2"]
+    assert queues([author, busy, unwilling], [review]) == ["account.a1"]
+    assert queues([author, other], [replace(review, route="vendor:claude")]) == ["account.a1"]
+    assert queues([unwilling], [review]) == []
+    assert moving_runs(snapshot([unwilling], [review])) == set()

@@ -15,6 +15,7 @@ from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.task import TaskState
 from foreman.steps.job import EndsHere, Job
+from foreman.steps.roles import role_text
 from foreman.text import storable
 
 
@@ -51,7 +52,7 @@ class OrderContext:
     def prompt(self, default_sha: str, commands: Sequence[str] = ()) -> str:
         ids = [steer.id for steer in self.feature.steering]
         texts = self.job.read(lambda connection: records.steering_texts(connection, ids))
-        role = prompts.role_text(self.job.mirror, default_sha, self.order.action)
+        role = role_text(self.job.mirror, default_sha, self.order.action)
         return prompts.compose(self.feature, self.order, role, texts, commands)
 
 

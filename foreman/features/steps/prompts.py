@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from foreman.errors import BadInput
 from foreman.features import steering
 from foreman.features.state import (
     BRIEF,
@@ -19,12 +18,8 @@ from foreman.features.state import (
     Slice,
     as_json,
 )
-from foreman.git.mirror import Mirror
 from foreman.rendering import render
-from foreman.resources import TEMPLATES
-from foreman.text import decode
 
-_OVERRIDES = ".opsee/prompts"
 JUDGES = (Action.REVIEW, *PANEL)
 
 _HEADINGS = {
@@ -50,19 +45,6 @@ _UNDER_REVIEW: dict[str, str] = {
     Action.DECOMPOSE: "The slice plan.",
     Action.TEST: "The integration run, whose evidence is below.",
 }
-
-
-def role_text(mirror: Mirror, default_sha: str, role: Action) -> str:
-    """From the default branch, never from one that an agent wrote."""
-    wanted = f"{_OVERRIDES}/{role}.md"
-    there = mirror.run("ls-tree", "-z", "--name-only", default_sha, "--", f"{_OVERRIDES}/")
-    spelt = (name for name in there.split("\0") if name.lower().replace("_", "-") == wanted)
-    name = next(spelt, wanted)
-    try:
-        theirs = decode(mirror.file(default_sha, name) or b"")
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
-    return theirs.strip() or (TEMPLATES / "factory" / "roles" / f"{role}.md").read_text()
 
 
 def compose(

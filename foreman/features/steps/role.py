@@ -1,6 +1,4 @@
-"""A role's turn: a fresh agent in a throwaway checkout of one commit, asked for one answer."""
-
-from dataclasses import replace
+"""The answer that each role of a feature run is asked for."""
 
 from pydantic import BaseModel
 
@@ -9,14 +7,10 @@ from foreman.features.results import Failed, Result
 from foreman.features.state import Action
 from foreman.features.steps import prompts
 from foreman.features.steps.order import OrderContext
-from foreman.git.errors import GitFailed
-from foreman.git.workspace import snapshots
-from foreman.git.workspace.agent import AgentGit
 from foreman.model.recipe.recipe import Recipe
-from foreman.steps.agent import after_failure, ask, request_for
+from foreman.steps.agent import after_failure
 from foreman.steps.job import EndsHere
-from foreman.steps.workspace.checkout import clean_checkout
-from foreman.steps.workspace.setup import make_ready
+from foreman.steps.roles import CHANGED_THE_CHECKOUT, RoleCheckout
 
 ANSWERS: dict[Action, type[BaseModel]] = {
     Action.STORY: answers.Story,
@@ -37,24 +31,16 @@ def consult(context: OrderContext) -> Result:
     context.fetch(remote, feature.branch, feature.head)
     if under_review := feature.slices.get(order.subject):
         context.fetch(remote, under_review.branch, order.head)
-    workspace = clean_checkout(job, remote, order.head, "read")
     # Only those who judge code may want to run it.
     runs_code = prompts.change_since(feature, order) is not None
     recipe = job.mirror.recipe(remote.default_sha)
-    make_ready(job, workspace, recipe if runs_code else Recipe(network=recipe.network))
-    request = request_for(job, context.prompt(remote.default_sha), workspace)
-    about = {**request.about, "FOREMAN_TURN": order.action}
+    checkout = RoleCheckout(
+        job, remote, order.head, recipe if runs_code else Recipe(network=recipe.network)
+    )
     answer = ANSWERS[order.action]
-    result = ask(job, replace(request, about=about, answer=answer), lambda *_: None)
+    result = checkout.ask(order.action, context.prompt(remote.default_sha), answer)
     if result.failure:
         raise EndsHere(after_failure(job, result.failure))
-    if order.action in prompts.JUDGES and _is_dirty(job.git_in(workspace), order.head):
-        return Failed("the reviewer changed the worktree, so it did not judge the commit.")
+    if order.action in prompts.JUDGES and checkout.was_changed():
+        return Failed(CHANGED_THE_CHECKOUT)
     return answer.model_validate(result.answer)
-
-
-def _is_dirty(git: AgentGit, sha: str) -> bool:
-    try:
-        return git.workspace.head() != sha or snapshots.of_files(git, sha) is not None
-    except GitFailed:
-        return True

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from foreman.model.checks.finding import Finding, FindingKind, Severity, with_severity
 
@@ -36,6 +36,13 @@ class Review(BaseModel):
     summary: str = Field(description="What was checked, and what a person should look at first.")
     criteria: list[Criterion] = Field(default=[], description="Each one, in order.")
     findings: list[ReviewFinding] = []
+
+    @model_validator(mode="after")
+    def _worst_first(self) -> Self:
+        """An answer's lists are cut short, and what is cut must not turn it into an approval."""
+        self.findings.sort(key=lambda it: it.severity == "minor")
+        self.approved = self.approved and all(it.met for it in self.criteria)
+        return self
 
     def all_findings(self) -> list[Finding]:
         """With what its other fields imply, so that no contradiction reads as an approval."""

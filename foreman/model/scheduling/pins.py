@@ -75,6 +75,10 @@ def eligible(
     ]
 
 
+def reviewers(accounts: Iterable[AccountStatus]) -> list[AccountStatus]:
+    return [status for status in accounts if status.account.reviews]
+
+
 def unseen(accounts: Iterable[AccountStatus], budgeted: Set[Measure]) -> Iterator[str]:
     """Why each that a budget cannot see does not serve under it, and the remedy."""
     for account in (status.account for status in accounts):

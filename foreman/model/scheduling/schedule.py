@@ -44,6 +44,13 @@ class Waiting:
     crashes: int = 0
     in_attempt: bool = False
     defect: bool = False
+    # For a review: the Account that wrote the change.
+    author_id: int | None = None
+
+    @property
+    def judges(self) -> bool:
+        """It has a checkout and a session of its own, so it has no reason to wait for a home."""
+        return self.step in (Step.VERIFY, Step.REVIEW)
 
     @property
     def is_first(self) -> bool:

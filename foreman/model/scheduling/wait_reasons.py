@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from foreman.model.checks.verdict import INSTALL_BROWSER
+from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, Host, HostState, SandboxLevel
 from foreman.model.scheduling import pins
@@ -22,6 +23,12 @@ _FOUND_BY_HOSTS = {
     ),
 }
 
+_NO_REVIEWER = (
+    "it waits for its review, and no Account that may serve it reviews any more. Choose one with "
+    "`opsee foreman account set NAME --reviews`. To do without, submit its plan with --no-review, "
+    "and then cancel the Task and retry it."
+)
+
 
 @dataclass(frozen=True)
 class Demand:
@@ -32,11 +39,14 @@ class Demand:
     needs_slot: bool = True
     needs: frozenset[str] = frozenset()
     budgeted: frozenset[Measure] = frozenset()
+    reviews: bool = False
 
 
 def demand_of(waiting: Waiting, run: RunLoad) -> Demand:
-    budgeted = run.budgeted(waiting)
-    return Demand(waiting.route, run.preference, waiting.needs_slot, waiting.needs, budgeted)
+    budgeted, reviews = run.budgeted(waiting), waiting.step == Step.REVIEW
+    return Demand(
+        waiting.route, run.preference, waiting.needs_slot, waiting.needs, budgeted, reviews
+    )
 
 
 def explain(
@@ -62,6 +72,10 @@ def why_stuck(
     demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
 ) -> str | None:
     """Why only a person can get it moving."""
+    if demand.reviews and demand.needs_slot:
+        accounts = pins.reviewers(accounts)
+        if not pins.eligible(demand.route, demand.preference, accounts):
+            return _NO_REVIEWER
     asked = demand.route, demand.preference, accounts, demand.budgeted
     if demand.needs_slot and (found := pins.why_stuck(*asked)):
         return found
@@ -84,6 +98,7 @@ def why_stuck(
 
 def delay(demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]) -> str | None:
     """Why work that is not stuck is not moving yet, other than the fleet being busy."""
+    accounts = pins.reviewers(accounts) if demand.reviews else accounts
     asked = demand.route, demand.preference, accounts, demand.budgeted
     if demand.needs_slot and (found := pins.delay(*asked)):
         return found

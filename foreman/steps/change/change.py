@@ -1,9 +1,10 @@
-"""A change to a Task's branch: the turn, the Hand-off, the pull request and the Gates."""
+"""A change to a Task's branch: the turn, the Hand-off, the pull request and the checks."""
 
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
 from foreman.steps.change import pull_request, verification
+from foreman.steps.change.evidence import gather_evidence
 from foreman.steps.change.gates import run_gates
 from foreman.steps.change.push import hand_off
 from foreman.steps.change.refresh_issue import refresh_issue
@@ -28,6 +29,7 @@ def make_change(job: Job) -> Ending:
     if job.work.stage != Stage.GATES and (ending := hand_off(job, progress)):
         return ending
     pull_request.publish(job)
-    ending = run_gates(job, progress) or verification.after_gates(job, progress)
+    failed = run_gates(job, progress) or gather_evidence(job, progress)
+    ending = failed or verification.after_gates(job, progress)
     pull_request.publish(job, ending)
     return ending

@@ -135,8 +135,9 @@ def _run(
 
 
 def _step(job: Job) -> Step:
-    """To an agent, a refused Hand-off is one more check to fix."""
-    return Step.GATE if job.work.brief.refusal else job.work.step
+    """To an agent, a refused Hand-off or a finding is one more check to fix."""
+    work = job.work
+    return Step.GATE if work.brief.refusal or work.step == Step.REVISE else work.step
 
 
 def _ending(job: Job, result: TurnResult) -> Ending | None:
@@ -165,6 +166,7 @@ def _prompt(job: Job, progress: Progress, guidance: Sequence[Guidance], *, resum
         failed_gate=failed_gate,
         left_out=failed_gate and job.read(lambda c: gate_results.left_out(c, job.claim, attempt)),
         repair=work.brief if work.step == Step.REPAIR and not refusal else None,
+        revise=work.brief if work.step == Step.REVISE and not refusal else None,
         refusal=refusal,
         guidance=guidance,
         resumed=resumed,

@@ -4,12 +4,14 @@ from sqlalchemy import Connection
 
 from foreman.checks import verdicts
 from foreman.model.checks.verdict import RoundResult, RoundStatus
-from foreman.model.dispatch import NO_BRIEF, Assignment, Stage, Step
+from foreman.model.dispatch import Assignment, Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome
+from foreman.model.recipe.recipe import Recipe
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
+from foreman.steps.review.need import after_other_checks
 
 _INSISTS = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
 
@@ -26,9 +28,7 @@ def after_gates(job: Job, progress: Progress) -> Ending:
     if reason := hands_off or verdicts.why_skipped(attempt.recipe, journey_of(job.work)):
         finding = RoundResult(RoundStatus.SKIPPED, reason)
     elif attempt.recipe.start:
-        verify = Successor(
-            Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER}, brief=NO_BRIEF
-        )
+        verify = Successor(Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER})
         return Ending(Outcome.GATES_PASSED, successor=verify)
     else:
         finding = RoundResult(RoundStatus.NO_VERDICT, _INSISTS)
@@ -39,10 +39,11 @@ def after_gates(job: Job, progress: Progress) -> Ending:
             verdicts.record(connection, job.claim, attempt.number, sha, finding)
 
     job.record(record_once)
-    return after_round(job)
+    return after_round(job, attempt.recipe)
 
 
-def after_round(job: Job) -> Ending:
+def after_round(job: Job, recipe: Recipe) -> Ending:
     """The ending that follows from the round which was last recorded."""
     task_id = job.claim.task_id
-    return verdicts.ending_of(job.read(lambda c: verdicts.latest(c, [task_id]))[task_id])
+    last = job.read(lambda connection: verdicts.latest(connection, [task_id]))[task_id]
+    return verdicts.failure_of(last) or after_other_checks(job, recipe, last.sha)

@@ -38,7 +38,8 @@ _CLOUD_CREDENTIALS = re.compile(r"(AWS|GOOGLE|AZURE)_")
 def verify(job: Job) -> Ending:
     if job.work.stage == Stage.TURN:
         _Round(job).run()
-    ending = after_round(job)
+    assert job.work.attempt
+    ending = after_round(job, job.work.attempt.recipe)
     pull_request.publish(job, ending)
     return ending
 

@@ -91,7 +91,7 @@ def _goes_straight_on(job: Job) -> bool:
     # Nothing can be merged into a Workspace that is in the middle of a rebase.
     if work.brief.refusal or operation_in(workspace):
         return True
-    if work.step != Step.GATE:
+    if work.step not in (Step.GATE, Step.REVISE):
         return False
     theirs = work.branch.head_sha if work.branch and work.branch.shared else None
     return not theirs or (mirror.has(theirs) and mirror.contains(workspace.head(), theirs))

@@ -1,0 +1,1 @@
+"""The Reviewer: a second agent, which reads a change that has passed its other checks."""
