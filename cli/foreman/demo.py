@@ -50,7 +50,12 @@ def demo() -> None:
         with session.fleet.borrowed(["north", "south"], serves=lambda: False):
             agent = shlex.join([sys.executable, "-I", str(DEMO / "agent.py")])
             account = pb.Account(
-                name="scripted", vendor="command", source_kind="command", source=agent, cap=3
+                name="scripted",
+                vendor="command",
+                source_kind="command",
+                source=agent,
+                cap=3,
+                reviews=True,
             )
             session.api.call(session.api.stub(ForemanStub).AddAccount, account)
             plan = read_plan_file(str(DEMO / "plan.md"), None)

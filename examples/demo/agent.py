@@ -49,9 +49,18 @@ CHANGES = {
 }
 
 
-def main() -> None:
-    print(f"Read a prompt of {len(sys.stdin.read())} characters.", flush=True)
-    key = os.environ["FOREMAN_TASK_KEY"]
+def review(key: str) -> dict[str, object]:
+    """A Review, of the one example that it knows."""
+    _, function, arguments, expected = CHANGES[key]
+    example = f"{function}({arguments}) == {expected!r}"
+    check = f"from textkit.{key} import {function}; assert {example}"
+    met = subprocess.run([sys.executable, "-B", "-c", check]).returncode == 0
+    criterion = {"criterion": example, "met": met, "evidence": "Ran it."}
+    return {"approved": met, "risk": "low", "summary": "One new module.", "criteria": [criterion]}
+
+
+def work(key: str) -> dict[str, object]:
+    """A Completion Report."""
     source, function, arguments, expected = CHANGES[key]
     summary = f"Add {function}"
     if os.environ["FOREMAN_TURN"] == "gate":
@@ -62,8 +71,14 @@ def main() -> None:
     Path(f"tests/test_{key}.py").write_text(test)
     subprocess.run(["git", "add", "--all"], check=True)
     subprocess.run(["git", "commit", "--message", summary], check=True)
-    report = {"outcome": "done", "summary": summary}
-    Path(os.environ["FOREMAN_REPORT"]).write_text(json.dumps(report))
+    return {"outcome": "done", "summary": summary}
+
+
+def main() -> None:
+    print(f"Read a prompt of {len(sys.stdin.read())} characters.", flush=True)
+    turn = review if os.environ["FOREMAN_TURN"] == "review" else work
+    answer = turn(os.environ["FOREMAN_TASK_KEY"])
+    Path(os.environ["FOREMAN_REPORT"]).write_text(json.dumps(answer))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def model(fleet, vendor):
     with ModelServer() as model:
         settings = [f"--env={name}={value}" for name, value in model.settings_for(vendor).items()]
         fleet.opsee(
-            "foreman account add --name work --key-env WORK_KEY --vendor", vendor, *settings
+            "foreman account add --name work --key-env WORK_KEY --no-reviews --vendor",
+            vendor,
+            *settings,
         )
         yield model
 
@@ -93,3 +95,24 @@ def test_a_turn_stopped_by_down_goes_on_at_the_next_up(fleet, origin, model, ses
     assert origin.show("ops-1", "half.txt") == "half"
     assert ("echo half" in model.requests[2]) == (session == "kept")
     assert (len(model.requests), fleet.tasks(initiative)["a"]["attempts"]) == (3, 1)
+
+
+@pytest.mark.parametrize("vendor", ["claude", "codex", "opencode"])
+def test_it_reviews_another_accounts_change_in_a_clean_checkout(fleet, origin, model, vendor):
+    fleet.agent("echo written-by-$FOREMAN_ACCOUNT > a.txt", "--cap", "9")
+    fleet.opsee("foreman account set work --reviews")
+    finding = {"severity": "minor", "path": "a.txt", "line": 1, "text": "Terse."}
+    criterion = {"criterion": "It is done.", "met": True, "evidence": "a.txt"}
+    review = {"approved": True, "risk": "high", "summary": "Read it."}
+    model.script += [
+        {"shell": "tr a-z A-Z < a.txt"},
+        {"report": review | {"criteria": [criterion], "findings": [finding]}},
+    ]
+    fleet.opsee("foreman up --detach")
+    _, tasks = fleet.work_through(origin, plan("a"))
+
+    assert all(said in model.requests[0] for said in ("Do a.", "+written-by-agent", "adds no test"))
+    assert "WRITTEN-BY-AGENT" in model.requests[1]
+    assert (tasks["a"]["ready"], tasks["a"]["risk"]) == (True, "high")
+    assert tasks["a"]["findings"] == [{"kind": "review", **finding}]
+    assert [it["vendor"] for it in fleet.events(1, "review")] == [vendor]
