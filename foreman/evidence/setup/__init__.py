@@ -1,0 +1,1 @@
+"""What decides how tests run, and which: scripts, manifests, CI files and the recipe."""

@@ -1,0 +1,1 @@
+"""Reading tests in any language, and comparing two versions of them."""
