@@ -34,6 +34,11 @@ def _setting_options(command: Command) -> Command:
         metavar="cost,tokens",
         help="What a command writes to $FOREMAN_USAGE, for budgets and ceilings to count [none].",
     )
+    @click.option(
+        "--reviews/--no-reviews",
+        default=None,
+        help="Whether it takes the Reviewer's turns [yes, unless it is a command].",
+    )
     @limit_options
     @click.option("--hours", help='When turns may start, like "Mon-Fri 19:00-07:00, Sat-Sun".')
     @click.option("--timezone", help="For --hours and the daily ceilings, like Europe/Berlin.")
@@ -54,7 +59,8 @@ def _setting_options(command: Command) -> Command:
         if (options["hours"] or "").lower() == "none":
             options["hours"] = ""
         shared = {name: options.pop(name) for name in pb.Sharing.DESCRIPTOR.fields_by_name}
-        settings = {name: options.pop(name) for name in ("cap", "reserve", "model", "limits")}
+        plain = ("cap", "reserve", "model", "reviews", "limits")
+        settings = {name: options.pop(name) for name in plain}
         settings |= {"env": _variables(options.pop("env")), "sharing": pb.Sharing(**shared)}
         if (reports := options.pop("reports")) is not None:
             names = [name.strip() for name in reports.lower().split(",")]
@@ -197,9 +203,19 @@ def remove(session: Session, name: str, as_json: bool) -> None:
 
 
 def print_accounts(accounts: Iterable[pb.Account]) -> None:
-    rows = [(it.name, it.vendor, f"{it.used}/{it.cap}", it.source, _state(it)) for it in accounts]
+    rows = [
+        (
+            it.name,
+            it.vendor,
+            f"{it.used}/{it.cap}",
+            "yes" if it.reviews else "no",
+            it.source,
+            _state(it),
+        )
+        for it in accounts
+    ]
     if rows:
-        table(("ACCOUNT", "VENDOR", "USED", "SOURCE", "STATE"), rows)
+        table(("ACCOUNT", "VENDOR", "USED", "REVIEWS", "SOURCE", "STATE"), rows)
     else:
         say("No Accounts. Add one with: opsee foreman account add")
 

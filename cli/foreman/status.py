@@ -73,12 +73,13 @@ def _print_accounts(fleet: pb.Status) -> None:
         return
     numbers = ("CAP", "USED", "RESERVED", "FREE", "QUEUED")
     table(
-        ("ACCOUNT", "VENDOR", *numbers, "STATE"),
+        ("ACCOUNT", "VENDOR", *numbers, "REVIEWS", "STATE"),
         (
             (
                 *(it.name, it.vendor, it.cap, it.used, it.reserve),
                 fleet.free_slots[it.name],
                 fleet.queues.by_account[it.name],
+                "yes" if it.reviews else "no",
                 _state(it.state, it.reason),
             )
             for it in fleet.accounts

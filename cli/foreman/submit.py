@@ -73,6 +73,11 @@ def submit_options(command: Command) -> Command:
         help="Start a Task from its blockers' branches as soon as they are in review.",
     )
     @click.option(
+        "--review/--no-review",
+        default=None,
+        help="Have a second agent read each change once its Gates pass [yes].",
+    )
+    @click.option(
         "--reviewer",
         "reviewers",
         metavar="NAME",

@@ -44,9 +44,10 @@ def sharing_from(message: pb.Sharing, old: Sharing) -> Sharing:
 def account_from(message: pb.Account) -> Account:
     if message.source_kind not in list(SourceKind):
         raise BadInput("An Account needs one of --config-dir, --key-env and --command.")
+    vendor = message.vendor.lower()
     return Account(
         name=message.name,
-        vendor=message.vendor.lower(),
+        vendor=vendor,
         source_kind=SourceKind(message.source_kind),
         source=message.source,
         cap=message.cap if message.HasField("cap") else DEFAULT_CAP,
@@ -56,6 +57,8 @@ def account_from(message: pb.Account) -> Account:
         reserve=message.reserve,
         sharing=sharing_from(message.sharing, Sharing()),
         reports=reports_from(message),
+        # A command may know nothing of review turns, and would take one for more work.
+        reviews=message.reviews if message.HasField("reviews") else vendor != "command",
     )
 
 
@@ -73,6 +76,7 @@ def account(status: AccountStatus) -> pb.Account:
         reserve=it.reserve,
         sharing=pb.Sharing(**asdict(it.sharing)),
         reports=it.reports,
+        reviews=it.reviews,
         used=len(status.held),
         state=status.state,
         reason=status.reason,

@@ -28,8 +28,7 @@ def terms_from(request: pb.SubmitRequest) -> dict[str, object]:
     limits.check()
     terms = {it.name: getattr(limits, it.name) for it, _ in request.limits.ListFields()}
     given = {descriptor.name for descriptor, _ in request.ListFields()}
-    if "stack" in given:
-        terms["stack"] = request.stack
+    terms |= {name: getattr(request, name) for name in given & {"stack", "review"}}
     if request.reviewers:
         terms["reviewers"] = _reviewers(",".join(request.reviewers))
     for field, (column, most) in _CEILINGS.items():

@@ -451,6 +451,7 @@ class Account(_message.Message):
     RESERVE_FIELD_NUMBER: _builtins.int
     SHARING_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    REVIEWS_FIELD_NUMBER: _builtins.int
     USED_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
@@ -464,6 +465,8 @@ class Account(_message.Message):
     model: _builtins.str
     reserve: _builtins.int
     """Slots kept back for Verifiers"""
+    reviews: _builtins.bool
+    """whether it takes review turns; unless told, all but a command do"""
     used: _builtins.int
     """The rest is the fleet's to say, and is ignored in a request."""
     state: _builtins.str
@@ -494,14 +497,15 @@ class Account(_message.Message):
         reserve: _builtins.int | None = ...,
         sharing: Global___Sharing | None = ...,
         reports: _abc.Iterable[_builtins.str] | None = ...,
+        reviews: _builtins.bool | None = ...,
         used: _builtins.int = ...,
         state: _builtins.str = ...,
         reason: _builtins.str | None = ...,
         paused_until: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "cap", b"cap", "limits", b"limits", "model", b"model", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "limits", b"limits", "model", b"model", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "paused_until", b"paused_until", "reason", b"reason", "reports", b"reports", "reserve", b"reserve", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "paused_until", b"paused_until", "reason", b"reason", "reports", b"reports", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
     _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015
@@ -513,6 +517,8 @@ class Account(_message.Message):
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__reserve: _TypeAlias = _typing.Literal["reserve"]  # noqa: Y015
     _WhichOneofArgType__reserve: _TypeAlias = _typing.Literal["_reserve", b"_reserve"]  # noqa: Y015
+    _WhichOneofReturnType__reviews: _TypeAlias = _typing.Literal["reviews"]  # noqa: Y015
+    _WhichOneofArgType__reviews: _TypeAlias = _typing.Literal["_reviews", b"_reviews"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cap) -> _WhichOneofReturnType__cap | None: ...
     @_typing.overload
@@ -523,6 +529,8 @@ class Account(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reserve) -> _WhichOneofReturnType__reserve | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reviews) -> _WhichOneofReturnType__reviews | None: ...
 
 Global___Account: _TypeAlias = Account  # noqa: Y015
 
@@ -580,10 +588,12 @@ class UpdateAccountRequest(_message.Message):
     RESERVE_FIELD_NUMBER: _builtins.int
     SHARING_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    REVIEWS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     cap: _builtins.int
     model: _builtins.str
     reserve: _builtins.int
+    reviews: _builtins.bool
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -605,10 +615,11 @@ class UpdateAccountRequest(_message.Message):
         reserve: _builtins.int | None = ...,
         sharing: Global___Sharing | None = ...,
         reports: _abc.Iterable[_builtins.str] | None = ...,
+        reviews: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "cap", b"cap", "limits", b"limits", "model", b"model", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "limits", b"limits", "model", b"model", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "reports", b"reports", "reserve", b"reserve", "sharing", b"sharing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "reports", b"reports", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
     _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015
@@ -616,12 +627,16 @@ class UpdateAccountRequest(_message.Message):
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     _WhichOneofReturnType__reserve: _TypeAlias = _typing.Literal["reserve"]  # noqa: Y015
     _WhichOneofArgType__reserve: _TypeAlias = _typing.Literal["_reserve", b"_reserve"]  # noqa: Y015
+    _WhichOneofReturnType__reviews: _TypeAlias = _typing.Literal["reviews"]  # noqa: Y015
+    _WhichOneofArgType__reviews: _TypeAlias = _typing.Literal["_reviews", b"_reviews"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cap) -> _WhichOneofReturnType__cap | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reserve) -> _WhichOneofReturnType__reserve | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reviews) -> _WhichOneofReturnType__reviews | None: ...
 
 Global___UpdateAccountRequest: _TypeAlias = UpdateAccountRequest  # noqa: Y015
 

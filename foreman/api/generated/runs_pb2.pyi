@@ -93,6 +93,7 @@ class SubmitRequest(_message.Message):
     ACCOUNT_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     STACK_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
     REVIEWERS_FIELD_NUMBER: _builtins.int
     MAX_OPEN_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
@@ -110,6 +111,8 @@ class SubmitRequest(_message.Message):
     empty, or none, for any
     """
     stack: _builtins.bool
+    review: _builtins.bool
+    """whether a Reviewer reads each change"""
     max_open: _builtins.int
     """Zero takes each of these away."""
     budget: _builtins.float
@@ -142,6 +145,7 @@ class SubmitRequest(_message.Message):
         account: _builtins.str | None = ...,
         limits: _fleet_pb2.Limits | None = ...,
         stack: _builtins.bool | None = ...,
+        review: _builtins.bool | None = ...,
         reviewers: _abc.Iterable[_builtins.str] | None = ...,
         max_open: _builtins.int | None = ...,
         budget: _builtins.float | None = ...,
@@ -149,9 +153,9 @@ class SubmitRequest(_message.Message):
         period: _builtins.int | None = ...,
         until: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account: _TypeAlias = _typing.Literal["account"]  # noqa: Y015
     _WhichOneofArgType__account: _TypeAlias = _typing.Literal["_account", b"_account"]  # noqa: Y015
@@ -165,6 +169,8 @@ class SubmitRequest(_message.Message):
     _WhichOneofArgType__period: _TypeAlias = _typing.Literal["_period", b"_period"]  # noqa: Y015
     _WhichOneofReturnType__project: _TypeAlias = _typing.Literal["project"]  # noqa: Y015
     _WhichOneofArgType__project: _TypeAlias = _typing.Literal["_project", b"_project"]  # noqa: Y015
+    _WhichOneofReturnType__review: _TypeAlias = _typing.Literal["review"]  # noqa: Y015
+    _WhichOneofArgType__review: _TypeAlias = _typing.Literal["_review", b"_review"]  # noqa: Y015
     _WhichOneofReturnType__stack: _TypeAlias = _typing.Literal["stack"]  # noqa: Y015
     _WhichOneofArgType__stack: _TypeAlias = _typing.Literal["_stack", b"_stack"]  # noqa: Y015
     _WhichOneofReturnType__task: _TypeAlias = _typing.Literal["task"]  # noqa: Y015
@@ -185,6 +191,8 @@ class SubmitRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__period) -> _WhichOneofReturnType__period | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__project) -> _WhichOneofReturnType__project | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__review) -> _WhichOneofReturnType__review | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stack) -> _WhichOneofReturnType__stack | None: ...
     @_typing.overload

@@ -73,6 +73,7 @@ class Foreman(ForemanServicer):
                 reserve=request.reserve if request.HasField("reserve") else old.reserve,
                 sharing=messages.sharing_from(request.sharing, old.sharing),
                 reports=messages.reports_from(request) if request.reports else old.reports,
+                reviews=request.reviews if request.HasField("reviews") else old.reviews,
             )
             if request.reports or new.model != old.model:
                 new = replace(new, unreported=())

@@ -109,7 +109,8 @@ def _fields(root: Node) -> dict[str, Any]:
     for before, (name, node) in zip([None, *top], top.items(), strict=False):
         # Other tools share the file, so a common word is theirs unless it left "foreman" empty.
         slipped = before == "foreman" and values.is_blank(top[before])
-        if name in (_FOREMAN_KEYS if slipped else _ONLY_OURS):
+        likely = name in _OURS_UNLESS_A_BLOCK and not isinstance(node.value, dict)
+        if likely or name in (_FOREMAN_KEYS if slipped else _ONLY_OURS):
             raise BadInput(f'{node.place}: "{name}" belongs under "foreman". Indent it.')
         if name != "foreman" and isinstance(node.value, dict) and "gates" in node.value:
             raise BadInput(f'{node.place}: "gates" belongs under "foreman", not "{name}".')
@@ -152,7 +153,7 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "readiness_url": values.url,
     "port_env": values.variable,
     "verify": lambda node, key: values.word(node, key, ("auto", "browser", "none")),
-    "review": lambda node, key: values.word(node, key, ("auto", "none")),
+    "review": values.auto_or_none,
     "protected": values.each(values.pattern),
     "learnings_file": values.path,
     "stack": values.switch,
@@ -169,4 +170,5 @@ _ONLY_OURS = (
     "pull_request_title",
     "allow_secrets",
 )
+_OURS_UNLESS_A_BLOCK = ("review", "protected")
 _DECISIVE = ("install", "setup", "ports", "env", "gates", "start", "readiness_url", "verify")

@@ -16,6 +16,11 @@ from foreman.text import one_line, suggest
 
 Reader = Callable[[Node, str], Any]
 
+_AS_A_SWITCH = {
+    **dict.fromkeys(("true", "yes", "on"), "auto"),
+    **dict.fromkeys(("false", "no", "off"), "none"),
+}
+
 
 def block(node: Node | None, what: str) -> dict[str, Node]:
     return {field_name(name): child for name, child in _as_written(node, what).items()}
@@ -75,6 +80,12 @@ def word(node: Node, key: str, known: Collection[str]) -> str:
 
 def switch(node: Node, key: str) -> bool:
     return word(node, key, ("true", "false", "yes", "no")) in ("true", "yes")
+
+
+def auto_or_none(node: Node, key: str) -> str:
+    """With only two values, it is also typed as a switch."""
+    meant = _AS_A_SWITCH.get(text(node, key).lower())
+    return meant or word(node, key, ("auto", "none"))
 
 
 def seconds(node: Node, key: str) -> float:

@@ -98,6 +98,32 @@ def test_a_runs_terms_are_read_as_people_type_them(workshop, origin):
     assert workshop.query(stored) == [(None,) * 5]
 
 
+def test_a_run_keeps_its_choice_of_review_until_a_submit_names_it(workshop, origin):
+    def reviewed_after(*flags):
+        workshop.submit(origin, plan("a", title="Night"), *flags)
+        return workshop.query("SELECT review FROM runs")[0][0]
+
+    submits = [(), ("--no-review",), (), ("--review", "--dry-run"), ("--review",)]
+    assert [reviewed_after(*flags) for flags in submits] == [True, False, False, False, True]
+
+
+def test_a_model_reviews_and_a_command_does_not_unless_they_are_told(workshop):
+    def reviewing():
+        return {it["name"] for it in workshop.json("foreman account list") if it["reviews"]}
+
+    workshop.opsee("foreman account add --vendor Claude --key-env ONE")
+    workshop.opsee("foreman account add --vendor codex --key-env TWO --no-reviews")
+    workshop.agent(name="plain")
+    workshop.agent(DO_THE_WORK, "--reviews", name="reader")
+    assert reviewing() == {"claude", "reader"}
+    for change in ("claude --no-reviews", "plain --reviews", "reader --cap 3", "codex --cap 3"):
+        workshop.opsee(f"foreman account set {change}")
+    assert reviewing() == {"plain", "reader"}
+    for listing in ("account list", "status"):
+        rows = [line.split() for line in workshop.opsee(f"foreman {listing}").stdout.splitlines()]
+        assert [row[0] for row in rows if "yes" in row] == ["plain", "reader"]
+
+
 def test_an_account_outside_its_hours_waits_and_an_overflow_account_stands_in(live, origin):
     opens = datetime.now(UTC) + timedelta(hours=2)
     hours = f"{opens:%H:%M}-{opens + timedelta(hours=1):%H:%M}"

@@ -29,7 +29,7 @@ def test_status_shows_slots_queues_and_what_each_worker_is_at(live, origin, tmp_
     assert (status["beat_alive"], status["warnings"]) == (True, [])
     text = live.opsee("foreman status").stdout
     rows = [line.split() for line in text.splitlines()]
-    assert ["agent", "command", "2", "1", "1", "0", "1", "active"] in rows
+    assert ["agent", "command", "2", "1", "1", "0", "1", "no", "active"] in rows
     assert ["north", "1/8", "agent", "off", "up"] in rows
     assert "2h 00m  implementing" in text
     assert_inert(text)

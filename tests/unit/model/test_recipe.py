@@ -80,6 +80,10 @@ def test_a_lockfile_implies_the_install_unless_one_is_named():
         ("formean:\n  gates:\n    test: x", 'line 1: "gates" belongs under "foreman", not'),
         ("foreman:\n  gates:\n    test: a\xa0b", 'line 3: "test" has a no-break space'),
         ("foreman:\n  verify: browsr", 'line 2: "verify" cannot be "browsr". Did you mean'),
+        ("foreman:\n  review: never", 'line 2: "review" cannot be "never". '),
+        ("review: none", 'line 1: "review" belongs under "foreman"'),
+        ("foreman:\n  setup: x\nProtected: [ci]", 'line 3: "protected" belongs under "foreman"'),
+        ("foreman:\n  protected: ../ci", 'line 2: "protected" must be a path inside'),
         ("foreman:\n  learnings_file: ../x.md", 'line 2: "learnings_file" must be a path inside'),
         ("foreman:\n  readiness_url: localhost", 'line 2: "readiness_url" must be a URL'),
         ("foreman:\n  ports: [5432]", 'line 2: "ports" needs the name of a variable'),
@@ -110,6 +114,23 @@ def test_a_broken_recipe_is_never_read_as_having_no_gates(text, expected):
 def test_a_recipe_that_was_pasted_is_refused_with_the_cause(text, cause):
     with pytest.raises(BadInput, match=cause):
         from_yaml(text)
+
+
+@pytest.mark.parametrize("written", ["none", "None", "'NONE'", "off", "false", "No"])
+def test_review_is_turned_off_as_people_type_it(written):
+    assert from_yaml(f"foreman:\n  review: {written}").review == "none"
+
+
+@pytest.mark.parametrize(
+    "text", ["foreman: {review: auto}", "foreman: {review: On}", "review: {by: another tool}"]
+)
+def test_review_stays_on(text):
+    assert from_yaml(text) == Recipe(review="auto")
+
+
+@pytest.mark.parametrize("written", ["/ci/**, ./run.sh", "[ci/**, 'run.sh']"])
+def test_protected_paths_are_a_list_or_a_line(written):
+    assert from_yaml(f"foreman:\n  protected: {written}").protected == ("ci/**", "run.sh")
 
 
 def test_a_gate_is_called_what_the_team_calls_it():
