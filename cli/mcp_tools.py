@@ -50,6 +50,17 @@ BlockedBy = Annotated[
 Kind = Annotated[str, Field(json_schema_extra={"enum": list(MEMORY_KINDS)})]
 Repo = Annotated[str | None, Field(description="A git URL, if not the Initiative's repository.")]
 Base = Annotated[str | None, Field(description="The branch to start from, if not the default.")]
+Check = Annotated[
+    str | None,
+    Field(description="A shell command that must pass. It is run once a person has given it too."),
+]
+MayChange = Annotated[
+    list[str] | None,
+    Field(
+        description="Globs of the tests that it is meant to remove or loosen. They count once a "
+        "person has given them too."
+    ),
+]
 
 
 class PlannedTask(BaseModel):
@@ -66,6 +77,8 @@ class PlannedTask(BaseModel):
     blockedBy: BlockedBy = None
     repo: Repo = None
     base: Base = None
+    check: Check = None
+    mayChange: MayChange = None
 
 
 def build_server(new_session: Callable[[], Session]) -> MCPServer[Any]:
@@ -203,6 +216,8 @@ class _Tools:
         parentTaskId: TaskId | None = None,
         repo: Repo = None,
         base: Base = None,
+        check: Check = None,
+        mayChange: MayChange = None,
     ) -> str:
         """Files one Task. With no initiativeId it waits in the project's Inbox until it is linked
         to an Initiative. For several that depend on each other, use opsee_decompose_initiative."""
@@ -214,6 +229,8 @@ class _Tools:
             blockedBy=blockedBy,
             repo=repo,
             base=base,
+            check=check,
+            mayChange=mayChange,
         )
         request = pb.CreateTaskRequest(
             initiative=initiativeId,
@@ -236,6 +253,8 @@ class _Tools:
         addLabels: list[str] | None = None,
         removeLabels: list[str] | None = None,
         blockedBy: BlockedBy = None,
+        check: Check = None,
+        mayChange: MayChange = None,
     ) -> str:
         """Changes what is given, and nothing else. Once a Task has started, only its labels and
         priority can change, unless it is blocked. ready-for-agent runs a blocked Task again."""
@@ -246,6 +265,8 @@ class _Tools:
             priority=priority,
             labels=labels,
             blockedBy=blockedBy,
+            check=check,
+            mayChange=mayChange,
         )
         edit = _edit(task)
         edit.labels.add.extend(addLabels or ())
@@ -303,6 +324,8 @@ def _edit(task: PlannedTask) -> pb.TaskEdit:
         priority=task.priority,
         repository=task.repo,
         base=task.base,
+        check=task.check,
+        may_change=None if task.mayChange is None else ",".join(task.mayChange),
         labels=pb.ListEdit(replace=task.labels is not None, add=task.labels),
         after=pb.ListEdit(replace=task.blockedBy is not None, add=map(str, task.blockedBy or ())),
     )

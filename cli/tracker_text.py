@@ -106,6 +106,7 @@ def task(it: pb.TaskDetail) -> str:
         "Parent": it.parent,
         "Repository": it.repository,
         "Base": it.base,
+        "May change": ", ".join(it.may_change),
         "Issue": f"{it.issue} {it.issue_url}".strip(),
         "Attempts": str(core.attempts or ""),
         "Branch": core.branch,
@@ -118,10 +119,20 @@ def task(it: pb.TaskDetail) -> str:
         f"# {core.id}: {one_line(core.title)}{_mark(it.by_agent)}",
         _facts(facts),
         f"Warning: it cannot run, as {refusal.reason}" if refusal else "",
+        *(_untrusted(core.id, name) for name in it.untrusted),
         _quoted("Notes", it.notes),
         *(_quoted(heading, getattr(it, name)) for name, heading in SECTION_TITLES.items()),
+        _quoted("Check", it.check),
         "## Comments" if it.comments else "",
         *map(comment, it.comments),
+    )
+
+
+def _untrusted(task_id: str, field: str) -> str:
+    effect = "allows nothing" if field == "may_change" else "is not run as a Gate"
+    return (
+        f"Note: its {field} {effect} until a person gives it, in a plan or with: "
+        f"opsee task edit {task_id} --{field.replace('_', '-')} ..."
     )
 
 

@@ -32,6 +32,13 @@ def _edit_options(command: Command) -> Command:
     @click.option("--acceptance", help="How a reviewer can tell.")
     @click.option("--verification", help="What to run or look at.")
     @click.option("--boundaries", help="What to leave alone.")
+    @click.option("--check", metavar="COMMAND", help="A Gate for this Task alone, or none.")
+    @click.option(
+        "--may-change",
+        metavar="GLOBS",
+        multiple=True,
+        help="The tests and protected paths that it is meant to remove or loosen, or none.",
+    )
     @click.option(
         "--priority",
         type=click.Choice([level.name.lower() for level in Priority], case_sensitive=False),
@@ -42,7 +49,7 @@ def _edit_options(command: Command) -> Command:
     @wraps(command)
     def with_edit(*args: Any, **options: Any) -> Any:
         sections = {name: options.pop(name) for name in SECTION_TITLES}
-        repo = options.pop("repo")
+        repo, globs = options.pop("repo"), options.pop("may_change")
         edit = pb.TaskEdit(
             title=options.pop("title"),
             description=text_or_file(options.pop("description"), options.pop("description_file")),
@@ -50,6 +57,8 @@ def _edit_options(command: Command) -> Command:
             priority=options.pop("priority"),
             repository=repo and repository_of(repo),
             base=options.pop("base"),
+            check=options.pop("check"),
+            may_change=",".join(globs) if globs else None,
         )
         return command(*args, edit=edit, **options)
 

@@ -9,6 +9,7 @@ from foreman.api.submit import MAX_WARNINGS
 from foreman.errors import BadInput
 from foreman.model.plans.diff import Change
 from foreman.model.plans.edits import Edit, FiledTask, ListEdit, file_edits, file_plan, free_key
+from foreman.model.plans.own_checks import ignored
 from foreman.model.plans.read import read_plan
 from foreman.model.task import TaskState, identifier
 from foreman.queue import tasks
@@ -39,6 +40,11 @@ def detail(connection: Connection, task_id: int) -> pb.TaskDetail:
             for it in comments.on(connection, task_id)
         ),
         created_at=rfc3339(row.created_at),
+        check=row.check_command or None,
+        may_change=row.may_change,
+        untrusted=ignored(
+            row.check_command, row.may_change, row.contract.verification, row.trusted_fields
+        ),
     )
 
 
@@ -134,6 +140,12 @@ def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2
             request.writer.name,
             by_agent=request.writer.agent,
         )
+    if request.writer.agent and any(it.task.check or it.task.may_change for it in filed):
+        doubts.append(
+            "A check or may_change that an agent wrote has no effect until a person gives it too: "
+            f"opsee initiative export {initiative.id} > plan.md, read that, and then run: "
+            "opsee foreman submit plan.md"
+        )
     return runs_pb2.Submission(
         initiative=initiative.id,
         title=initiative.title,
@@ -180,4 +192,6 @@ def _edit(connection: Connection, message: pb.TaskEdit) -> Edit:
         base=given.get("base"),
         labels=labels,
         after=after,
+        check=given.get("check"),
+        may_change=given.get("may_change"),
     )

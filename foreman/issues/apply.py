@@ -11,6 +11,7 @@ from foreman.errors import BadInput
 from foreman.issues import records
 from foreman.issues.config import IssueSync
 from foreman.issues.rules import Link, Move, SeenIssue, as_task, decide, heard
+from foreman.model.plans.diff import as_synced
 from foreman.model.plans.edits import free_key
 from foreman.model.plans.plan import PlannedTask, refuse_cycle
 from foreman.model.task import Block, BlockedOn, Contract, TaskState
@@ -101,10 +102,8 @@ class _Follower:
         after = [self._task_ids[key] for key in seen.blockers if key in self._task_ids]
         outside = [key for key in seen.blockers if key not in self._task_ids]
         new = replace(
-            as_task(self._sync, seen.issue, old.key),
+            as_synced(as_task(self._sync, seen.issue, old.key), old),
             after=frozenset(self._tasks[task_id].key for task_id in after),
-            repo=old.repo,
-            base=old.base,
             ready=not outside,
         )
         if new.after - old.after:

@@ -242,8 +242,8 @@ class Assignment:
     done_by_hand: Mapping[str, str]
     taken_over: bool
     # Of the Task whose branch it is: its own Gates, and the tests that it is meant to loosen.
-    own_gates: tuple[Gate, ...] = ()
-    may_change: tuple[str, ...] = ()
+    own_gates: tuple[Gate, ...]
+    may_change: tuple[str, ...]
 
     @property
     def policy(self) -> Policy:

@@ -139,8 +139,12 @@ class _YamlReader:
         before = self._chars
         if isinstance(event, yaml.ScalarEvent):
             self._chars += len(event.value) + 1
-            is_null = not event.style and event.value in _YAML_NULLS
-            node = Node(place, None if is_null else storable(event.value))
+            typed = event.value
+            # YAML takes the start of `! grep …` or of `!docs/**` for a tag.
+            if not event.style and (event.tag or "").startswith("!"):
+                typed = f"{event.tag} {typed}".rstrip()
+            is_null = not event.style and typed in _YAML_NULLS
+            node = Node(place, None if is_null else storable(typed))
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Node(place, self._children(depth, LONGEST_LIST))
         else:

@@ -155,6 +155,9 @@ class TaskRow:
     title: str
     contract: Contract
     drafted_verification: str | None
+    check_command: str
+    may_change: tuple[str, ...]
+    trusted_fields: frozenset[str]
     priority: Priority
     labels: tuple[str, ...]
     state: TaskState

@@ -13,7 +13,7 @@ from foreman.queue.dispatches import Ready, is_busy
 _UNQUEUED = text("""
     SELECT t.id, t.labels, left(t.goal, 1) AS goal, left(t.acceptance, 1) AS acceptance,
            t.kind = 'task' AND t.verification = '' AND t.drafted_verification IS NULL
-               AND t.attempts = 0 AS untriaged,
+               AND 'check' <> ALL(t.trusted_fields) AND t.attempts = 0 AS untriaged,
            coalesce(t.branch_id, owner.branch_id) AS branch_id,
            coalesce(r.only_task_id, t.id) IN (t.id, t.lands_on_id)
            AND NOT EXISTS (

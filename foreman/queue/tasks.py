@@ -1,7 +1,7 @@
 """Reading Tasks, and writing all that a plan says of them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ARRAY, BigInteger, Connection, Row, any_, func, literal, select, text, update
@@ -32,12 +32,18 @@ _PLANNED = """
     jsonb_to_recordset(CAST(:planned AS jsonb)) AS p(
         position integer, key text, title text, notes text, goal text, acceptance text,
         verification text, boundaries text, priority integer, labels text[], held boolean,
-        base_branch text, repository_url text, identity text
+        base_branch text, repository_url text, identity text, check_command text, may_change text[]
     ) JOIN repositories ON repositories.identity = p.identity
 """
 _LIFECYCLE_COLUMNS = {"state", "reason", "blocked_on", "remedy"}
 _WORDING = ("title", "notes", "goal", "acceptance", "verification", "boundaries")
-_WRITTEN = ", ".join((*_WORDING, "priority", "labels", "held", "base_branch", "repository_url"))
+_PLACING = ("priority", "labels", "held", "base_branch", "repository_url")
+_WRITTEN = ", ".join((*_WORDING, *_PLACING, "check_command", "may_change"))
+# Whoever writes, a field that changes is not trusted until `trust` says so again.
+_STILL_TRUSTED = """ARRAY(SELECT name FROM unnest(trusted_fields) AS name WHERE CASE name
+    WHEN 'check' THEN tasks.check_command = p.check_command
+    WHEN 'may_change' THEN tasks.may_change = p.may_change
+    WHEN 'verification' THEN tasks.verification = p.verification END)"""
 _SAYS_THE_SAME = " AND ".join(f"tasks.{name} = p.{name}" for name in _WORDING)
 # A Task that is sent to another repository or base starts there afresh.
 _STAYS = "(repository_id, tasks.base_branch) IS NOT DISTINCT FROM (repositories.id, p.base_branch)"
@@ -62,6 +68,8 @@ def get(connection: Connection, task_id: int, project: str = PROJECT_KEY) -> Tas
         state=TaskState(row.state),
         blocked_on=row.blocked_on and BlockedOn(row.blocked_on),
         merges=tuple(row.merges),
+        may_change=tuple(row.may_change),
+        trusted_fields=frozenset(row.trusted_fields),
     )
 
 
@@ -133,6 +141,8 @@ def by_key(connection: Connection, initiative_id: int) -> dict[str, StoredTask]:
                 row.repo,
                 row.base_branch,
                 ready=not row.held or DISPATCH_LABEL in row.labels,
+                check=row.check_command,
+                may_change=tuple(row.may_change),
             ),
             TaskState(row.state),
             started=row.attempts > 0,
@@ -195,7 +205,7 @@ def rewrite(
     connection.execute(
         text(f"""
             UPDATE tasks SET ({_WRITTEN}) = (p.{_WRITTEN.replace(", ", ", p.")}),
-                repository_id = repositories.id,
+                repository_id = repositories.id, trusted_fields = {_STILL_TRUSTED},
                 drafted_verification = CASE WHEN {_SAYS_THE_SAME} THEN drafted_verification END,
                 branch_id = CASE WHEN {_STAYS} THEN branch_id END,
                 workspace_host_id = CASE WHEN {_STAYS} THEN workspace_host_id END
@@ -203,6 +213,21 @@ def rewrite(
         """),
         {"initiative": initiative_id, "planned": _as_json(connection, url, planned)},
     )
+
+
+def trust(connection: Connection, fields: Mapping[int, Collection[str]]) -> None:
+    """Notes, by Task, the fields that a person has written as they now stand."""
+    given = [{"id": task_id, "names": sorted(names)} for task_id, names in fields.items() if names]
+    if given:
+        connection.execute(
+            text("""
+                UPDATE tasks
+                SET trusted_fields = ARRAY(SELECT DISTINCT unnest(trusted_fields || p.names))
+                FROM jsonb_to_recordset(CAST(:given AS jsonb)) AS p(id bigint, names text[])
+                WHERE tasks.id = p.id AND NOT trusted_fields @> p.names
+            """),
+            {"given": json.dumps(given)},
+        )
 
 
 def hold_all(connection: Connection, inbox_id: int) -> None:
@@ -249,6 +274,8 @@ def _as_json(connection: Connection, url: str, planned: Sequence[PlannedTask]) -
                 "labels": task.labels,
                 "held": not task.ready,
                 "base_branch": task.base,
+                "check_command": task.check,
+                "may_change": task.may_change,
                 "repository_url": task.repo or url,
                 "identity": identities[task.repo or url],
                 **{name: trim(section) for name, section in vars(task.contract).items()},

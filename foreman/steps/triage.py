@@ -29,7 +29,7 @@ _DRAFTED = Ending(Outcome.TRIAGED, successor=Successor(Step.IMPLEMENT, Stage.TUR
 
 def triage(job: Job) -> Ending:
     work = job.work
-    if work.drafted_verification or work.contract.verification:
+    if work.drafted_verification or work.contract.verification or work.own_gates:
         return _DRAFTED
     pull_request.check_access(job)
     refresh_issue(job)

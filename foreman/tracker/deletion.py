@@ -108,7 +108,7 @@ def _keep_the_ledger(connection: Connection, initiative_id: int) -> None:
     cascade.delete_dependants(connection, tasks, worked_on, but=[dispatches])
     connection.execute(update(turns).where(its_turns).values(run_id=inbox))
     connection.execute(update(dispatches).where(its_dispatches).values(run_id=inbox, brief={}))
-    texts = dict.fromkeys(vars(Contract()), "")
+    texts = dict.fromkeys((*vars(Contract()), "check_command"), "")
     facts = dict.fromkeys(("reason", "drafted_verification", "pull_request", "issue_url"))
     connection.execute(
         update(tasks)
@@ -119,6 +119,7 @@ def _keep_the_ledger(connection: Connection, initiative_id: int) -> None:
             key=func.concat("foreman:deleted:", tasks.c.id),
             title=f"Deleted with Initiative {initiative_id}",
             labels=[],
+            may_change=[],
             **texts,
             **facts,
         )

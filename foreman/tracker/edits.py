@@ -10,6 +10,7 @@ from foreman.db.tables import blockers
 from foreman.errors import BadInput
 from foreman.model.plans.diff import Change
 from foreman.model.plans.edits import FiledTask, InitiativeTasks, free_key
+from foreman.model.plans.own_checks import newly_trusted
 from foreman.model.repository import parse_repository
 from foreman.model.task import TaskRow
 from foreman.queue import controls, dispatches, lifecycle, runs, tasks
@@ -46,12 +47,12 @@ def store(
     if inbox and any(it.task.after for it in filed):
         raise BadInput("A Task in no Initiative cannot come after another. Move it to one first.")
     known = {key: stored.id for key, stored in existing.tasks.items()}
-    outcomes = [PlanChange(it.task, it.change, it.id) for it in filed]
+    outcomes = [_outcome(it, existing, by_agent=by_agent) for it in filed]
     written = submit.write(connection, initiative_id, _home(existing), outcomes, known)
     ids = {outcome.task.key: outcome.id or 0 for outcome in written}
     reworded = [ids[it.task.key] for it in filed if _is_reworded(it, existing)]
     if by_agent:
-        tasks.set_columns(connection, reworded, by_agent=True)
+        tasks.set_columns(connection, reworded, by_agent=True, trusted_fields=[])
     if inbox:
         lifecycle.reopen(connection, initiative_id, dict.fromkeys(reworded, _IN_THE_INBOX))
     for it in filed:
@@ -119,11 +120,16 @@ def _home(existing: InitiativeTasks) -> str:
     return existing.home
 
 
+def _outcome(it: FiledTask, existing: InitiativeTasks, *, by_agent: bool) -> PlanChange:
+    by_person = frozenset() if by_agent else it.written
+    trusted = newly_trusted(it.task, existing.tasks.get(it.task.key), it.change, by_person)
+    return PlanChange(it.task, it.change, it.id, trusted=trusted)
+
+
 def _is_reworded(it: FiledTask, existing: InitiativeTasks) -> bool:
     if it.change != Change.REWRITTEN:
         return it.change == Change.ADDED
-    old = existing.tasks[it.task.key].planned
-    return (it.task.title, it.task.contract) != (old.title, old.contract)
+    return it.task.wording != existing.tasks[it.task.key].planned.wording
 
 
 def _relabel(connection: Connection, task_id: int, it: FiledTask) -> None:

@@ -1,12 +1,13 @@
 """Turning a plan into an Initiative, or into changes to the one it made before."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, func, select, text
 
 from foreman.errors import BadInput
 from foreman.model.plans.diff import Change, change_for, respelt
+from foreman.model.plans.own_checks import NEED_A_PERSON, newly_trusted
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
@@ -22,6 +23,7 @@ class PlanChange:
     change: Change
     id: int | None
     state: TaskState = TaskState.TODO
+    trusted: frozenset[str] = frozenset()  # the fields that count from now on, as a person's
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ def compare(connection: Connection, initiative_id: int | None, plan: Plan) -> li
         old = stored.get(task.key)
         new = respelt(task, old, home)
         state = old.state if old else TaskState.TODO
-        outcomes.append(PlanChange(new, change_for(new, old), old.id if old else None, state))
+        change = change_for(new, old)
+        trusted = newly_trusted(new, old, change, NEED_A_PERSON)
+        outcomes.append(PlanChange(new, change, old.id if old else None, state, trusted))
     return outcomes
 
 
@@ -90,11 +94,12 @@ def write(
     ids = {**known, **tasks.add(connection, initiative_id, url, new)}
     dispatches.withdraw(connection, [ids[task.key] for task in edited])
     tasks.rewrite(connection, initiative_id, url, edited)
+    tasks.trust(connection, {ids[o.task.key]: o.trusted for o in outcomes})
     after = {ids[task.key]: [ids[key] for key in task.after] for task in (*new, *edited)}
     tasks.set_blockers(connection, after)
     reopened = [ids[o.task.key] for o in outcomes if o.change == Change.REOPENED]
     lifecycle.reopen(connection, initiative_id, dict.fromkeys(reopened))
-    return [PlanChange(o.task, o.change, ids[o.task.key], o.state) for o in outcomes]
+    return [replace(o, id=ids[o.task.key]) for o in outcomes]
 
 
 def open_run(connection: Connection, run_id: int, options: RunOptions) -> None:

@@ -48,6 +48,7 @@ _FACTS = text("""
            ) AND NOT EXISTS (SELECT FROM pushes WHERE branch_id = b.id AND new_sha = b.head_sha)
            THEN '[]' ELSE coalesce(jsonb_path_query_array(a.recipe, '$.gates[*].name'), '[]')
                - ARRAY(SELECT unnest(names) FROM skipped_gates WHERE task_id = a.task_id)
+               || to_jsonb(coalesce(a.own_gates, '{}'))
            END AS gates,
            (SELECT outcome FROM dispatches WHERE task_id = t.id AND state = 'ended'
             ORDER BY id DESC LIMIT 1) AS outcome,

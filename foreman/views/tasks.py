@@ -36,7 +36,7 @@ _TASKS = text("""
            ) AS stacks,
            r.only_task_id, t.state = 'in_review' AND EXISTS (
                SELECT FROM attempts LEFT JOIN skipped_gates skipped USING (task_id)
-               WHERE task_id = t.id AND number = t.attempts
+               WHERE task_id = t.id AND number = t.attempts AND own_gates = '{}'
                  AND jsonb_array_length(recipe->'gates') = coalesce(cardinality(skipped.names), 0)
            ) AS ungated
     FROM tasks t

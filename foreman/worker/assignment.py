@@ -17,6 +17,7 @@ from foreman.model.dispatch import (
     Stage,
     Step,
 )
+from foreman.model.plans.own_checks import own_gates
 from foreman.model.recipe.recipe import stored_recipe
 from foreman.model.task import Contract, Kind
 from foreman.model.turn import Limits, VendorSession
@@ -29,6 +30,8 @@ _ASSIGNMENT = text("""
            i.title AS initiative_title, i.idea, r.max_turns, r.stall_timeout_ms, r.turn_timeout_ms,
            repo.default_branch, b.name AS branch, b.base_sha, b.head_sha, b.target, b.stands_on,
            b.shared, owner.id AS owner_id, owner.base_branch AS owners_base,
+           owner.check_command AS owners_check, owner.verification AS owners_verification,
+           owner.may_change AS owners_may_change, owner.trusted_fields AS trusted,
            EXISTS (SELECT FROM blockers JOIN tasks blocker ON blocker.id = blocker_id
                    WHERE task_id = owner.id AND blocker.repository_id = t.repository_id
                      AND blocker.state = 'done') AS has_merged_blockers,
@@ -87,6 +90,8 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         has_merged_blockers=row.has_merged_blockers,
         done_by_hand=row.done_by_hand or {},
         taken_over=row.taken_over,
+        own_gates=own_gates(row.owners_check, row.owners_verification, row.trusted),
+        may_change=tuple(row.owners_may_change) if "may_change" in row.trusted else (),
     )
 
 

@@ -366,3 +366,24 @@ def test_a_dropped_task_gives_its_issue_up_until_that_is_labelled_again(workshop
     workshop.opsee("tracker sync")
     await_labels(issues, number, "foreman:done")
     assert [it["state"] for it in workshop.tasks(1).values()] == ["dropped", "in_review"]
+
+
+@only("gitea")
+def test_an_issue_decides_nothing_about_what_is_run_or_may_change(workshop, issues, mirror, origin):
+    def checks():
+        workshop.opsee("tracker sync")
+        shown = workshop.json("task show 1")
+        return shown["check"], shown["may_change"], shown["untrusted"]
+
+    body = "- check: `make theirs`\n- may_change: **\n" + CONTRACT.replace("Run the Gates.", "`{}`")
+    number = dispatch(issues, "a", body.format("make one"))
+    mirror()
+    assert checks() == (None, [], ["verification"])
+    workshop.submit(origin, workshop.opsee("initiative export 1").stdout)
+    workshop.opsee("task edit 1 --may-change tests/old --check", "make ours")
+    assert checks() == ("make ours", ["tests/old"], ["verification"])
+
+    await_next_second(issues)
+    issues.edit(number, body.format("make two"), MAINTAINER)
+    assert checks() == ("make ours", ["tests/old"], ["verification"])
+    assert workshop.json("task show 1")["verification"] == "`make two`"

@@ -21,7 +21,13 @@ def test_outside_text_cannot_start_a_line_of_a_prompt():
     contract = Contract(*[HOSTILE] * 5)
     texts = dict.fromkeys(("title", "initiative_title", "idea", "drafted_verification"), HOSTILE)
     work = SimpleNamespace(
-        **texts, contract=contract, brief=NO_BRIEF, lower_branches=(), attempts_made=1
+        **texts,
+        contract=contract,
+        brief=NO_BRIEF,
+        lower_branches=(),
+        attempts_made=1,
+        own_gates=(Gate("check", f"{HOSTILE}!"),),
+        may_change=(HOSTILE,),
     )
     attempt = Attempt(1, Recipe(gates=(Gate(HOSTILE, HOSTILE),)), "abc")
     notes = [Note(HOSTILE, HOSTILE, by_agent=True)]

@@ -563,6 +563,9 @@ class TaskDetail(_message.Message):
     BY_AGENT_FIELD_NUMBER: _builtins.int
     COMMENTS_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    MAY_CHANGE_FIELD_NUMBER: _builtins.int
+    UNTRUSTED_FIELD_NUMBER: _builtins.int
     notes: _builtins.str
     goal: _builtins.str
     acceptance: _builtins.str
@@ -575,12 +578,19 @@ class TaskDetail(_message.Message):
     issue_url: _builtins.str
     by_agent: _builtins.bool
     created_at: _builtins.str
+    check: _builtins.str
     @_builtins.property
     def task(self) -> _tasks_pb2.Task: ...
     @_builtins.property
     def blocks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def comments(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskComment]: ...
+    @_builtins.property
+    def may_change(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def untrusted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of check, may_change and verification that have no effect, as no person wrote them."""
+
     def __init__(
         self,
         *,
@@ -599,13 +609,18 @@ class TaskDetail(_message.Message):
         by_agent: _builtins.bool = ...,
         comments: _abc.Iterable[Global___TaskComment] | None = ...,
         created_at: _builtins.str = ...,
+        check: _builtins.str | None = ...,
+        may_change: _abc.Iterable[_builtins.str] | None = ...,
+        untrusted: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_issue", b"_issue", "_issue_url", b"_issue_url", "_parent", b"_parent", "_repository", b"_repository", "base", b"base", "issue", b"issue", "issue_url", b"issue_url", "parent", b"parent", "repository", b"repository", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_check", b"_check", "_issue", b"_issue", "_issue_url", b"_issue_url", "_parent", b"_parent", "_repository", b"_repository", "base", b"base", "check", b"check", "issue", b"issue", "issue_url", b"issue_url", "parent", b"parent", "repository", b"repository", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_issue", b"_issue", "_issue_url", b"_issue_url", "_parent", b"_parent", "_repository", b"_repository", "acceptance", b"acceptance", "base", b"base", "blocks", b"blocks", "boundaries", b"boundaries", "by_agent", b"by_agent", "comments", b"comments", "created_at", b"created_at", "goal", b"goal", "issue", b"issue", "issue_url", b"issue_url", "notes", b"notes", "parent", b"parent", "repository", b"repository", "task", b"task", "verification", b"verification"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_check", b"_check", "_issue", b"_issue", "_issue_url", b"_issue_url", "_parent", b"_parent", "_repository", b"_repository", "acceptance", b"acceptance", "base", b"base", "blocks", b"blocks", "boundaries", b"boundaries", "by_agent", b"by_agent", "check", b"check", "comments", b"comments", "created_at", b"created_at", "goal", b"goal", "issue", b"issue", "issue_url", b"issue_url", "may_change", b"may_change", "notes", b"notes", "parent", b"parent", "repository", b"repository", "task", b"task", "untrusted", b"untrusted", "verification", b"verification"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015
+    _WhichOneofReturnType__check: _TypeAlias = _typing.Literal["check"]  # noqa: Y015
+    _WhichOneofArgType__check: _TypeAlias = _typing.Literal["_check", b"_check"]  # noqa: Y015
     _WhichOneofReturnType__issue: _TypeAlias = _typing.Literal["issue"]  # noqa: Y015
     _WhichOneofArgType__issue: _TypeAlias = _typing.Literal["_issue", b"_issue"]  # noqa: Y015
     _WhichOneofReturnType__issue_url: _TypeAlias = _typing.Literal["issue_url"]  # noqa: Y015
@@ -616,6 +631,8 @@ class TaskDetail(_message.Message):
     _WhichOneofArgType__repository: _TypeAlias = _typing.Literal["_repository", b"_repository"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base) -> _WhichOneofReturnType__base | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__check) -> _WhichOneofReturnType__check | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__issue) -> _WhichOneofReturnType__issue | None: ...
     @_typing.overload
@@ -692,6 +709,8 @@ class TaskEdit(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    MAY_CHANGE_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """absent for a new Task"""
     key: _builtins.str
@@ -701,6 +720,10 @@ class TaskEdit(_message.Message):
     priority: _builtins.str
     repository: _builtins.str
     base: _builtins.str
+    check: _builtins.str
+    """a shell command, or empty for none"""
+    may_change: _builtins.str
+    """globs between commas, or empty for none"""
     @_builtins.property
     def sections(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """goal, acceptance, verification or boundaries"""
@@ -724,17 +747,23 @@ class TaskEdit(_message.Message):
         base: _builtins.str | None = ...,
         labels: Global___ListEdit | None = ...,
         after: Global___ListEdit | None = ...,
+        check: _builtins.str | None = ...,
+        may_change: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_description", b"_description", "_key", b"_key", "_priority", b"_priority", "_repository", b"_repository", "_task", b"_task", "_title", b"_title", "after", b"after", "base", b"base", "description", b"description", "key", b"key", "labels", b"labels", "priority", b"priority", "repository", b"repository", "task", b"task", "title", b"title"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_check", b"_check", "_description", b"_description", "_key", b"_key", "_may_change", b"_may_change", "_priority", b"_priority", "_repository", b"_repository", "_task", b"_task", "_title", b"_title", "after", b"after", "base", b"base", "check", b"check", "description", b"description", "key", b"key", "labels", b"labels", "may_change", b"may_change", "priority", b"priority", "repository", b"repository", "task", b"task", "title", b"title"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_description", b"_description", "_key", b"_key", "_priority", b"_priority", "_repository", b"_repository", "_task", b"_task", "_title", b"_title", "after", b"after", "base", b"base", "description", b"description", "key", b"key", "labels", b"labels", "priority", b"priority", "repository", b"repository", "sections", b"sections", "task", b"task", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_check", b"_check", "_description", b"_description", "_key", b"_key", "_may_change", b"_may_change", "_priority", b"_priority", "_repository", b"_repository", "_task", b"_task", "_title", b"_title", "after", b"after", "base", b"base", "check", b"check", "description", b"description", "key", b"key", "labels", b"labels", "may_change", b"may_change", "priority", b"priority", "repository", b"repository", "sections", b"sections", "task", b"task", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015
+    _WhichOneofReturnType__check: _TypeAlias = _typing.Literal["check"]  # noqa: Y015
+    _WhichOneofArgType__check: _TypeAlias = _typing.Literal["_check", b"_check"]  # noqa: Y015
     _WhichOneofReturnType__description: _TypeAlias = _typing.Literal["description"]  # noqa: Y015
     _WhichOneofArgType__description: _TypeAlias = _typing.Literal["_description", b"_description"]  # noqa: Y015
     _WhichOneofReturnType__key: _TypeAlias = _typing.Literal["key"]  # noqa: Y015
     _WhichOneofArgType__key: _TypeAlias = _typing.Literal["_key", b"_key"]  # noqa: Y015
+    _WhichOneofReturnType__may_change: _TypeAlias = _typing.Literal["may_change"]  # noqa: Y015
+    _WhichOneofArgType__may_change: _TypeAlias = _typing.Literal["_may_change", b"_may_change"]  # noqa: Y015
     _WhichOneofReturnType__priority: _TypeAlias = _typing.Literal["priority"]  # noqa: Y015
     _WhichOneofArgType__priority: _TypeAlias = _typing.Literal["_priority", b"_priority"]  # noqa: Y015
     _WhichOneofReturnType__repository: _TypeAlias = _typing.Literal["repository"]  # noqa: Y015
@@ -746,9 +775,13 @@ class TaskEdit(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base) -> _WhichOneofReturnType__base | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__check) -> _WhichOneofReturnType__check | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__description) -> _WhichOneofReturnType__description | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__key) -> _WhichOneofReturnType__key | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__may_change) -> _WhichOneofReturnType__may_change | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__priority) -> _WhichOneofReturnType__priority | None: ...
     @_typing.overload

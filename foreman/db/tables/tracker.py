@@ -88,6 +88,10 @@ tasks = Table(
     ref("lands_on_id", "tasks", optional=True),
     Column("base_branch", Text),  # null for the default branch
     Column("drafted_verification", Text),
+    Column("check_command", Text, nullable=False, server_default=""),
+    Column("may_change", ARRAY(Text), nullable=False, server_default="{}"),
+    # Which of check, may_change and verification a person wrote, as they now stand.
+    Column("trusted_fields", ARRAY(Text), nullable=False, server_default="{}"),
     Column("pull_request", Text),
     # Each merge of its change that has been seen: a pull request's number, or a commit.
     Column("merges", ARRAY(Text), nullable=False, server_default="{}"),

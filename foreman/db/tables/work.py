@@ -1,6 +1,7 @@
 """What Dispatches leave behind."""
 
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     Boolean,
     CheckConstraint,
@@ -44,6 +45,8 @@ attempts = Table(
     ref("account_id", "accounts"),
     Column("session_id", Text),
     counter("gate_round", 1),
+    # The names of the Task's own Gates in its latest round.
+    Column("own_gates", ARRAY(Text), nullable=False, server_default="{}"),
     Column("failed_gate", JSONB(none_as_null=True)),
     Column("report", JSONB(none_as_null=True)),
     Column("output_tail", Text),

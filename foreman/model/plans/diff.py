@@ -51,10 +51,14 @@ def is_moved(planned: PlannedTask, stored: StoredTask) -> bool:
     return (planned.repo, planned.base) != (stored.planned.repo, stored.planned.base)
 
 
+def as_synced(issue: PlannedTask, old: PlannedTask) -> PlannedTask:
+    """An issue says all of a Task but these."""
+    return replace(issue, repo=old.repo, base=old.base, check=old.check, may_change=old.may_change)
+
+
 def departs_from_issue(planned: PlannedTask, stored: StoredTask) -> bool:
-    """Whether the next sync would undo it. An issue says all but the repository and the base."""
-    old = stored.planned
-    return stored.follows is not None and replace(planned, repo=old.repo, base=old.base) != old
+    """Whether the next sync would undo it."""
+    return stored.follows is not None and as_synced(planned, stored.planned) != stored.planned
 
 
 def change_for(planned: PlannedTask, stored: StoredTask | None) -> Change:
@@ -65,10 +69,7 @@ def change_for(planned: PlannedTask, stored: StoredTask | None) -> Change:
     if departs_from_issue(planned, stored) or (stored.started and is_moved(planned, stored)):
         return Change.KEPT
     if stored.state == TaskState.BLOCKED:
-        reworded = (planned.title, planned.contract) != (
-            stored.planned.title,
-            stored.planned.contract,
-        )
+        reworded = planned.wording != stored.planned.wording
         return Change.REOPENED if reworded or is_moved(planned, stored) else Change.REWRITTEN
     if stored.state == TaskState.TODO and not stored.started:
         return Change.REWRITTEN

@@ -14,6 +14,7 @@ from foreman.model.plans.diff import (
     respelt,
 )
 from foreman.model.plans.markdown import read_contract
+from foreman.model.plans.own_checks import NEED_A_PERSON
 from foreman.model.plans.plan import (
     DISPATCH_LABEL,
     MAX_NAME_CHARS,
@@ -67,6 +68,18 @@ class Edit:
     base: str | None = None
     labels: ListEdit = ListEdit()
     after: ListEdit = ListEdit()
+    check: str | None = None
+    may_change: str | None = None  # globs, between commas
+
+    @property
+    def written(self) -> frozenset[str]:
+        """Of the fields that need a person, those that it gives whole."""
+        given = {
+            "check": self.check is not None,
+            "may_change": self.may_change is not None,
+            "verification": self.description is not None or "verification" in self.sections,
+        }
+        return frozenset(name for name in given if given[name])
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ class FiledTask:
     change: Change
     id: int | None
     retried: bool = False  # it was blocked, and has been given the dispatch label again
+    written: frozenset[str] = frozenset()  # of the fields that need a person, those just given
 
 
 @dataclass(frozen=True)
@@ -128,7 +142,7 @@ def file_plan(
         after = frozenset(names[name] for name in written.after)
         task = respelt(replace(written, after=after), stored, existing.home)
         if stored is None:
-            filed.append(FiledTask(task, Change.ADDED, None))
+            filed.append(FiledTask(task, Change.ADDED, None, written=NEED_A_PERSON))
             continue
         change = _change(task, stored)
         if change != Change.UNCHANGED and not reconcile:
@@ -139,7 +153,7 @@ def file_plan(
         # As with a submit, only new wording runs a blocked Task again.
         reopened = change == Change.REWRITTEN and change_for(task, stored) == Change.REOPENED
         retried = reopened and task.ready and not task.contract.refusal()
-        filed.append(FiledTask(task, change, stored.id, retried))
+        filed.append(FiledTask(task, change, stored.id, retried, NEED_A_PERSON))
     return _completed(existing, filed, reconcile=reconcile)
 
 
@@ -187,6 +201,8 @@ def _file(existing: InitiativeTasks, key: str, edit: Edit, names: Mapping[str, s
         "after": after.applied_to(old.after),
         "repo": [(old.repo or "") if edit.repo is None else edit.repo],
         "base": [(old.base or "") if edit.base is None else edit.base],
+        "check": [old.check if edit.check is None else edit.check],
+        "may_change": list(old.may_change) if edit.may_change is None else [edit.may_change],
     }
     draft = Draft(
         "",
@@ -198,10 +214,10 @@ def _file(existing: InitiativeTasks, key: str, edit: Edit, names: Mapping[str, s
     ready = wanted or (stored is not None and stored.state != TaskState.TODO)
     task = respelt(replace(task_from(draft), ready=ready), stored, existing.home)
     if stored is None:
-        return FiledTask(task, Change.ADDED, None)
+        return FiledTask(task, Change.ADDED, None, written=edit.written)
     change = _change(task, stored)
     retried = wanted and stored.state == TaskState.BLOCKED and change != Change.KEPT
-    return FiledTask(task, change, stored.id, retried)
+    return FiledTask(task, change, stored.id, retried, edit.written)
 
 
 def _labels(edit: ListEdit, stored: StoredTask | None, old: PlannedTask) -> list[str]:

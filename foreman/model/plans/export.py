@@ -3,11 +3,13 @@
 import json
 import re
 from contextlib import suppress
+from textwrap import indent
 from typing import Any
 
 import yaml
 
 from foreman.errors import BadInput
+from foreman.model.plans.markdown_values import as_code
 from foreman.model.plans.outline import is_plain_text
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.plans.read import read_plan
@@ -43,6 +45,8 @@ def _fields(task: PlannedTask) -> dict[str, str | list[str]]:
         "repo": task.repo,
         "base": task.base,
         "ready": None if task.ready else "no",
+        "check": task.check,
+        "may_change": list(task.may_change),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -64,7 +68,7 @@ def _as_markdown(plan: Plan) -> str:
             if read_plan(text.encode(), "markdown", "the export") == plan:
                 return text
     raise BadInput(
-        "A title, key or label in this Initiative would read differently in Markdown. "
+        "A title, key, label or check in this Initiative would read differently in Markdown. "
         "Export it with --format yaml."
     )
 
@@ -75,10 +79,7 @@ def _markdown(plan: Plan, *, guarded: bool) -> str:
 
     parts = [f"# {plan.title}", prose(plan.idea)]
     for task in plan.tasks:
-        fields = (
-            f"- {name}: {value if isinstance(value, str) else ', '.join(value)}"
-            for name, value in _fields(task).items()
-        )
+        fields = (_bullet(name, value) for name, value in _fields(task).items())
         notes = task.contract.notes
         # Above the first section, a line with a colon may be read as a field.
         parts += [f"## {task.title}\n" + "\n".join(fields), prose(notes, risky=":" in notes)]
@@ -90,6 +91,14 @@ def _markdown(plan: Plan, *, guarded: bool) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _fenced(text: str) -> str:
+def _bullet(name: str, value: str | list[str]) -> str:
+    values = [value] if isinstance(value, str) else value
+    if name == "check" and "\n" in values[0]:
+        return f"- check:\n{indent(_fenced(values[0], 'sh'), '  ')}"
+    is_code = name in ("check", "may_change")
+    return f"- {name}: {', '.join(map(as_code, values) if is_code else values)}"
+
+
+def _fenced(text: str, language: str = "verbatim") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}verbatim\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -8,6 +8,8 @@ from itertools import chain, islice, pairwise, takewhile
 
 from foreman.errors import BadInput
 from foreman.model.document import field_name
+from foreman.model.plans.commands import command_in
+from foreman.model.plans.markdown_values import values_of
 from foreman.model.plans.outline import LABEL_LEVEL, RULE, VERBATIM, Line, OutlineBlock, outline
 from foreman.model.plans.plan import FIELDS, MAX_TASKS, Draft, Plan, assemble, one_too_many, trim
 from foreman.model.task import SECTION_TITLES, Contract
@@ -15,11 +17,12 @@ from foreman.text import clip, suggest
 
 _OPENING_HEADINGS = 1000
 _FIELD = re.compile(
-    r"\s*(?P<bullet>[-*+]\s+)?[*_`]{0,2}(?P<name>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,2}?)"
-    r"[*_`]{0,2} ?:(?!//)(?:\*\*|__)?(?P<value>.*)"
+    r"\s*(?P<bullet>[-*+]\s+)?(?P<mark>[*_`]{1,2})?"
+    r"(?P<name>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,2}?)"
+    r"[*_`]{0,2} ?:(?!//)(?(mark)(?:\*\*|__)?)(?P<value>.*)"
 )
 # Also everyday words, so they open no Task, and "Ready: when the tests pass" is a sentence.
-_EVERYDAY = {"repo", "base", "ready"}
+_EVERYDAY = {"repo", "base", "ready", "check", "may_change"}
 _TELLING = [name for name in FIELDS if name not in _EVERYDAY]
 _SUB_BULLET = re.compile(r"\s+[-*+]\s+(.*)")
 # Headings that explain a plan. With no contract under them, they are part of its core idea.
@@ -195,19 +198,29 @@ def _fields(lines: Sequence[Line]) -> Iterator[tuple[Line, str, str]]:
         if not line.literal and (match := _FIELD.fullmatch(line.text)):
             name = field_name(match["name"])
             bulleted = match["bullet"] and not match["value"][:1].strip()
-            terse = name in _EVERYDAY and len(match["value"].split()) == 1
-            if bulleted or terse or get_close_matches(name, _TELLING, cutoff=0.85):
+            meant = name in _EVERYDAY and _is_no_sentence(match["name"], match["value"])
+            if bulleted or meant or get_close_matches(name, _TELLING, cutoff=0.85):
                 yield line, name, match["value"]
+
+
+def _is_no_sentence(name: str, value: str) -> bool:
+    if field_name(name) == "check":
+        return name == "check" or command_in(value) is not None
+    parts = value.split(",") if field_name(name) == "may_change" else [value]
+    return name == "may_change" or all(len(part.split()) == 1 for part in parts)
 
 
 def _draft(block: OutlineBlock) -> Draft:
     draft = Draft(f"line {block.line}", block.title)
     fields = {line.number: (name, value) for line, name, value in _fields(block.body)}
     notes = []
-    listing: list[str] | None = None
+    listing: str | None = None  # the field whose values are on the lines below it
+    script = []
     for line in block.body:
-        if listing is not None and (item := _SUB_BULLET.fullmatch(line.text)):
-            listing.append(_plain(item[1]))
+        if listing == "check" and line.literal:
+            script.append(line.text)
+        elif listing and (item := _SUB_BULLET.fullmatch(line.text)):
+            draft.fields[listing][1].extend(values_of(listing, item[1]))
         elif line.number in fields:
             name, value = fields[line.number]
             place = f"line {line.number}"
@@ -216,17 +229,19 @@ def _draft(block: OutlineBlock) -> Draft:
                 raise draft.refusal(f'has the unknown field "{name}". {remedy}', place)
             if name in draft.fields:
                 raise draft.refusal(f'gives "{name}" twice. Keep one.', place)
-            values = [_plain(value)]
-            draft.fields[name] = place, values
-            listing = None if value.strip() else values
+            draft.fields[name] = place, values_of(name, value)
+            listing = None if value.strip() else name
         else:
+            if listing in ("check", "may_change") and line.text.strip():
+                if not (script or draft.values(listing)):
+                    problem = f'has nothing after "{listing}:". Write its value on the same line.'
+                    raise draft.refusal(problem, draft.place_of(listing))
+                listing = None
             notes.append(line)
+    if script:
+        draft.fields["check"][1].extend(values_of("check", "\n".join(script)))
     draft.sections["notes"] = _text(notes)
     return draft
-
-
-def _plain(value: str) -> str:
-    return value.replace("`", "").strip().removeprefix("[").removesuffix("]")
 
 
 def _text(lines: Sequence[Line]) -> str:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from foreman.errors import BadInput
-from foreman.model.document import LONGEST_LIST
+from foreman.model.document import LONGEST_LIST, Node
+from foreman.model.plans.commands import command_in
+from foreman.model.recipe import values as recipe_values
 from foreman.model.repository import parse_repository
 from foreman.model.task import STATUS_LABELS, Contract, Priority, TaskState
 from foreman.text import clip, suggest
@@ -15,7 +17,9 @@ MAX_BYTES = 20 * 1000 * 1000
 MAX_TASKS = LONGEST_LIST
 MAX_NAME_CHARS = 255
 MAX_LABELS = 50
-FIELDS = ("key", "priority", "labels", "after", "repo", "base", "ready")
+MAX_GLOBS = 200
+MAX_CHECK_CHARS = 4000
+FIELDS = ("key", "priority", "labels", "after", "repo", "base", "ready", "check", "may_change")
 DISPATCH_LABEL = STATUS_LABELS[TaskState.TODO]
 
 _NOTHING = {"none", "n/a", "-"}
@@ -26,6 +30,12 @@ _STRAY_FIELD = re.compile(
     r"^[ #*_-]{0,12}(after|depends on|dependencies|blocked by|priority)[\s*_:-]{1,12}(.{1,255})$",
     re.IGNORECASE | re.MULTILINE,
 )
+_STRAY_CHECK = re.compile(
+    r"^[ #*_-]{0,12}(check|may[ _-]change)[*_]{0,2}:[*_]{0,2} +(.{1,255})$",
+    re.IGNORECASE | re.MULTILINE,
+)
+# What is left of a command that went on in the next line, or that YAML read as a list.
+_CUT_SHORT = re.compile(r"\A[-|>]|(\\|\||&&)\Z")
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,13 @@ class PlannedTask:
     repo: str | None = None  # the Initiative's, if absent
     base: str | None = None  # the default branch, if absent
     ready: bool = True  # whether it has the dispatch label
+    check: str = ""  # a Gate for this Task alone
+    may_change: tuple[str, ...] = ()  # the tests and protected paths that it is meant to loosen
+
+    @property
+    def wording(self) -> tuple[object, ...]:
+        """What it asks for and how that is judged, as opposed to when and where it runs."""
+        return self.title, self.contract, self.check, self.may_change
 
 
 @dataclass(frozen=True)
@@ -109,7 +126,15 @@ def assemble(
 
 
 def _stray_field(task: PlannedTask, keys: Container[str]) -> str | None:
-    for match in _STRAY_FIELD.finditer("\n".join(vars(task.contract).values())):
+    text = "\n".join(vars(task.contract).values())
+    for match in _STRAY_CHECK.finditer(text):
+        name = "check" if match[1].lower() == "check" else "may_change"
+        if not getattr(task, name) and (name != "check" or command_in(match[2])):
+            return (
+                f'Task "{task.key}" has "{match[1]}: {clip(match[2], 80)}" in its text, where it '
+                f'has no effect. Write it as the field "{name}", above the first section.'
+            )
+    for match in _STRAY_FIELD.finditer(text):
         name, named = match[1].lower(), as_key(match[2].split(",")[0]).strip("`.")
         if name == "priority":
             stray = named.upper() in Priority.__members__ and named != task.priority.name.lower()
@@ -149,9 +174,46 @@ def task_from(draft: Draft) -> PlannedTask:
     contract = Contract(**{name: trim(text) for name, text in draft.sections.items()})
     after = frozenset(as_key(name) for name in _listed(draft.values("after")))
     place = _repo(draft), _base(draft)
+    checks = _check(draft), _may_change(draft)
     return PlannedTask(
-        key, title, contract, priorities[priority], labels, after, *place, _ready(draft)
+        key, title, contract, priorities[priority], labels, after, *place, _ready(draft), *checks
     )
+
+
+def _check(draft: Draft) -> str:
+    """Several commands are the lines of one script."""
+    command = trim("\n".join(draft.values("check")))
+    if command.lower() in _NOTHING:
+        return ""
+    if len(command) > MAX_CHECK_CHARS:
+        problem = f"is over {MAX_CHECK_CHARS:,} characters. Put it in a script."
+    elif "\xa0" in command:
+        problem = "has a no-break space in it. Retype its spaces."
+    elif re.search(r"^(`|~~~)", command, re.MULTILINE):
+        problem = "is not only a shell command. Other text can go under Verification."
+    elif _CUT_SHORT.search(command):
+        problem = "is not a whole command. Write it on one line, and in YAML put it in quotes."
+    else:
+        return command
+    raise draft.refusal(f'has a "check" that {problem}', draft.place_of("check"))
+
+
+def _may_change(draft: Draft) -> tuple[str, ...]:
+    written = _listed(line for it in draft.values("may_change") for line in it.split("\n"))
+    if len(written) == 1 and written[0].lower() in _NOTHING:
+        return ()
+    place = draft.place_of("may_change")
+    if len(written) > MAX_GLOBS or any(len(glob) > MAX_NAME_CHARS for glob in written):
+        most = f"{MAX_GLOBS} globs of {MAX_NAME_CHARS} characters"
+        raise draft.refusal(f'may have {most} at most in "may_change".', place)
+    try:
+        globs = [recipe_values.pattern(Node(clip(it, 80), it), "may_change") for it in written]
+    except BadInput as error:
+        raise draft.refusal(f"has the bad glob {error}", place) from None
+    # To git, exclusions alone would mean every other file.
+    if globs and all(glob.startswith("!") for glob in globs):
+        raise draft.refusal('has only exclusions in "may_change". Name what may change.', place)
+    return tuple(dict.fromkeys(globs))
 
 
 def _repo(draft: Draft) -> str | None:

@@ -10,7 +10,7 @@ from foreman.model.task import SECTION_TITLES
 from foreman.text import suggest
 
 _PLAN_FIELDS = ("title", "idea", "tasks")
-_SINGLE = set(FIELDS) - {"labels", "after"}
+_SINGLE = set(FIELDS) - {"labels", "after", "check", "may_change"}
 _TASK_FIELDS = ("title", *FIELDS, *SECTION_TITLES, "notes")
 
 

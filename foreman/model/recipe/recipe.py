@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -74,6 +74,20 @@ class Recipe:
         """The labels of a host that can run it. Only bubblewrap can hold it to a `network`."""
         narrowed = () if self.network is None else (SandboxLevel.BUBBLEWRAP.label,)
         return frozenset((*self.requires, *narrowed))
+
+    def beside_its_gates(self, own: Sequence[Gate]) -> list[Gate]:
+        """A Task's own Gates, under names that are free, less those that would run anyway."""
+        taken = {gate.name for gate in self.gates}
+        always = {gate.command for gate in self.gates if gate.directory == "." and not gate.paths}
+        added = []
+        for gate in own:
+            name = gate.name
+            while name in taken:
+                name = f"task-{name}"
+            if gate.command not in always:
+                added.append(replace(gate, name=name))
+                always.add(gate.command)
+        return added
 
     def digest(self) -> str:
         """Of all that decides whether a commit passes its Gates and its Verifier."""

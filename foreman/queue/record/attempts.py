@@ -102,6 +102,6 @@ def close(connection: Connection, task_id: int, outcome: Outcome, reason: str | 
         report=row.report,
         branch=row.branch if row.head_sha else None,
         sha=row.head_sha,
-        gates=[gate["name"] for gate in row.recipe["gates"]],
+        gates=[*(gate["name"] for gate in row.recipe["gates"]), *row.own_gates],
         output_tail=row.output_tail,
     )

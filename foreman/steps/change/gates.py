@@ -1,4 +1,5 @@
-"""The Gates: the default branch's commands, run on the pushed commit and judged by exit code."""
+"""The Gates: the default branch's commands and then the Task's own, run on the pushed commit and
+judged by exit code."""
 
 from dataclasses import asdict, replace
 
@@ -28,14 +29,21 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
     attempt = progress.attempt = current_attempt(job, progress.attempt, remote)
     recipe = recipe_for(job, attempt, sha)
     checkout = GateCheckout(job, remote, recipe, sha, "gates", progress.branch.name)
-    checks, recorded = f"{recipe.digest()[:16]}{job.work.brief.recheck or ''}", {}
+    shared, own = triggered(job, progress, sha), recipe.beside_its_gates(job.work.own_gates)
+    job.record(lambda connection: _note_round(connection, job, attempt, shared, own))
+    digest = replace(recipe, gates=(*recipe.gates, *own)).digest()
+    checks, recorded = f"{digest[:16]}{job.work.brief.recheck or ''}", {}
     if job.work.stage == Stage.GATES:  # after a round that was cut short, or that waited
         recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha, checks))
-    for gate in _triggered(job, progress, sha):
+    for gate in (*shared, *own):
         result = recorded.get(gate.name) or _judge(job, attempt, checkout, gate, checks)
-        if not result.passed:
-            # If it was the install or the setup that failed, that is all to try on the base.
-            return _after_failure(job, progress, gate if result.gate == gate.name else None, result)
+        if result.passed:
+            continue
+        # If it was the install or the setup that failed, that is all to try on the base.
+        failed = gate if result.gate == gate.name else None
+        # A Task's own Gate is meant to fail without its change.
+        ending = None if failed in own else blame_the_base(job, progress, failed, result)
+        return ending or _after_failure(job, progress, result)
     return None
 
 
@@ -45,15 +53,21 @@ def changes_any(mirror: Mirror, gate: Gate, since: str, sha: str) -> bool:
     return bool(mirror.run("diff-tree", "-r", "--name-only", since, sha, "--", *paths))
 
 
-def _triggered(job: Job, progress: Progress, sha: str) -> list[Gate]:
-    """By the branch as a whole, and not by its last commit."""
-    gates, mirror, task_id = progress.attempt.recipe.gates, job.mirror, job.claim.task_id
-    skipped = []
-    if with_paths := [gate for gate in gates if gate.paths]:
-        start = mirror.fork_point(progress.branch.base_sha, sha)
-        skipped = [gate.name for gate in with_paths if not changes_any(mirror, gate, start, sha)]
-    job.record(lambda connection: gate_results.note_skipped(connection, task_id, skipped))
-    return [gate for gate in gates if gate.name not in skipped]
+def triggered(job: Job, progress: Progress, sha: str) -> list[Gate]:
+    """The recipe's Gates that the branch as a whole triggers, and not only its last commit."""
+    gates, mirror = progress.attempt.recipe.gates, job.mirror
+    if not any(gate.paths for gate in gates):
+        return list(gates)
+    start = mirror.fork_point(progress.branch.base_sha, sha)
+    return [gate for gate in gates if not gate.paths or changes_any(mirror, gate, start, sha)]
+
+
+def _note_round(
+    connection: Connection, job: Job, attempt: Attempt, shared: list[Gate], own: list[Gate]
+) -> None:
+    skipped = [gate.name for gate in attempt.recipe.gates if gate not in shared]
+    gate_results.note_skipped(connection, job.claim.task_id, skipped)
+    attempts.change_open(connection, job.claim.task_id, own_gates=[gate.name for gate in own])
 
 
 def _judge(
@@ -74,9 +88,7 @@ def _judge(
     return result
 
 
-def _after_failure(job: Job, progress: Progress, gate: Gate | None, result: GateResult) -> Ending:
-    if ending := blame_the_base(job, progress, gate, result):
-        return ending
+def _after_failure(job: Job, progress: Progress, result: GateResult) -> Ending:
     # An attempt that was reopened has forgotten it.
     job.record(lambda c: attempts.change_open(c, job.claim.task_id, failed_gate=asdict(result)))
     if job.work.brief.recheck or job.work.taken_over:

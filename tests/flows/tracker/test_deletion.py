@@ -48,7 +48,8 @@ def test_on_a_terminal_it_asks_first(board, monkeypatch, answer, code, left):
 def test_started_work_is_refused_until_finished_and_leaves_only_its_spend(live, origin):
     go = live.scratch / "go"
     live.agent(f"echo private-thought; until test -e {go}; do sleep 0.05; done; {DO_THE_WORK}")
-    live.submit(origin, plan("a", title="private-title", verification="private-check"))
+    task = "a", {"check": "echo private-command", "may_change": "private-tests"}
+    live.submit(origin, plan(task, title="private-title", verification="private-check"))
     until(lambda: live.query("SELECT id FROM turns"), "the turn")
     assert "Running: OPS-1. Wait, or run: opsee foreman cancel OPS-1" in refusal(live)
     go.touch()

@@ -85,3 +85,30 @@ def test_a_reconcile_says_what_it_would_do_and_loses_nothing(board, tool):
     assert not {1, 2} & set(queued(board))
     stranded = tool("reconcile_initiative", initiativeId=1, tasks=[{"key": "kept"}], fails=True)
     assert "which is left out" in stranded
+
+
+def test_a_check_counts_only_while_it_is_as_a_person_wrote_it(board, tool, origin):
+    def untrusted():
+        return board.json("task show 1")["untrusted"]
+
+    task = READY | {"title": "a", "check": "make one", "mayChange": ["./tests/old/"]}
+    task["description"] = CONTRACT.replace("Run the Gates.", "`make two`")
+    assert "until a person" in tool("decompose_initiative", initiativeId=1, tasks=[task])
+    assert "its check is not run as a Gate" in tool("get_task", taskId=1)
+    board.opsee("task edit 1 --priority high --goal Other")
+    board.opsee("foreman submit 1 --max-open 3")
+    assert untrusted() == ["check", "may_change", "verification"]
+    board.opsee("task edit 1 --check", "make one")
+    assert untrusted() == ["may_change", "verification"]
+
+    exported = board.opsee("initiative export 1").stdout
+    assert "- check: `make one`\n- may_change: `tests/old`\n" in exported
+    board.submit(origin, exported, "--dry-run")
+    assert untrusted() == ["may_change", "verification"]
+    board.submit(origin, exported)
+    tool("update_task", taskId=1, addLabels=["bug"], priority="low")
+    assert untrusted() == []
+    tool("update_task", taskId=1, mayChange=["**"])
+    assert untrusted() == ["check", "may_change", "verification"]
+    cleared = board.json("task edit 1 --check none --may-change", "")
+    assert (cleared["check"], cleared["may_change"]) == (None, [])
