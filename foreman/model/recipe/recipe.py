@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -75,6 +75,20 @@ class Recipe:
         narrowed = () if self.network is None else (SandboxLevel.BUBBLEWRAP.label,)
         return frozenset((*self.requires, *narrowed))
 
+    def beside_its_gates(self, own: Sequence[Gate]) -> list[Gate]:
+        """A Task's own Gates, under names that are free, less those that would run anyway."""
+        taken = {gate.name for gate in self.gates}
+        always = {gate.command for gate in self.gates if gate.directory == "." and not gate.paths}
+        added = []
+        for gate in own:
+            name = gate.name
+            while name in taken:
+                name = f"task-{name}"
+            if gate.command not in always:
+                added.append(replace(gate, name=name))
+                always.add(gate.command)
+        return added
+
     def digest(self) -> str:
         """Of all that decides whether a commit passes its Gates and its Verifier."""
         decisive = {name: value for name, value in asdict(self).items() if name in _DECISIVE}
@@ -109,7 +123,8 @@ def _fields(root: Node) -> dict[str, Any]:
     for before, (name, node) in zip([None, *top], top.items(), strict=False):
         # Other tools share the file, so a common word is theirs unless it left "foreman" empty.
         slipped = before == "foreman" and values.is_blank(top[before])
-        if name in (_FOREMAN_KEYS if slipped else _ONLY_OURS):
+        likely = name in _OURS_UNLESS_A_BLOCK and not isinstance(node.value, dict)
+        if likely or name in (_FOREMAN_KEYS if slipped else _ONLY_OURS):
             raise BadInput(f'{node.place}: "{name}" belongs under "foreman". Indent it.')
         if name != "foreman" and isinstance(node.value, dict) and "gates" in node.value:
             raise BadInput(f'{node.place}: "gates" belongs under "foreman", not "{name}".')
@@ -152,7 +167,7 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "readiness_url": values.url,
     "port_env": values.variable,
     "verify": lambda node, key: values.word(node, key, ("auto", "browser", "none")),
-    "review": lambda node, key: values.word(node, key, ("auto", "none")),
+    "review": values.auto_or_none,
     "protected": values.each(values.pattern),
     "learnings_file": values.path,
     "stack": values.switch,
@@ -169,4 +184,5 @@ _ONLY_OURS = (
     "pull_request_title",
     "allow_secrets",
 )
+_OURS_UNLESS_A_BLOCK = ("review", "protected")
 _DECISIVE = ("install", "setup", "ports", "env", "gates", "start", "readiness_url", "verify")
