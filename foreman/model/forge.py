@@ -160,6 +160,12 @@ class Remark:
         return f"{self.kind}-{self.id}"
 
 
+class CheckState(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    PENDING = "pending"
+
+
 @dataclass(frozen=True)
 class FailedCheck:
     name: str

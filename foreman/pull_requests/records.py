@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Row, func, literal, or_, select, text, update
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
+from foreman.checks import results
 from foreman.db.rows import typed
 from foreman.db.tables import NOW, pull_requests, tasks
 from foreman.db.tables import events as events_table
 from foreman.model.forge import PullRequest, PullState
-from foreman.model.task import BlockedOn, TaskState
+from foreman.model.task import BlockedOn, Kind, TaskState
+from foreman.pull_requests import polling, statuses
 from foreman.pull_requests.rows import Hold, OpenedRow, PullRequestRow
 from foreman.queue import runs, stacks
 from foreman.queue.record import events
@@ -23,7 +25,7 @@ SEEN = ("state", "base", "head_sha", "updated_at", "merged_at")
 _WITH_TASKS = """
     SELECT p.*, t.identifier, t.initiative_id, t.repository_id, t.title, t.goal, t.acceptance,
            t.issue_key, t.issue_url, t.pull_request AS url, t.state AS task_state, t.reason,
-           t.blocked_on, p.due_at <= clock_timestamp() AS due,
+           t.kind, t.blocked_on, p.due_at <= clock_timestamp() AS due,
            clock_timestamp() - p.changed_at AS idle,
            t.key, t.attempts, (SELECT recipe->>'pull_request_title' FROM attempts
                                WHERE task_id = t.id AND number = t.attempts) AS title_template,
@@ -64,7 +66,8 @@ def unfinished(connection: Connection, repository_id: int) -> list[OpenedRow]:
     query = text(f"""
         {_WITH_TASKS}
         WHERE repo.id = :repository AND t.state NOT IN ('done', 'dropped') AND p.number IS NOT NULL
-        ORDER BY CASE WHEN p.unread > 0 THEN p.changed_at END DESC NULLS LAST, p.due_at
+        ORDER BY CASE WHEN p.unread > 0 THEN p.changed_at END DESC NULLS LAST,
+                 p.unpublished = 0, p.due_at
     """)
     return [
         _typed(OpenedRow, row) for row in connection.execute(query, {"repository": repository_id})
@@ -122,6 +125,37 @@ def note_news(connection: Connection, task_id: int) -> None:
     poll_soon(connection, task_id)
 
 
+def note_readiness(connection: Connection, run_id: int) -> None:
+    """Has the watcher republish each open pull request of a locked Run whose readiness changed."""
+    query = text(f"""
+        {_WITH_TASKS} WHERE i.id = :run AND p.state = 'open' AND p.number IS NOT NULL
+                        AND t.state NOT IN ('done', 'dropped')
+    """)
+    rows = [_typed(OpenedRow, row) for row in connection.execute(query, {"run": run_id})]
+    found, repositories = results.of_tasks(connection, [row.task_id for row in rows]), set()
+    for row in rows:
+        if note_ready_status(connection, row, statuses.of_readiness(row, found[row.task_id])):
+            publish_soon(connection, row.task_id)
+            repositories.add(row.repository_id)
+    for repository_id in sorted(repositories):
+        polling.poll_soon(connection, repository_id)
+
+
+def note_ready_status(
+    connection: Connection, row: PullRequestRow, status: statuses.Status | None
+) -> bool:
+    """Keeps what it has been told of its readiness, or is about to be. False if that is no news."""
+    said = status and f"{row.pushed_sha} {status.state} {status.summary}"
+    if is_news := row.said.get("readiness") != said:
+        note_said(connection, row.task_id, "readiness", said)
+    return is_news
+
+
+def publish_soon(connection: Connection, task_id: int) -> None:
+    """For news that no person made, so that there are no new remarks to read."""
+    change(connection, task_id, unpublished=pull_requests.c.unpublished + 1, due_at=NOW)
+
+
 def poll_soon(connection: Connection, task_id: int) -> None:
     """Has the watcher look soon, and then often. Twice, since times are only to the second."""
     change(connection, task_id, changed_at=NOW, due_at=NOW, unread=2)
@@ -175,8 +209,8 @@ def record(connection: Connection, row: PullRequestRow, action: str, **facts: ob
 
 
 def note_polled(connection: Connection, row: PullRequestRow, seconds: float, *, read: bool) -> None:
-    """Unless `poll_soon` was called during the poll."""
-    unchanged = pull_requests.c.changed_at == row.changed_at
+    """Unless it was made due again during the poll."""
+    unchanged = pull_requests.c.due_at == row.due_at
     this = update(pull_requests).where(pull_requests.c.task_id == row.task_id, unchanged)
     unread = max(row.unread - read, 0)
     connection.execute(this.values(due_at=NOW + timedelta(seconds=seconds), unread=unread))
@@ -240,6 +274,7 @@ def _typed(shape: type[Shape], row: Row[Any]) -> Shape:
         row,
         state=PullState(row.state),
         hold=row.hold and Hold(row.hold),
+        kind=Kind(row.kind),
         task_state=TaskState(row.task_state),
         blocked_on=row.blocked_on and BlockedOn(row.blocked_on),
     )

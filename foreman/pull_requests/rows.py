@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from foreman.model.forge import PullState
-from foreman.model.task import BlockedOn, TaskState
+from foreman.model.task import BlockedOn, Kind, TaskState
 
 
 class Hold(StrEnum):
@@ -37,6 +37,7 @@ class PullRequestRow:
     heard: Sequence[str]
     unread: int
     changed_at: datetime
+    due_at: datetime
     hold: Hold | None
     repairs_granted: int
     taken_over: bool
@@ -45,6 +46,7 @@ class PullRequestRow:
     repairing: bool
 
     identifier: str
+    kind: Kind
     initiative_id: int
     initiative_title: str
     repository_id: int

@@ -1,0 +1,76 @@
+"""What the Foreman's own commit statuses should say."""
+
+from dataclasses import dataclass
+
+from foreman.checks.results import Results
+from foreman.model.checks.evidence import Evidence
+from foreman.model.checks.finding import Severity, with_severity
+from foreman.model.checks.readiness import InReview, Readiness, Standing, TrialResult, judge
+from foreman.model.checks.review import ReviewRound, ReviewStatus
+from foreman.model.forge import CheckState
+from foreman.model.task import Kind, TaskState
+from foreman.pull_requests.rows import PullRequestRow
+
+
+@dataclass(frozen=True)
+class Status:
+    """Its summary may hold an agent's text."""
+
+    state: CheckState
+    summary: str
+
+    @classmethod
+    def of(cls, passed: bool, summary: str) -> "Status":
+        return cls(CheckState.PASSED if passed else CheckState.FAILED, summary)
+
+    @property
+    def passed(self) -> bool:
+        return self.state == CheckState.PASSED
+
+
+# A feature run proposes only a commit of which these are true.
+OF_A_FEATURE = {
+    "gates": Status.of(True, "The integration test passed"),
+    "review": Status.of(True, "The validator and the security reviewer passed it"),
+}
+
+
+def of_readiness(row: PullRequestRow, results: Results) -> Status | None:
+    """None for what is never judged, such as Learnings, and for a Task that is done."""
+    is_feature = row.kind == Kind.FACTORY and row.gated_sha is not None
+    if not (is_feature or row.kind == Kind.TASK) or row.task_state == TaskState.DONE:
+        return None
+    if row.task_state in (TaskState.BLOCKED, TaskState.DROPPED):
+        return Status.of(False, f"Not ready: {row.reason or f'it is {row.task_state}.'}")
+    readiness = _of_feature(row, results) if is_feature else results.readiness
+    if readiness is None:
+        return Status(CheckState.PENDING, "Not ready: it is being worked on.")
+    if readiness.ready:
+        return Status.of(True, "Ready to review")
+    state = CheckState.FAILED if readiness.standing == Standing.HELD else CheckState.PENDING
+    return Status(state, f"Not ready: {readiness.reason}")
+
+
+def _of_feature(row: PullRequestRow, results: Results) -> Readiness:
+    """Its integration test was the trial of all its slices together."""
+    checked = row.gated_sha == row.pushed_sha
+    return judge(InReview(row.identifier, checked, (), results.ci, TrialResult(None, 0)), {})
+
+
+def of_evidence(evidence: Evidence) -> Status:
+    if blocking := with_severity(evidence.findings, Severity.BLOCKING):
+        return Status.of(False, str(blocking[0]))
+    return Status.of(True, f"No blocking finding. New tests: {evidence.proof}")
+
+
+def of_review(review: ReviewRound) -> Status | None:
+    """None if it was skipped: a green mark would read as an approval."""
+    if review.status == ReviewStatus.SKIPPED:
+        return None
+    if review.answer is None:
+        return Status.of(False, f"No answer, which is not an approval: {review.reason}")
+    if review.status == ReviewStatus.APPROVED:
+        return Status.of(True, f"Approved, with {review.answer.risk} risk")
+    asks = review.status == ReviewStatus.QUESTION
+    [first, *_] = with_severity(review.findings, Severity.QUESTION if asks else Severity.BLOCKING)
+    return Status.of(False, f"{'A question for a person' if asks else 'Rejected'}: {first}")
