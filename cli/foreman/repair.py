@@ -34,7 +34,7 @@ def repair(session: Session, task: str, grant: int | None, take_over: bool, as_j
     if as_json:
         print_json(as_data(found))
         return
-    say(f"{found.task}: {len(found.repairs)} of {found.allowed} repairs, {found.pull_request}")
+    say(f"{found.task}: {found.spent} of {found.allowed} repairs, {found.pull_request}")
     if found.taken_over:
         say(f"Its branch, {found.branch}, is taken over. The Foreman only watches for its merge.")
     if found.repairs:

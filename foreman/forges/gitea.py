@@ -8,7 +8,7 @@ from urllib.parse import quote
 from foreman.forges import github_like
 from foreman.forges.errors import Refused
 from foreman.forges.http import MAX_PAGES
-from foreman.model.forge import FailedCheck, PullRequest, Remark
+from foreman.model.forge import OUR_CHECKS, Check, CheckState, PullRequest, Remark
 
 _PAGE = 50
 
@@ -62,13 +62,18 @@ class Gitea(github_like.GitHubLike):
         asset = earlier or self.http.upload(assets, "attachment", name, content)
         return str(asset["browser_download_url"])
 
-    def failed_checks(self, ref: str) -> list[FailedCheck]:
+    def checks(self, ref: str) -> list[Check]:
         path = f"{self._repo}/commits/{quote(ref, safe='')}/status"
         return [
-            FailedCheck(it["context"], it["description"], it["target_url"], self._job(it))
+            self._check(it)
             for it in self._unlinked(path, "statuses")
-            if it["status"] in ("failure", "error")
+            if it["status"] != "skipped" and not it["context"].startswith(OUR_CHECKS)
         ]
+
+    def _check(self, status: github_like.Json) -> Check:
+        state = github_like.check_state(status["status"])
+        job = self._job(status) if state == CheckState.FAILED else None
+        return Check(status["context"], state, status["description"], status["target_url"], job)
 
     def _job(self, status: github_like.Json) -> int | None:
         """A status of Gitea Actions links to its job's page, which is not named by the job's id."""

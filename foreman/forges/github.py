@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from foreman.forges import github_like
 from foreman.forges.errors import Refused
-from foreman.model.forge import FailedCheck, PullRequest, Remark
+from foreman.model.forge import OUR_CHECKS, Check, CheckState, PullRequest, Remark
 
 
 class GitHub(github_like.GitHubLike):
@@ -44,19 +44,18 @@ class GitHub(github_like.GitHubLike):
     def attach(self, number: int, name: str, content: bytes) -> None:
         """The REST API has no upload for comments."""
 
-    def failed_checks(self, ref: str) -> list[FailedCheck]:
+    def checks(self, ref: str) -> list[Check]:
         commit = f"{self._repo}/commits/{quote(ref)}"
-        statuses = [
-            FailedCheck(it["context"], it.get("description") or "", it.get("target_url") or "")
-            for it in self.http.pages(f"{commit}/status", "statuses", per_page=100)
-            if it["state"] in ("failure", "error")
-        ]
+        listed = self.http.pages(f"{commit}/status", "statuses", per_page=100)
+        statuses = [_status(it) for it in listed if not it["context"].startswith(OUR_CHECKS)]
         try:
             runs = list(self.http.pages(f"{commit}/check-runs", "check_runs", per_page=100))
-        except Refused:  # a fine-grained token may see statuses and not check runs
+        except Refused:
+            # A fine-grained token may see statuses and not check runs, which may have failed.
+            if all(it.state == CheckState.PASSED for it in statuses):
+                raise
             runs = []
-        failed = (run for run in runs if run["conclusion"] in ("failure", "timed_out"))
-        return [*statuses, *map(_failed_run, failed)]
+        return [*statuses, *(_run(it) for it in runs if it["conclusion"] != "skipped")]
 
     def may_write(self, number: int, remark: Remark) -> bool:
         try:
@@ -67,11 +66,15 @@ class GitHub(github_like.GitHubLike):
             return False
 
 
-def _failed_run(run: github_like.Json) -> FailedCheck:
+def _status(it: github_like.Json) -> Check:
+    state = github_like.check_state(it["state"])
+    return Check(it["context"], state, it.get("description") or "", it.get("target_url") or "")
+
+
+def _run(run: github_like.Json) -> Check:
     output = run.get("output") or {}
     said = "\n".join(filter(None, map(output.get, ("title", "summary", "text"))))
     # A check run of GitHub Actions has the id of its job.
     by_actions = (run.get("app") or {}).get("slug") == "github-actions"
-    return FailedCheck(
-        run["name"], said, run.get("html_url") or "", run["id"] if by_actions else None
-    )
+    state, job = github_like.check_state(run["conclusion"]), run["id"] if by_actions else None
+    return Check(run["name"], state, said, run.get("html_url") or "", job)

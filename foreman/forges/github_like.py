@@ -6,11 +6,18 @@ from typing import Any
 from urllib.parse import quote
 
 from foreman.forges.http import Http
-from foreman.model.forge import PullRequest, PullState, Remark
+from foreman.model.forge import CheckState, PullRequest, PullState, Remark
 
 Json = Mapping[str, Any]
 
 _WRITERS = ("write", "admin", "owner")
+_STATUS_NAMES = {
+    CheckState.PASSED: "success",
+    CheckState.FAILED: "failure",
+    CheckState.PENDING: "pending",
+}
+_PASSING = ("success", "neutral", "warning")
+_FAILING = ("failure", "error", "timed_out", "startup_failure")
 
 
 class GitHubLike:
@@ -60,9 +67,13 @@ class GitHubLike:
     def edit_comment(self, number: int, comment_id: int, body: str) -> None:
         self.http.send("PATCH", f"{self._repo}/issues/comments/{comment_id}", {"body": body})
 
-    def set_status(self, sha: str, name: str, passed: bool, summary: str, url: str) -> None:
-        state = "success" if passed else "failure"
-        status = {"state": state, "context": name, "description": summary, "target_url": url}
+    def set_status(self, sha: str, name: str, state: CheckState, summary: str, url: str) -> None:
+        status = {
+            "state": _STATUS_NAMES[state],
+            "context": name,
+            "description": summary,
+            "target_url": url,
+        }
         self.http.send("POST", f"{self._repo}/statuses/{sha}", status)
 
     def log(self, job: int) -> str:
@@ -87,6 +98,13 @@ def pull_request(pull: Json) -> PullRequest:
         updated_at=datetime.fromisoformat(pull["updated_at"]),
         merged_at=merged_at,
     )
+
+
+def check_state(word: str | None) -> CheckState:
+    """From a status's state, or a check run's conclusion."""
+    if word in _FAILING:
+        return CheckState.FAILED
+    return CheckState.PASSED if word in _PASSING else CheckState.PENDING
 
 
 def from_branch(pulls: Iterable[Json], head: str) -> PullRequest | None:

@@ -8,10 +8,16 @@ from urllib.parse import quote
 
 from foreman.forges.errors import Refused
 from foreman.forges.http import Http
-from foreman.model.forge import FailedCheck, PullRequest, PullState, Remark
+from foreman.model.forge import OUR_CHECKS, Check, CheckState, PullRequest, PullState, Remark
 
 _DEVELOPER = 30
 _STATES = {"merged": PullState.MERGED, "closed": PullState.CLOSED}
+_STATUS_NAMES = {
+    CheckState.PASSED: "success",
+    CheckState.FAILED: "failed",
+    CheckState.PENDING: "pending",
+}
+_CHECK_STATES = {name: state for state, name in _STATUS_NAMES.items()}
 
 
 class GitLab:
@@ -90,12 +96,17 @@ class GitLab:
     def attach(self, number: int, name: str, content: bytes) -> str:
         return str(self.http.upload(f"{self._project}/uploads", "file", name, content)["url"])
 
-    def set_status(self, sha: str, name: str, passed: bool, summary: str, url: str) -> None:
-        state = "success" if passed else "failed"
-        status = {"state": state, "name": name, "description": summary, "target_url": url}
-        self.http.send("POST", f"{self._project}/statuses/{sha}", status)
+    def set_status(self, sha: str, name: str, state: CheckState, summary: str, url: str) -> None:
+        status = {"name": name, "description": summary, "target_url": url}
+        try:
+            path = f"{self._project}/statuses/{sha}"
+            self.http.send("POST", path, {"state": _STATUS_NAMES[state], **status})
+        except Refused as refusal:
+            # One that is pending cannot be made so again, even to change its words.
+            if state != CheckState.PENDING or "cannot transition" not in refusal.said:
+                raise
 
-    def failed_checks(self, ref: str) -> list[FailedCheck]:
+    def checks(self, ref: str) -> list[Check]:
         commits = f"{self._project}/repository/commits"
         # Asked by a branch's name, the list of statuses is empty.
         is_sha = re.fullmatch("[0-9a-f]{40}", ref)
@@ -103,11 +114,8 @@ class GitLab:
         path = f"{commits}/{sha}/statuses"
         # One commit can have several pipelines.
         statuses = sorted(self.http.pages(path, per_page=100), key=lambda status: status["id"])
-        return [
-            FailedCheck(name, it.get("description") or "", it.get("target_url") or "", it["id"])
-            for name, it in {status["name"]: status for status in statuses}.items()
-            if it["status"] == "failed" and not it.get("allow_failure")
-        ]
+        latest = {status["name"]: status for status in statuses}
+        return [_check(status) for status in latest.values() if _counts(status)]
 
     def log(self, job: int) -> str:
         return self.http.end_of(f"{self._project}/jobs/{job}/trace")
@@ -135,6 +143,18 @@ def _pull_request(it: Mapping[str, Any]) -> PullRequest:
         updated_at=datetime.fromisoformat(it["updated_at"]),
         merged_at=datetime.fromisoformat(it["merged_at"]) if it.get("merged_at") else None,
     )
+
+
+def _counts(status: Mapping[str, Any]) -> bool:
+    optional = status.get("allow_failure") and status["status"] != "success"
+    unrun = status["status"] in ("skipped", "manual")
+    return not (optional or unrun or status["name"].startswith(OUR_CHECKS))
+
+
+def _check(it: Mapping[str, Any]) -> Check:
+    state = _CHECK_STATES.get(it["status"], CheckState.PENDING)
+    summary, url = it.get("description") or "", it.get("target_url") or ""
+    return Check(it["name"], state, summary, url, it["id"])
 
 
 def _remark(note: Mapping[str, Any]) -> Remark:

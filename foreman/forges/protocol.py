@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from foreman.forges.http import Http
-from foreman.model.forge import FailedCheck, PullRequest, Remark
+from foreman.model.forge import Check, CheckState, PullRequest, Remark
 
 # Under the least that any code host allows.
 MAX_TITLE_CHARS = 240
@@ -53,10 +53,15 @@ class Forge(Protocol):
     def attach(self, number: int, name: str, content: bytes) -> str | None:
         """The image's URL, or None if this code host takes no uploads."""
 
-    def set_status(self, sha: str, name: str, passed: bool, summary: str, url: str) -> None: ...
+    def set_status(
+        self, sha: str, name: str, state: CheckState, summary: str, url: str
+    ) -> None: ...
 
-    def failed_checks(self, ref: str) -> list[FailedCheck]:
-        """Of a commit or a branch, going by the latest run of each check."""
+    def checks(self, ref: str) -> list[Check]:
+        """Of a commit or a branch, less the Foreman's own and those that were skipped.
+
+        One that was cancelled has given no answer, and so is pending.
+        """
 
     def log(self, job: int) -> str: ...
 

@@ -167,8 +167,11 @@ class CheckState(StrEnum):
 
 
 @dataclass(frozen=True)
-class FailedCheck:
+class Check:
+    """The latest run of one of CI's checks."""
+
     name: str
-    summary: str
-    url: str
+    state: CheckState
+    summary: str = ""
+    url: str = ""
     job: int | None = None  # what its log is asked for by, if the code host ran it

@@ -13,16 +13,18 @@ from typing import Protocol, TypeVar
 import structlog
 from sqlalchemy import Connection
 
-from foreman.checks import verdicts
+from foreman.checks import results, verdicts
 from foreman.forges import wording
 from foreman.forges.errors import Refused
 from foreman.forges.protocol import Forge
+from foreman.model.checks.review import ReviewStatus
 from foreman.model.checks.verdict import Round, RoundStatus
 from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
-from foreman.model.task import BlockedOn
-from foreman.pull_requests import records, repairs
+from foreman.model.task import BlockedOn, Kind
+from foreman.pull_requests import records, repairs, statuses
+from foreman.pull_requests.description import describe
 from foreman.pull_requests.rows import PullRequestRow
-from foreman.queue import stacks
+from foreman.pull_requests.statuses import Status
 from foreman.queue.record import comments
 from foreman.text import plural
 
@@ -42,8 +44,8 @@ class Transact(Protocol):
     def __call__(self, query: Callable[[Connection], Found], /) -> Found: ...
 
 
-def describe(connection: Connection, row: PullRequestRow) -> str:
-    return wording.write("description", task=row, stack=stacks.place(connection, row.task_id))
+def says_ready(row: PullRequestRow) -> bool:
+    return row.said.get(f"ready-{row.pushed_sha}") == _digest(statuses.READY.summary)
 
 
 class Publication:
@@ -54,23 +56,42 @@ class Publication:
         self._pull = pull
         self._read, self._write = read, write
         self._row = read(lambda c: records.get(c, task_id))
+        self._results = read(lambda c: results.of_task(c, task_id))
 
     def run(self) -> None:
         """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
+        if self._row.kind == Kind.TASK:
+            self._report_task()
+        elif sha := self._row.gated_sha:  # a feature run, which writes its own description
+            for name, status in statuses.OF_A_FEATURE.items():
+                self._status(sha, name, status)
         if self._pull.state == PullState.OPEN:
-            self._retarget()
-            self._describe()
-            self._request_reviews()
-        self._report_gates()
-        self._report_verdicts()
-        self._report_repairs()
-        self._report_dropped_blocker()
+            self._report_readiness()
         self._write(lambda c: records.note_published(c, self._row))
 
     def close(self) -> None:
         """For a Task that was dropped. Its branch stays. Raises `Refused` too."""
         self._comment("dropped", wording.write("dropped", task=self._row))
+        self._report_readiness()
         self._forge.close(self._pull.number)
+
+    def _report_task(self) -> None:
+        if self._pull.state == PullState.OPEN:
+            self._retarget()
+            self._describe()
+        self._report_gates()
+        self._report_verdicts()
+        self._report_evidence_and_review()
+        self._report_repairs()
+        self._report_dropped_blocker()
+
+    def _report_readiness(self) -> None:
+        row = self._row
+        if status := statuses.of_readiness(row, self._results):
+            self._status(row.pushed_sha, "ready", status)
+            if status.passed:
+                self._request_reviews()
+        self._write(lambda c: records.note_ready_status(c, row, status))
 
     def _retarget(self) -> None:
         """Only when our own target has changed, so that a person's choice stands."""
@@ -82,7 +103,7 @@ class Publication:
                 self._write(lambda c: records.change(c, row.task_id, target=target))
 
     def _describe(self) -> None:
-        ours = self._read(lambda c: describe(c, self._row))
+        ours = self._read(lambda c: describe(c, self._row, self._results))
         body = wording.description(ours, self._pull.body)
         with self._attempting("update its description"):
             if body == self._pull.body:
@@ -102,18 +123,19 @@ class Publication:
     def _report_gates(self) -> None:
         if (sha := self._row.gated_sha) is None:
             return
-        results = self._read(lambda c: records.gate_results(c, self._row))
-        rounds = wording.gate_rounds(results)
+        ran = self._read(lambda c: records.gate_results(c, self._row))
+        rounds = wording.gate_rounds(ran)
         # A later round may have been cut short.
         while rounds and rounds[-1][0]["sha"] != sha:
             rounds.pop()
-        if results and not rounds:
+        if ran and not rounds:
             return
         self._comment("gates", wording.write("gates", rounds=rounds, sha=sha))
         if rounds:
             failed = [it["gate"] for it in rounds[-1] if not it["passed"]]
             passed = f"{plural(len(rounds[-1]), 'Gate')} passed"
-            self._status(sha, "gates", not failed, f"{failed[0]} failed" if failed else passed)
+            summary = f"{failed[0]} failed" if failed else passed
+            self._status(sha, "gates", Status.of(not failed, summary))
 
     def _report_verdicts(self) -> None:
         rounds = self._read(lambda c: verdicts.on_branch_of(c, self._row.task_id))
@@ -126,7 +148,18 @@ class Publication:
             self._comment(f"verdict-{kept.id}", text)
         for sha, kept in {it.sha: it for it in judged}.items():
             passed = kept.status == RoundStatus.PASSED
-            self._status(sha, "verifier", passed, _headline(kept).rstrip(","))
+            self._status(sha, "verifier", Status.of(passed, _headline(kept).rstrip(",")))
+
+    def _report_evidence_and_review(self) -> None:
+        evidence, review = self._results.evidence, self._results.review
+        if evidence is None:
+            return
+        self._status(evidence.sha, "evidence", statuses.of_evidence(evidence))
+        # A green mark would read as an approval, so a skip gets one only to replace another.
+        if review and (
+            review.status != ReviewStatus.SKIPPED or f"review-{evidence.sha}" in self._row.said
+        ):
+            self._status(evidence.sha, "review", statuses.of_review(review))
 
     def _image(self, defect_id: int, name: str | None) -> str | None:
         url: str | None = self._row.said.get(f"image-{defect_id}")
@@ -140,9 +173,10 @@ class Publication:
 
     def _report_repairs(self) -> None:
         made = self._read(lambda c: repairs.of_task(c, self._row.task_id))
-        for number, repair in enumerate(made, 1):
+        numbers = {it.id: number for number, it in enumerate(repairs.counted(made), 1)}
+        for repair in made:
             if repair.ended_at:
-                text = wording.write("repair", repair=repair, number=number)
+                text = wording.write("repair", repair=repair, number=numbers.get(repair.id))
                 self._comment(f"repair-{repair.id}", text)
         if self._row.blocked_on == BlockedOn.REPAIR_CAP:
             self._comment(f"capped-{len(made)}", wording.write("blocked", task=self._row))
@@ -152,11 +186,13 @@ class Publication:
         if self._row.blocked_on == BlockedOn.DROPPED_TASK:
             self._comment("dropped-blocker", wording.write("blocked", task=self._row))
 
-    def _status(self, sha: str, name: str, passed: bool, summary: str) -> None:
-        part, summary = f"{name}-{sha}", wording.line(summary, 130)
+    def _status(self, sha: str, name: str, status: Status) -> None:
+        part, summary = f"{name}-{sha}", wording.line(status.summary, 130)
         if self._is_new(part, summary):
             with self._attempting("set a commit status"):
-                self._forge.set_status(sha, OUR_CHECKS + name, passed, summary, self._pull.url)
+                self._forge.set_status(
+                    sha, OUR_CHECKS + name, status.state, summary, self._pull.url
+                )
                 self._note(part, summary)
 
     def _comment(self, part: str, text: str) -> None:

@@ -11,6 +11,7 @@ from foreman.checks import results
 from foreman.db.rows import typed
 from foreman.db.tables import NOW, pull_requests, tasks
 from foreman.db.tables import events as events_table
+from foreman.model.checks.ci import Ci, CiState
 from foreman.model.forge import PullRequest, PullState
 from foreman.model.task import BlockedOn, Kind, TaskState
 from foreman.pull_requests import polling, statuses
@@ -25,11 +26,13 @@ SEEN = ("state", "base", "head_sha", "updated_at", "merged_at")
 _WITH_TASKS = """
     SELECT p.*, t.identifier, t.initiative_id, t.repository_id, t.title, t.goal, t.acceptance,
            t.issue_key, t.issue_url, t.pull_request AS url, t.state AS task_state, t.reason,
-           t.kind, t.blocked_on, p.due_at <= clock_timestamp() AS due,
+           t.boundaries, t.kind, t.blocked_on, p.due_at <= clock_timestamp() AS due,
            clock_timestamp() - p.changed_at AS idle,
            t.key, t.attempts, (SELECT recipe->>'pull_request_title' FROM attempts
                                WHERE task_id = t.id AND number = t.attempts) AS title_template,
            i.title AS initiative_title, r.reviewers, b.name AS branch, b.head_sha AS pushed_sha,
+           (SELECT clock_timestamp() - max(at) FROM pushes
+            WHERE branch_id = b.id AND new_sha = b.head_sha) AS since_push,
            b.stands_on, coalesce(t.base_branch, repo.default_branch) AS destination,
            coalesce(b.target, t.base_branch, repo.default_branch) AS wanted_target,
            EXISTS (SELECT FROM repairs WHERE task_id = t.id AND ended_at IS NULL) AS repairing,
@@ -168,7 +171,7 @@ def note_opened(connection: Connection, task_id: int, pull: PullRequest) -> None
         change(connection, task_id, hold=None)
         return
     fresh: dict[str, object] = {"said": {}, "heard": [], "hold": None, "conflict": None}
-    change(connection, task_id, number=pull.number, target=pull.base, **fresh)
+    change(connection, task_id, number=pull.number, target=pull.base, ci_sha=None, **fresh)
     note_seen(connection, task_id, pull)
     link(connection, task_id, pull.url)
     record(connection, row, "opened", url=pull.url, base=pull.base)
@@ -269,11 +272,13 @@ def latest_report(connection: Connection, task_id: int) -> dict[str, Any] | None
 
 
 def _typed(shape: type[Shape], row: Row[Any]) -> Shape:
+    asked = row.ci and row.ci_sha == row.pushed_sha
     return typed(
         shape,
         row,
         state=PullState(row.state),
         hold=row.hold and Hold(row.hold),
+        known_ci=Ci(CiState(row.ci), row.ci_failed) if asked else None,
         kind=Kind(row.kind),
         task_state=TaskState(row.task_state),
         blocked_on=row.blocked_on and BlockedOn(row.blocked_on),

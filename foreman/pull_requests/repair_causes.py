@@ -1,7 +1,7 @@
 """What starts a repair, and what its Worker is told."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,7 +10,8 @@ from itertools import takewhile
 from foreman.forges import wording
 from foreman.forges.errors import Refused
 from foreman.forges.protocol import Forge
-from foreman.model.forge import OUR_CHECKS, FailedCheck, Remark
+from foreman.model.forge import Check, Remark
+from foreman.pull_requests.remarks import is_courtesy, is_question
 from foreman.pull_requests.rows import OpenedRow
 from foreman.text import clip, one_line, printable
 
@@ -32,6 +33,7 @@ class Cause(StrEnum):
     CI = "ci"
     REVIEW = "review"
     CONFLICT = "conflict"
+    QUESTION = "question"  # answered in words, when no repair is left
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,10 @@ class RepairNeed:
     title: str
     text: str
     remarks: tuple[str, ...] = ()
+    only_asks: bool = False
 
 
-def own_failures(failed: Iterable[FailedCheck], inherited: Collection[str]) -> list[FailedCheck]:
-    """The Gates and the Verifier have their own way of getting a failure fixed."""
-    return [it for it in failed if it.name not in inherited and not it.name.startswith(OUR_CHECKS)]
-
-
-def of_checks(sha: str, failed: Sequence[FailedCheck], logs: Mapping[str, str]) -> RepairNeed:
+def of_checks(sha: str, failed: Sequence[Check], logs: Mapping[str, str]) -> RepairNeed:
     parts = []
     for check in failed[:_MAX_CHECKS]:
         name = clip(one_line(check.name), 200)
@@ -80,7 +78,9 @@ def of_remarks(remarks: Sequence[Remark]) -> RepairNeed:
     text = "\n\n".join(f"{it.author} wrote:\n{clip(it.text, share)}" for it in remarks)
     authors = clip(", ".join(dict.fromkeys(it.author for it in remarks)), 200)
     keys = tuple(it.key for it in remarks)
-    return RepairNeed(Cause.REVIEW, keys[-1], f"the review by {authors}", printable(text), keys)
+    only_asks = all(is_question(it.text) for it in remarks)
+    title = f"the {'question' if only_asks else 'review'} by {authors}"
+    return RepairNeed(Cause.REVIEW, keys[-1], title, printable(text), keys, only_asks)
 
 
 def of_conflict(sha: str, base: str, files: Sequence[str]) -> RepairNeed:
@@ -96,32 +96,23 @@ def conflict(row: OpenedRow) -> RepairNeed | None:
     return None
 
 
-def failed_checks(forge: Forge, row: OpenedRow) -> RepairNeed | None:
-    """Less those that also fail where it will end up, on its target, or on what it is built on."""
-    failed = own_failures(forge.failed_checks(row.head_sha), ())
-    for base in dict.fromkeys([row.destination, row.base, *row.stands_on.values()]):
-        if failed:
-            inherited = {check.name for check in forge.failed_checks(base)}
-            failed = own_failures(failed, inherited)
-    if not failed:
-        return None
+def failed_checks(forge: Forge, row: OpenedRow, failed: Sequence[Check]) -> RepairNeed:
     logs = {}
     for check in [it for it in failed if it.job][:MAX_LOGS]:
         with suppress(Refused):  # it has expired, or an outside service ran the check
             logs[check.name] = forge.log(check.job or 0)
-    return of_checks(row.head_sha, failed, logs)
+    return of_checks(row.pushed_sha, failed, logs)
 
 
 def new_remarks(forge: Forge, row: OpenedRow) -> tuple[Sequence[Remark], Sequence[Remark]]:
-    """Those by people with write access, and those by anyone else."""
+    """Those in which a person with write access asks for something, and the rest."""
     remarks = [
         remark
         for remark in (*forge.comments(row.number), *forge.reviews(row.number))
         if remark.key not in row.heard and remark.text.strip() and not wording.is_ours(remark.text)
     ]
-    by_author = {remark.author: remark for remark in remarks}
+    asking = [remark for remark in remarks if not is_courtesy(remark.text)]
+    by_author = {remark.author: remark for remark in asking}
     writers = {author for author, it in by_author.items() if forge.may_write(row.number, it)}
-    return (
-        [remark for remark in remarks if remark.author in writers],
-        [remark for remark in remarks if remark.author not in writers],
-    )
+    heeded = [remark for remark in asking if remark.author in writers]
+    return heeded, [remark for remark in remarks if remark not in heeded]

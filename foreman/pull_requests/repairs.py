@@ -1,5 +1,6 @@
 """Repairs: starting one within the cap, its outcome, and what a person decides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,6 +18,9 @@ from foreman.queue import controls, lifecycle, tasks
 from foreman.queue.record import events
 from foreman.text import plural
 
+# Replies spend no repair, up to this many, or a bot that answers each one would never stop.
+FREE_REPLIES = 10
+
 
 @dataclass(frozen=True)
 class RepairRow:
@@ -31,11 +35,27 @@ class RepairRow:
     started_at: datetime
     ended_at: datetime | None
 
+    @property
+    def is_reply(self) -> bool:
+        """Whether it answered a person in words alone."""
+        unchanged = self.ended_at is not None and self.new_sha == self.sha
+        return self.cause == Cause.QUESTION or (self.cause == Cause.REVIEW and unchanged)
+
 
 def of_task(connection: Connection, task_id: int) -> list[RepairRow]:
     query = select(repairs).where(repairs.c.task_id == task_id)
     rows = connection.execute(query.order_by(repairs.c.id))
     return [typed(RepairRow, row, cause=Cause(row.cause)) for row in rows]
+
+
+def counted(made: Sequence[RepairRow]) -> list[RepairRow]:
+    """Those of a Task's repairs that count toward its cap."""
+    free = [it for it in made if it.is_reply][:FREE_REPLIES]
+    return [it for it in made if it not in free]
+
+
+def spent(connection: Connection, task_id: int) -> int:
+    return len(counted(of_task(connection, task_id)))
 
 
 def is_repairable(row: PullRequestRow, cap: int) -> bool:
@@ -52,21 +72,26 @@ def start(connection: Connection, seen: PullRequestRow, need: RepairNeed, cap: i
     """
     row = records.lock(connection, seen)
     made = of_task(connection, row.task_id)
-    repeated = any((it.cause, it.subject) == (need.cause, need.subject) for it in made)
+    repeated = any(
+        it.subject == need.subject and it.cause in (need.cause, Cause.QUESTION) for it in made
+    )
     if repeated or row.head_sha != seen.head_sha or not is_repairable(row, cap):
         return
-    allowed = cap + row.repairs_granted
-    if len(made) >= allowed:
-        _give_up(connection, row, need, len(made))
-        return
-    brief = DispatchBrief(cause=need.cause, text=need.text)
+    allowed, used, cause = cap + row.repairs_granted, len(counted(made)), need.cause
+    if used >= allowed:
+        if not need.only_asks or len(made) - used >= FREE_REPLIES:
+            _give_up(connection, row, need, used)
+            return
+        cause = Cause.QUESTION
+    brief = DispatchBrief(cause=cause, text=need.text)
     if lifecycle.enqueue(connection, row.task_id, Step.REPAIR, Stage.TURN, brief=brief):
-        facts = {"cause": need.cause, "title": need.title, "sha": row.head_sha}
+        facts = {"cause": cause, "title": need.title, "sha": row.head_sha}
         connection.execute(
             insert(repairs).values(task_id=row.task_id, subject=need.subject, **facts)
         )
         records.note_heard(connection, row.task_id, need.remarks)
-        place = {"number": len(made) + 1, "cap": allowed}
+        # Whether the answer to a remark is a repair is known only once it has pushed.
+        place = {"number": None if need.remarks else used + 1, "cap": allowed}
         events.record(connection, row.initiative_id, "repair", row.task_id, **facts, **place)
 
 
@@ -88,7 +113,7 @@ def grant(connection: Connection, task_id: int, more: int, cap: int, who: str) -
     if not row.attempts:
         raise BadInput(f"No single Worker wrote {row.identifier}, so none can repair it.")
     # The cap may have been lowered since they were made.
-    owed = max(row.repairs_granted, len(of_task(connection, task_id)) - cap)
+    owed = max(row.repairs_granted, spent(connection, task_id) - cap)
     records.change(connection, task_id, repairs_granted=owed + more, taken_over=False)
     controls.record(connection, tasks.get(connection, task_id), "grant", who, repairs=more)
     _back_to_review(connection, row)

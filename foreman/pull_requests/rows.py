@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
+from foreman.model.checks.ci import Ci
 from foreman.model.forge import PullState
 from foreman.model.task import BlockedOn, Kind, TaskState
 
@@ -23,7 +24,6 @@ class PullRequestRow:
 
     task_id: int
     number: int | None
-    report: Mapping[str, Any] | None
     gated_sha: str | None
     unpublished: int
     target: str | None
@@ -34,6 +34,8 @@ class PullRequestRow:
     updated_at: datetime | None
     merged_at: datetime | None
     conflict: Mapping[str, Any] | None
+    # Of `pushed_sha`. None if that commit has not been asked about.
+    known_ci: Ci | None
     heard: Sequence[str]
     unread: int
     changed_at: datetime
@@ -54,6 +56,7 @@ class PullRequestRow:
     title: str
     goal: str
     acceptance: str
+    boundaries: str
     issue_key: str | None
     issue_url: str | None
     url: str | None
@@ -68,6 +71,8 @@ class PullRequestRow:
 
     branch: str
     pushed_sha: str
+    # None if a person pushed it.
+    since_push: timedelta | None
     stands_on: Mapping[str, str]
     # Where its change must arrive in the end, and what it should target until then.
     destination: str

@@ -28,6 +28,7 @@ class Status:
         return self.state == CheckState.PASSED
 
 
+READY = Status.of(True, "Ready to review")
 # A feature run proposes only a commit of which these are true.
 OF_A_FEATURE = {
     "gates": Status.of(True, "The integration test passed"),
@@ -46,7 +47,7 @@ def of_readiness(row: PullRequestRow, results: Results) -> Status | None:
     if readiness is None:
         return Status(CheckState.PENDING, "Not ready: it is being worked on.")
     if readiness.ready:
-        return Status.of(True, "Ready to review")
+        return READY
     state = CheckState.FAILED if readiness.standing == Standing.HELD else CheckState.PENDING
     return Status(state, f"Not ready: {readiness.reason}")
 
@@ -63,10 +64,9 @@ def of_evidence(evidence: Evidence) -> Status:
     return Status.of(True, f"No blocking finding. New tests: {evidence.proof}")
 
 
-def of_review(review: ReviewRound) -> Status | None:
-    """None if it was skipped: a green mark would read as an approval."""
+def of_review(review: ReviewRound) -> Status:
     if review.status == ReviewStatus.SKIPPED:
-        return None
+        return Status.of(True, f"Not reviewed: {review.reason}")
     if review.answer is None:
         return Status.of(False, f"No answer, which is not an approval: {review.reason}")
     if review.status == ReviewStatus.APPROVED:

@@ -21,12 +21,15 @@ from foreman.forges.client import api_host, connect
 from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
 from foreman.forges.protocol import Forge
 from foreman.forges.rate_limits import Allowance
+from foreman.model.checks.ci import CiState
 from foreman.model.forge import ForgeKind, Location, PullRequest, PullState, locate
-from foreman.pull_requests import merges, polling, records, repair_causes, repairs
+from foreman.model.task import Kind, TaskState
+from foreman.pull_requests import ci, merges, polling, records, repair_causes, repairs
 from foreman.pull_requests.polling import LISTS, POLLS, Watch, WatchMethod
 from foreman.pull_requests.publish import Publication
 from foreman.pull_requests.repair_causes import Cause, RepairNeed, of_remarks
 from foreman.pull_requests.rows import Hold, OpenedRow, PullRequestRow
+from foreman.queue import runs
 from foreman.queue.record import comments
 from foreman.settings import Settings
 
@@ -38,6 +41,10 @@ _PASS_SECONDS = polling.CLAIM_SECONDS / 3
 _WRITE_LOCK_SECONDS = 60
 # A change can be listed a little after the time that it bears.
 _OVERLAP = timedelta(seconds=30)
+# How long a code host may take to show a push on its pull request.
+_LAG = timedelta(seconds=60)
+# A shorter outage is waited out once before CI is called unreadable.
+_BRIEF_OUTAGE_SECONDS = 60
 
 
 def watch(
@@ -52,10 +59,12 @@ def watch(
         location = locate(servers, row.url)
         if location and location.server in held_up:
             continue
-        with database.transaction() as connection:
-            if location is None:  # its server was removed, and may be declared again
+        if location is None:  # its server was removed, and may be declared again
+            _give_up_on_ci(database, row)
+            with database.transaction() as connection:
                 polling.release(connection, row, _wait(row, settings), row.seen, None)
-                continue
+            continue
+        with database.transaction() as connection:
             # What is passed over stays overdue, and so is first next time.
             if not _affords(connection, location, LISTS):
                 held_up.add(location.server)
@@ -67,22 +76,54 @@ def watch(
         except (NoToken, Refused, ServerDown) as error:
             if not isinstance(error, Refused):
                 held_up.add(location.server)
-            with database.transaction() as connection:
-                _note_failure(connection, row, error, _wait(row, settings))
+            _note_failure(database, row, error, _wait(row, settings))
 
 
 def _wait(watch: Watch, settings: Settings) -> float:
     return polling.between_passes(settings.watch_seconds, watch.idle.total_seconds())
 
 
-def _note_failure(connection: Connection, watch: Watch, error: Exception, wait: float) -> None:
+def _note_failure(database: Database, watch: Watch, error: Exception, wait: float) -> None:
     if isinstance(error, NoToken) and not watch.on_hosts:
-        polling.leave_to_hosts(connection, watch)
+        with database.transaction() as connection:
+            polling.leave_to_hosts(connection, watch)
         return
     if str(error) != watch.problem:
         log.warning("watch.failed", reason=str(error))
     wait = error.seconds if isinstance(error, RateLimited) else wait
-    polling.release(connection, watch, wait, watch.seen, str(error))
+    if watch.problem or wait > _BRIEF_OUTAGE_SECONDS:
+        _give_up_on_ci(database, watch)
+    with database.transaction() as connection:
+        polling.release(connection, watch, wait, watch.seen, str(error))
+
+
+def _give_up_on_ci(database: Database, watch: Watch) -> None:
+    """So that no Run waits for an answer that cannot be had."""
+    with database.transaction() as connection:
+        waiting = ci.unanswered(connection, watch.repository_id)
+    for row in waiting:
+        with database.transaction() as connection:
+            ci.note(connection, row, ci.UNREADABLE)
+
+
+def _note_readiness(connection: Connection, run_id: int) -> None:
+    runs.lock(connection, run_id)
+    records.note_readiness(connection, run_id)
+
+
+def _follow_up(
+    connection: Connection,
+    row: OpenedRow,
+    need: RepairNeed | None,
+    reading: ci.Reading | None,
+    cap: int,
+) -> None:
+    """In one transaction, so that no Run goes quiet between a red check and its repair."""
+    if need:
+        repairs.start(connection, row, need, cap)
+    if reading:
+        lags = row.head_sha != row.pushed_sha and (row.since_push or _LAG) < _LAG
+        ci.note(connection, row, reading.unconfirmed() if lags else reading)
 
 
 def _affords(connection: Connection, location: Location, allowance: Allowance) -> bool:
@@ -116,6 +157,9 @@ class _Pass:
             return
         with self._paid_from(LISTS):
             seen = self._list(rows, watch.seen)
+        # Whatever moved a Task, or let a wait run out, it is noticed here at the latest.
+        for run_id in {row.initiative_id for row in rows}:
+            self._do(_note_readiness, run_id)
         rows = self._do(records.unfinished, watch.repository_id)
         # A Task's fate can depend on that of the one below it, which was merged first.
         for row in sorted(rows, key=lambda row: (row.state != PullState.MERGED, row.task_id)):
@@ -163,26 +207,41 @@ class _Pass:
             self._do(records.note_changed, row, pull)
 
     def _poll(self, row: OpenedRow) -> None:
+        if row.repairing and not row.busy:
+            self._do(repairs.conclude_abandoned, row)
+        cap, reading = self._settings.repair_cap, None
+        if row.task_state == TaskState.IN_REVIEW and row.kind != Kind.LEARNINGS:
+            reading = ci.read(self._forge, row)
+        repairable = repairs.is_repairable(row, cap)
+        need = self._repair_need(row, reading) if repairable else None
+        if need and not self._refresh(row):
+            need = None
+        self._do(_follow_up, row, need, reading, cap)
+        now = self._do(records.get, row.task_id)
         with self._refusable():
-            self._publish(row)
-        repairable = repairs.is_repairable(row, self._settings.repair_cap)
-        if repairable and (need := self._repair_need(row)):
-            with self._refusable():
-                # The list may be a moment old, and a repair costs a turn.
-                self._note(row, self._forge.get(row.number))
-                self._do(repairs.start, row, need, self._settings.repair_cap)
-        wait = polling.between_polls(self._settings.watch_seconds, row.idle.total_seconds())
-        self._do(records.note_polled, row, wait, read=repairable)
+            self._publish(now, row.number)
+        unsettled = reading and reading.state in ci.UNSETTLED
+        between = polling.between_passes if unsettled else polling.between_polls
+        wait = between(self._settings.watch_seconds, row.idle.total_seconds())
+        # News that this poll made is published by now, and so is no reason for another.
+        polled = now if now.changed_at == row.changed_at else row
+        self._do(records.note_polled, polled, wait, read=repairable)
 
-    def _repair_need(self, row: OpenedRow) -> RepairNeed | None:
+    def _refresh(self, row: OpenedRow) -> bool:
+        """The list may be a moment old, and a repair costs a turn."""
+        with self._refusable():
+            self._note(row, self._forge.get(row.number))
+            return True
+        return False
+
+    def _repair_need(self, row: OpenedRow, reading: ci.Reading | None) -> RepairNeed | None:
         """The first that has not had its repair. The others are found once that one is over."""
         made = self._do(repairs.of_task, row.task_id)
         tried = {repair.cause for repair in made if repair.subject == row.head_sha}
         if Cause.CONFLICT not in tried and (found := repair_causes.conflict(row)):
             return found
-        with self._refusable():
-            if Cause.CI not in tried and (found := repair_causes.failed_checks(self._forge, row)):
-                return found
+        if Cause.CI not in tried and reading and reading.state == CiState.FAILED:
+            return repair_causes.failed_checks(self._forge, row, reading.failed)
         with self._refusable():
             if row.unread:
                 heeded, ignored = repair_causes.new_remarks(self._forge, row)
@@ -190,11 +249,10 @@ class _Pass:
                 return of_remarks(heeded) if heeded else None
         return None
 
-    def _publish(self, row: OpenedRow) -> None:
+    def _publish(self, row: PullRequestRow, number: int) -> None:
         """Says what no Dispatch was there to say, or was able to."""
         task_id = row.task_id
-        ended = row.repairing and not row.busy and self._do(repairs.conclude_abandoned, row)
-        if not (row.unpublished or ended):
+        if not row.unpublished:
             return
         if not self._do(records.take_write_lock, task_id, _WRITE_LOCK_SECONDS):
             return
@@ -205,7 +263,7 @@ class _Pass:
 
         try:
             Publication(
-                self._forge, self._forge.get(row.number), task_id, self._do, holding_write_lock
+                self._forge, self._forge.get(number), task_id, self._do, holding_write_lock
             ).run()
         finally:
             self._do(records.hold_write_lock, task_id, 0)

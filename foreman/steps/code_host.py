@@ -1,7 +1,7 @@
 """A Dispatch's way to its repository's code host."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
@@ -19,9 +19,10 @@ from foreman.model import ending as endings
 from foreman.model.ending import Ending, Successor
 from foreman.model.forge import Location, PullRequest
 from foreman.model.outcome import Outcome
-from foreman.pull_requests import polling
+from foreman.pull_requests import ci, polling
 from foreman.pull_requests import records as pull_requests
 from foreman.pull_requests.polling import WatchMethod
+from foreman.pull_requests.publish import Publication
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
 from foreman.text import clip
@@ -85,6 +86,28 @@ def start_watching(connection: Connection, job: Job, *, hosted: bool) -> None:
     work, soon = job.work, job.host.settings.watch_seconds
     for means in (WatchMethod.API, WatchMethod.GIT) if hosted else (WatchMethod.GIT,):
         polling.start(connection, work.repository_id, means, work.repository_url, soon)
+
+
+def read_ci(job: Job, forge: Forge, task_id: int) -> None:
+    """So that a repository with no CI need not wait for the watcher. Raises `ServerDown`."""
+    row = job.read(lambda connection: pull_requests.get(connection, task_id))
+    reading = ci.read(forge, row).unconfirmed()
+    job.record(lambda connection: ci.note(connection, row, reading))
+
+
+def vouch_for(job: Job, pull: PullRequest, sha: str) -> None:
+    """Sets the statuses of a feature run's commit, which has passed its test and its reviews."""
+    task_id = job.claim.task_id
+
+    def note(connection: Connection) -> None:
+        pull_requests.change(connection, task_id, gated_sha=sha)
+        pull_requests.note_news(connection, task_id)
+
+    job.record(note)
+    with suppress(ServerDown):  # which leaves it to the watcher
+        if forge := forge_of(job):
+            read_ci(job, forge, task_id)
+            Publication(forge, pull, task_id, job.read, job.record).run()
 
 
 def propose_branch(

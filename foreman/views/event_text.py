@@ -89,6 +89,8 @@ def _breaker(event: Event) -> str:
 
 
 def _repair(event: Event) -> str:
+    if event["number"] is None:
+        return f"answering {event['title']}"
     return f"repair {event['number']} of {event['cap']} ({event['cause']}): {event['title']}"
 
 

@@ -279,12 +279,15 @@ class Repairs(_message.Message):
     ALLOWED_FIELD_NUMBER: _builtins.int
     TAKEN_OVER_FIELD_NUMBER: _builtins.int
     REPAIRS_FIELD_NUMBER: _builtins.int
+    SPENT_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     pull_request: _builtins.str
     branch: _builtins.str
     allowed: _builtins.int
     """The cap, with all that has been granted."""
     taken_over: _builtins.bool
+    spent: _builtins.int
+    """How many of them count toward the cap. A reply in words alone does not."""
     @_builtins.property
     def repairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Repair]: ...
     def __init__(
@@ -296,10 +299,11 @@ class Repairs(_message.Message):
         allowed: _builtins.int = ...,
         taken_over: _builtins.bool = ...,
         repairs: _abc.Iterable[Global___Repair] | None = ...,
+        spent: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "branch", b"branch", "pull_request", b"pull_request", "repairs", b"repairs", "taken_over", b"taken_over", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "branch", b"branch", "pull_request", b"pull_request", "repairs", b"repairs", "spent", b"spent", "taken_over", b"taken_over", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -317,7 +321,7 @@ class Repair(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     cause: _builtins.str
-    """ci, review or conflict."""
+    """ci, review, question or conflict."""
     title: _builtins.str
     sha: _builtins.str
     started_at: _builtins.str

@@ -154,6 +154,7 @@ class Tasks(TasksServicer):
             pull_request=row.url,
             branch=row.branch,
             allowed=self._plane.settings.repair_cap + row.repairs_granted,
+            spent=repairs.spent(connection, task.id),
             taken_over=row.taken_over,
             repairs=map(_repair, repairs.of_task(connection, task.id)),
         )

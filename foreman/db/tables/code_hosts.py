@@ -30,10 +30,9 @@ pull_requests = Table(
     Column("task_id", ForeignKey("tasks.id"), primary_key=True),
     Column("number", BigInteger),  # null until it is opened
     # What it should say.
-    Column("report", JSONB(none_as_null=True)),
     Column("gated_sha", Text),
     counter("unpublished"),  # changes to that since it was last brought up to date
-    # What it has been told: its target, and a digest of each part.
+    # What it has been told: its target, a digest of each part, and its readiness.
     Column("target", Text),
     Column("said", JSONB, nullable=False, server_default="{}"),
     moment("writer_until"),

@@ -80,6 +80,7 @@ def publish(context: OrderContext) -> Result:
     job, feature = context.job, context.feature
     assert feature.branch, "the branch is opened first"
     assert feature.base_ref
+    assert feature.head
     # Again, since the order may have waited long for a host.
     if reasons := preconditions.unmet(feature):
         return Failed(f"No pull request was opened: {'; '.join(reasons)}.")
@@ -94,6 +95,7 @@ def publish(context: OrderContext) -> Result:
     if not preconditions.is_canonical(pull.url, pull.number):
         reason = f"The code host gave {pull.url} as the address of pull request {pull.number}."
         return FeatureHalt(cause="failed", reason=reason)
+    code_host.vouch_for(job, pull, feature.head)
     return Published(pull.url, pull.number, location.path, pull.draft)
 
 

@@ -3,9 +3,11 @@
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
+from foreman.pull_requests.repair_causes import Cause
 from foreman.steps.change import pull_request, verification
 from foreman.steps.change.gates import run_gates
 from foreman.steps.change.push import hand_off
+from foreman.steps.change.question import answer_question
 from foreman.steps.change.refresh_issue import refresh_issue
 from foreman.steps.change.turn import take_turn
 from foreman.steps.job import Job
@@ -15,6 +17,9 @@ from foreman.steps.workspace.prepare import prepare
 
 def make_change(job: Job) -> Ending:
     pull_request.check_access(job)
+    if job.work.brief.cause == Cause.QUESTION:
+        return answer_question(job)
+    pull_request.take_back_ready(job)
     progress = prepare(job)
     if progress is None:
         return endings.work_elsewhere()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import structlog
 from sqlalchemy import Connection
 
+from foreman.checks import results
 from foreman.errors import ForemanError, Unavailable
 from foreman.forges.client import connect, require_access
 from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
@@ -19,9 +20,11 @@ from foreman.model.outcome import Outcome
 from foreman.model.recipe.naming import names_of, pull_request_title
 from foreman.model.secrets.environment import secret_values
 from foreman.model.task import Kind
-from foreman.pull_requests import merges, repairs
+from foreman.pull_requests import ci, merges, repairs
 from foreman.pull_requests import records as pull_requests
-from foreman.pull_requests.publish import Publication, describe
+from foreman.pull_requests.description import describe
+from foreman.pull_requests.publish import Publication, says_ready
+from foreman.pull_requests.repair_causes import Cause
 from foreman.pull_requests.rows import Hold, PullRequestRow
 from foreman.steps import code_host
 from foreman.steps.job import EndsHere, Job
@@ -57,10 +60,21 @@ def check_access(job: Job) -> None:
             raise EndsHere(code_host.no_access(job, error)) from None
 
 
+def take_back_ready(job: Job) -> None:
+    """The Task is being worked on again, and the watcher writes nothing while that lasts."""
+    _await_the_watcher(job)
+    row = job.read(lambda connection: pull_requests.find(connection, _owner(job)))
+    if row and row.number and says_ready(row):
+        with suppress(NoToken, Refused, ServerDown):  # it is said again after the push
+            if forge := code_host.forge_of(job):
+                Publication(forge, forge.get(row.number), row.task_id, job.read, job.record).run()
+
+
 def publish(job: Job, ending: Ending | None = None) -> None:
     """Makes the pull request say what the Run Record does. Safe to repeat.
 
-    Call it after a push, and again with the `ending` of the Gates or the Verifier.
+    Call it after a push, and again with the `ending` of the Gates, the Verifier or the
+    Reviewer.
     """
     if job.work.kind != Kind.TASK:
         return
@@ -89,15 +103,12 @@ def _note_news(connection: Connection, job: Job, ending: Ending | None, *, hoste
     if not hosted:
         return
     pull_requests.note_news(connection, task_id)
-    row = pull_requests.get(connection, task_id)
-    sha = row.pushed_sha
-    report = pull_requests.latest_report(connection, task_id)
-    if ending is None and report and work.lands_on_id is None:
-        if work.step == Step.IMPLEMENT or row.report is None:
-            pull_requests.change(connection, task_id, report=report)
-        elif work.step == Step.REPAIR:
-            repairs.note_summary(connection, task_id, report["summary"])
-    if ending and work.step != Step.VERIFY:
+    sha = pull_requests.get(connection, task_id).pushed_sha
+    repaired = ending is None and work.step == Step.REPAIR and work.lands_on_id is None
+    if repaired and (report := pull_requests.latest_report(connection, task_id)):
+        repairs.note_summary(connection, task_id, report["summary"])
+    ran_gates = work.step not in (Step.VERIFY, Step.REVIEW) and work.brief.cause != Cause.QUESTION
+    if ending and ran_gates:
         pull_requests.change(connection, task_id, gated_sha=sha)
     if ending and ending.successor is None:
         repairs.conclude(connection, task_id, sha, ending.reason)
@@ -111,7 +122,9 @@ def _open(job: Job, forge: Forge, row: PullRequestRow) -> PullRequest:
             forge.reopen(row.number)
             pull = forge.get(row.number)
     if pull is None or pull.state != PullState.OPEN:
-        text = job.read(lambda connection: describe(connection, row))
+        text = job.read(
+            lambda connection: describe(connection, row, results.of_task(connection, row.task_id))
+        )
         pull = open_once(forge, row.branch, row.wanted_target, _title(row), text)
     opened = pull
     job.record(lambda connection: pull_requests.note_opened(connection, row.task_id, opened))
@@ -129,22 +142,33 @@ def _update(job: Job, forge: Forge, pull: PullRequest | int, ending: Ending | No
     """Whatever cannot be said now is said by a later Dispatch, or by the watcher."""
     last = ending is not None and ending.successor is None
     deadline = time.monotonic() + (PATIENCE_SECONDS if last else 0)
-    while job.read(lambda connection: pull_requests.is_write_locked(connection, _owner(job))):
-        time.sleep(0.2)
+    for_review = ending is not None and ending.outcome == Outcome.COMPLETED
+    _await_the_watcher(job)
     while True:
         try:
             pull = forge.get(pull) if isinstance(pull, int) else pull
             if ending is None and pull.state != PullState.OPEN:
                 pull = _after_a_person_acted(job, forge, pull)
+            if for_review:
+                code_host.read_ci(job, forge, _owner(job))
             return Publication(forge, pull, _owner(job), job.read, job.record).run()
         except (ServerDown, Refused) as error:
             log.warning("pull_request.postponed", reason=str(error))
             resume = time.monotonic() + (error.seconds if isinstance(error, RateLimited) else 2)
             if isinstance(error, Refused) or resume > deadline:
+                if for_review:
+                    job.record(
+                        lambda c: ci.note(c, pull_requests.get(c, _owner(job)), ci.UNREADABLE)
+                    )
                 return None
         while time.monotonic() < resume:
             job.lease.check()
             time.sleep(0.2)
+
+
+def _await_the_watcher(job: Job) -> None:
+    while job.read(lambda connection: pull_requests.is_write_locked(connection, _owner(job))):
+        time.sleep(0.2)
 
 
 def _after_a_person_acted(job: Job, forge: Forge, pull: PullRequest) -> PullRequest:

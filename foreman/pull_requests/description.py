@@ -1,0 +1,47 @@
+"""The Foreman's part of a Task's description: all that a reviewer needs, within the limit."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection
+
+from foreman.checks import results
+from foreman.checks.results import Results, TurnReport
+from foreman.forges import wording
+from foreman.forges.protocol import MAX_BODY_CHARS
+from foreman.pull_requests import statuses
+from foreman.pull_requests.rows import PullRequestRow
+from foreman.queue import stacks
+
+_MOST_TURNS = 40
+_SUMMARY_CHARS = (16_000, 4000, 1000)
+
+
+def describe(connection: Connection, row: PullRequestRow, found: Results) -> str:
+    turns = results.turn_reports(connection, row.task_id)
+    return write(row, found, turns, stacks.place(connection, row.task_id))
+
+
+def write(
+    row: PullRequestRow, found: Results, turns: Sequence[TurnReport], stack: Sequence[object]
+) -> str:
+    """Every other part has a limit of its own, and the turns get the room that is left."""
+    facts = {
+        "task": row,
+        "found": found,
+        "ready": statuses.of_readiness(row, found),
+        "stack": stack,
+    }
+    for shown, chars in _ever_shorter(min(len(turns), _MOST_TURNS)):
+        left_out = len(turns) - shown
+        text = wording.write(
+            "description", turns=turns[left_out:], left_out=left_out, chars=chars, **facts
+        )
+        if len(text) < MAX_BODY_CHARS:
+            break
+    return text
+
+
+def _ever_shorter(turns: int) -> Iterator[tuple[int, int]]:
+    """How many of the latest turns to show, and how much of each."""
+    yield from ((turns, chars) for chars in _SUMMARY_CHARS)
+    yield from ((fewer, _SUMMARY_CHARS[-1]) for fewer in reversed(range(turns)))
