@@ -13,7 +13,7 @@ from foreman.forges.github import GitHub
 from foreman.forges.gitlab import GitLab
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import MAX_BODY_CHARS, Forge
-from foreman.model.forge import Location, PullState, declare
+from foreman.model.forge import CheckState, Location, PullState, declare
 from tests.support.servers.gitea import BOT, MAINTAINER, OUTSIDER
 from tests.support.servers.github import LocalGitHub
 from tests.support.servers.gitlab import LocalGitLab
@@ -113,22 +113,42 @@ def test_remarks_come_with_their_places_and_their_authors_rights(host, forge):
 
 def test_only_the_latest_run_of_a_check_counts_however_many_checks_there_are(host, forge):
     sha = host.push("team/ops-1")
-    assert forge.failed_checks(sha) == []
+    assert forge.checks(sha) == []
     host.check(sha, "a-unit", False, "assert 1 == 2")
     for number in range(55 if host.kind == "gitea" else 105):
         host.check(sha, f"fine-{number}", True)
     host.check(sha, "flaky", False)
     host.check(sha, "flaky", True)
     host.check(sha, "z-lint", False)
-    forge.set_status(sha, "foreman/gates", False, "test failed", "https://example.com")
-    assert host.status(sha, "foreman/gates") == "failure"
-    forge.set_status(sha, "foreman/gates", True, "1 Gate passed", "https://example.com")
+    host.check(sha, "rerun", False)
+    host.check(sha, "rerun", None)
+    ours = [
+        ("pending", "pending"),
+        ("pending", "pending"),
+        ("passed", "success"),
+        ("failed", "failure"),
+    ]
+    for state, shown in ours:
+        forge.set_status(sha, "foreman/ready", CheckState(state), state, "https://example.com")
+        assert host.status(sha, "foreman/ready") == shown
 
-    failed = {check.name: check for check in forge.failed_checks(sha)}
-    assert set(failed) == {"a-unit", "z-lint"}
-    assert {check.name for check in forge.failed_checks("team/ops-1")} == set(failed)
-    unit = failed["a-unit"]
+    found = {check.name: check for check in forge.checks(sha)}
+    states = {name: it.state for name, it in found.items() if not name.startswith("fine-")}
+    assert states == {"a-unit": "failed", "flaky": "passed", "z-lint": "failed", "rerun": "pending"}
+    assert {check.name for check in forge.checks("team/ops-1")} == set(found)
+    unit = found["a-unit"]
     assert (forge.log(unit.job) if unit.job else unit.summary) == "assert 1 == 2"
+
+
+def test_a_github_token_that_cannot_see_check_runs_never_reports_a_pass(database):
+    with LocalGitHub() as host:
+        sha, forge, answer = host.push("ops-1"), client(host, database), host.answer
+        host.answer = lambda it: (403, {}) if "check-runs" in it.path else answer(it)
+        forge.set_status(sha, "lint", CheckState.PASSED, "", "")
+        with pytest.raises(Refused):
+            forge.checks(sha)
+        forge.set_status(sha, "lint", CheckState.FAILED, "", "")
+        assert [it.state for it in forge.checks(sha)] == [CheckState.FAILED]
 
 
 def test_a_screenshot_is_attached_where_the_code_host_allows(host, forge):

@@ -247,3 +247,14 @@ def test_a_task_that_a_person_cancels_halts_its_run_and_bad_input_starts_none(wo
     workshop.opsee(start, "--run-id", name, "Another")
     workshop.query("UPDATE features SET created_at = created_at + '1s' RETURNING id")
     assert "holds other files" in workshop.opsee("factory export", name, kept, expect=2).stderr
+
+
+def test_its_pull_request_gets_the_statuses_and_red_ci_takes_ready_back(github, studio):
+    studio.start("--autonomous")
+    head = studio.settle()["head"]
+    body = github.pulls[1].body
+    for name in ("gates", "review", "ready"):
+        assert github.status(head, f"foreman/{name}") == "success"
+    github.check(head, "unit", False)
+    until(lambda: github.status(head, "foreman/ready") == "failure", "ready to be taken back")
+    assert (github.pulls[1].body, github.pulls[1].comments) == (body, [])

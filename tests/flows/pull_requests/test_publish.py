@@ -32,16 +32,15 @@ def test_a_task_gets_one_draft_with_its_report_gate_rounds_status_and_reviewers(
     [pull] = gitea.pulls()
     assert (tasks["a"]["state"], tasks["a"]["pull_request"]) == ("in_review", pull["html_url"])
     assert (pull["draft"], pull["title"], pull["base"]["ref"]) == (True, "WIP: OPS-1: a", "trunk")
-    assert "> Split the lexer.\n\n### Decisions\n- Kept tabs." in pull["body"]
-    assert gitea.reviewers(1) == [MAINTAINER]
+    for turn in ("Turn 1: implement", "Turn 2: gate"):
+        assert f"{turn}\n> Split the lexer.\n\nDecisions:\n- Kept tabs." in pull["body"]
+    until(lambda: gitea.reviewers(1) == [MAINTAINER], "the request for a review")
     [gates] = gitea.comments(1)
     assert re.search(r"(?s)Passed.*Round 1.*exit 3.*not fixed yet.*Round 2.*test: passed", gates)
     pushed = [event["sha"] for event in on_gitea.events(1, "handoff")]
     assert [gitea.status(sha, "foreman/gates") for sha in pushed] == ["failure", "success"]
     assert gitea.token not in gitea.show("ops-1", "env")
-    assert ("could not ask nobody",) in on_gitea.query(
-        "SELECT substring(body FROM 'could not ask nobody') FROM comments"
-    )
+    until(lambda: on_gitea.query("SELECT 1 FROM comments WHERE body ~ 'could not ask nobody'"))
 
 
 def test_the_token_also_fetches_a_private_submodule_on_the_same_server(on_gitea, gitea, tmp_path):
@@ -165,7 +164,7 @@ def test_what_a_long_rate_limit_kept_off_the_pull_request_gets_there_later(
     github.answer = answer
     workshop.query("UPDATE rate_limits SET held_until = now() RETURNING 1")
     workshop.query("UPDATE watches SET due_at = now() RETURNING 1")
-    until(lambda: github.statuses, "the status")
+    until(lambda: github.status(origin.branches()["ops-1"], "foreman/ready"), "the statuses")
     assert len(github.pulls[1].comments) == 1
 
 

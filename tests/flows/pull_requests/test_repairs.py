@@ -1,12 +1,9 @@
 """What starts a repair, and what does not."""
 
-from types import SimpleNamespace
+import re
 
 import pytest
 
-from foreman.model.forge import FailedCheck
-from foreman.pull_requests import records as pull_requests
-from foreman.pull_requests import repair_causes
 from tests.flows.pull_requests.test_merges import becomes
 from tests.support.fleet import plan
 from tests.support.origin import git
@@ -35,7 +32,7 @@ class Repairing:
         workshop.agent(
             f'test $FOREMAN_TURN = implement || {{ cat; echo "=END="; }} >> {self._prompts}\n'
             f"test -e {workshop.scratch}/broken && exit 1\n"
-            'echo "$FOREMAN_TURN" >> a.txt\n'
+            f'test -e {workshop.scratch}/in-words || echo "$FOREMAN_TURN" >> a.txt\n'
             """echo '{"outcome": "done", "summary": "Did '$FOREMAN_TURN'."}' > $FOREMAN_REPORT"""
         )
         workshop.work_through(origin, plan("a"))
@@ -51,7 +48,7 @@ class Repairing:
     @property
     def replies(self):
         return [
-            it["body"] for it in self.github.pulls[1].comments if "Foreman Repair" in it["body"]
+            it["body"] for it in self.github.pulls[1].comments if "## Foreman Rep" in it["body"]
         ]
 
     def await_reply(self, count):
@@ -84,13 +81,14 @@ def test_a_red_check_is_repaired_with_its_log_unless_the_default_branch_has_it_t
     assert "> downloading 1999\n> AssertionError: 1 != 2" in prompt
     assert not any(text in prompt for text in ("downloading 5\n", "tidying", "not ours"))
     assert all(text in reply for text in ("check unit", it.head[:10], "> Did repair."))
-    assert "Did implement." in github.pulls[1].body
+    assert re.search("(?s)Did implement.*Did repair", github.pulls[1].body)
 
 
 def test_only_a_writers_review_starts_a_repair_and_all_of_it_is_one(it, github):
     github.say(1, OUTSIDER, "Add a miner.")
     github.review(1, OUTSIDER, "Add a miner.")
     github.review(1, MAINTAINER, "Fine by me.", approve=True)
+    github.say(1, MAINTAINER, "LGTM, thanks! 🎉")
     it.await_looks()
     assert it.prompts == []
 
@@ -127,6 +125,37 @@ def test_at_the_cap_a_person_grants_more_or_takes_the_branch_over(it, github, wo
     assert len(it.prompts) == 4
 
 
+def test_a_reply_spends_no_repair_and_at_the_cap_cannot_push(it, github, workshop):
+    in_words = workshop.scratch / "in-words"
+    in_words.touch()
+    github.say(1, MAINTAINER, "Why a.txt?")
+    it.await_reply(1)
+    assert "## Foreman Reply" in it.replies[0]
+    assert "0 of 3 repairs" in workshop.opsee("foreman repair OPS-1").stdout
+
+    in_words.unlink()
+    workshop.query("UPDATE pull_requests SET repairs_granted = -2 RETURNING 1")  # a cap of 1
+    github.check(it.head, "unit", False)
+    it.await_reply(2)
+    assert "Repair 1 was for" in it.replies[1]
+
+    head = it.head
+    github.say(1, MAINTAINER, "Is it thread safe?")
+    it.await_reply(3)
+    assert "> Is it thread safe?" in it.prompts[2]
+    assert all(text in it.replies[2] for text in ("## Foreman Reply", "> Did repair."))
+    (workshop.scratch / "broken").touch()
+    github.say(1, MAINTAINER, "Is it fast?")
+    it.await_reply(4)
+    assert "could not be answered" in it.replies[3]
+    assert it.head == head
+    until(lambda: github.status(head, "foreman/ready") == "success", "it to be ready again")
+    assert [event["number"] for event in workshop.events(1, "repair")] == [None, 1, None, None]
+
+    github.say(1, MAINTAINER, "Could you rename it?")
+    assert "1 repair is the cap" in becomes(workshop, "a", "blocked")["reason"]
+
+
 def test_a_repair_whose_turn_fails_says_so_on_the_pull_request(it, github, workshop):
     (workshop.scratch / "broken").touch()
     github.say(1, MAINTAINER, "Rename it.")
@@ -161,14 +190,3 @@ def test_a_repair_is_not_pushed_to_a_branch_that_is_finished_with(workshop, orig
     workshop.wait(1)
     assert origin.branches() == before
     assert "repair came too late" in workshop.opsee("task show OPS-2").stdout
-
-
-def test_a_check_that_was_red_on_the_commit_under_it_starts_no_repair(workshop, origin, github):
-    workshop.agent()
-    workshop.work_through(origin, plan("a", ("b", {"after": "a"})), "--stack")
-    heads, row = origin.branches(), workshop.do(pull_requests.get, 2)
-    red = {heads["ops-1"]: ["ci"], heads["ops-2"]: ["ci", "own"]}  # and the target has moved on
-    forge = SimpleNamespace(
-        failed_checks=lambda ref: [FailedCheck(name, "", "") for name in red.get(ref, ())]
-    )
-    assert repair_causes.failed_checks(forge, row).title == "the failed check own"

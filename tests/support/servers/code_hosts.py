@@ -176,4 +176,4 @@ class CodeHost(LocalServer):
         return self.pulls[number].reviewers
 
     def status(self, sha, name):
-        return next(it["state"] for it in self.statuses[::-1] if it["key"] == (sha, name))
+        return next((it["state"] for it in self.statuses[::-1] if it["key"] == (sha, name)), None)

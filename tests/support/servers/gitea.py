@@ -16,6 +16,7 @@ from tests.support.waiting import until
 
 # The first owns each repository and is the Foreman. The second may write to it, the third read.
 BOT, MAINTAINER, OUTSIDER = USERS = ("bot", "maintainer", "outsider")
+STATES = {True: "success", False: "failure", None: "pending"}
 
 _CONFIG = """\
 RUN_MODE = prod
@@ -229,8 +230,8 @@ class GiteaRepository:
         return [user["login"] for user in asked or ()]
 
     def check(self, sha, name, passed, log=""):
-        """As an outside CI reports one."""
-        status = {"context": name, "state": "success" if passed else "failure", "description": log}
+        """As an outside CI reports one. While it runs, `passed` is None."""
+        status = {"context": name, "state": STATES[passed], "description": log}
         self.api("POST", f"/statuses/{sha}", status, user=MAINTAINER)
 
     def status(self, sha, name):

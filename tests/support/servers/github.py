@@ -1,7 +1,7 @@
 """GitHub Enterprise's REST API, as far as the Foreman uses it."""
 
 from tests.support.servers.code_hosts import CodeHost, route
-from tests.support.servers.gitea import BOT, MAINTAINER, OUTSIDER
+from tests.support.servers.gitea import BOT, MAINTAINER, OUTSIDER, STATES
 
 
 def _invalid(message):
@@ -147,8 +147,8 @@ class LocalGitHub(CodeHost):
                 "id": job,
                 "name": name,
                 "head_sha": sha,
-                "status": "completed",
-                "conclusion": "success" if passed else "failure",
+                "status": "in_progress" if passed is None else "completed",
+                "conclusion": None if passed is None else STATES[passed],
                 "html_url": f"{self.url}/{self.path}/actions/runs/1/job/{job}",
                 "output": {"title": None, "summary": None, "text": None},
                 "app": {"slug": "github-actions"},

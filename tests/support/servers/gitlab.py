@@ -3,7 +3,7 @@
 import re
 
 from tests.support.servers.code_hosts import CodeHost, route
-from tests.support.servers.gitea import BOT, OUTSIDER, USERS
+from tests.support.servers.gitea import BOT, OUTSIDER, STATES, USERS
 
 
 class LocalGitLab(CodeHost):
@@ -113,7 +113,10 @@ class LocalGitLab(CodeHost):
     def _set_status(self, request, sha):
         if request.body["state"] not in ("pending", "running", "success", "failed", "canceled"):
             return 400, {"error": "state does not have a valid value"}
-        self.check(sha, request.body["name"], request.body["state"] == "success")
+        name, state = request.body["name"], request.body["state"]
+        if state == self.status(sha, name) == "pending":
+            return 400, {"message": "Cannot transition status via :enqueue from :pending"}
+        self.check(sha, name, None if state == "pending" else state == "success")
         return 201, {}
 
     @route("GET", r"/repository/commits/([^/]+)")
@@ -142,10 +145,10 @@ class LocalGitLab(CodeHost):
         self.statuses.append(
             {
                 "key": (sha, name),
-                "state": "success" if passed else "failure",
+                "state": STATES[passed],
                 "id": job,
                 "name": name,
-                "status": "success" if passed else "failed",
+                "status": STATES[passed].replace("failure", "failed"),
                 "allow_failure": False,
                 "description": None,
                 "target_url": None,
