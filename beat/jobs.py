@@ -17,6 +17,7 @@ from foreman.pull_requests.watcher import watch
 from foreman.queue import runs
 from foreman.scheduler import pins
 from foreman.telemetry.notifications import deliver_due
+from foreman.trials import starting
 from foreman.views.digest import send_if_due
 
 
@@ -59,6 +60,18 @@ def explain_pins(plane: ControlPlane) -> None:
             pins.explain(connection, run_id)
 
 
+def start_trials(plane: ControlPlane) -> None:
+    """Those of busy Runs, and those that a moved base or a change of CI has made due."""
+    with plane.database.transaction() as connection:
+        run_ids = starting.runs_to_look_at(connection)
+    for run_id in run_ids:
+        with plane.database.transaction() as connection:
+            locked = runs.lock_soon(connection, [run_id])
+            any_due = locked and starting.start_overdue(connection, run_id)
+        if any_due:
+            plane.ask_for_tick()
+
+
 def send_digest(plane: ControlPlane) -> None:
     if plane.settings.digest_at:
         with plane.database.transaction() as connection:
@@ -78,6 +91,7 @@ JOBS: Jobs[ControlPlane] = {
     send_notifications: 1,
     pulse: 2,
     advance_features: 1,
+    start_trials: 2,
     explain_pins: 10,
     send_digest: 15,
     collect_transcripts: retention.GC_SECONDS,

@@ -18,8 +18,8 @@ from foreman.api.generated.tasks_pb2_grpc import TasksStub
 def repair(session: Session, task: str, grant: int | None, take_over: bool, as_json: bool) -> None:
     """Show the repairs of a Task's pull request, allow more, or take its branch over.
 
-    A failed check, a review or a conflict starts a repair by itself. --grant also hands back a
-    branch that was taken over.
+    A failed check, a review, a conflict or a clash starts a repair by itself. --grant also
+    hands back a branch that was taken over.
 
     \b
     Example:
@@ -34,7 +34,8 @@ def repair(session: Session, task: str, grant: int | None, take_over: bool, as_j
     if as_json:
         print_json(as_data(found))
         return
-    say(f"{found.task}: {found.spent} of {found.allowed} repairs, {found.pull_request}")
+    place = f", {found.pull_request}" if found.pull_request else ""
+    say(f"{found.task}: {found.spent} of {found.allowed} repairs{place}")
     if found.taken_over:
         say(f"Its branch, {found.branch}, is taken over. The Foreman only watches for its merge.")
     if found.repairs:

@@ -6,8 +6,9 @@ from dataclasses import fields
 from sqlalchemy import Connection, select
 from sqlalchemy.dialects.postgresql import insert
 
-from foreman.db.tables import events, skipped_gates
+from foreman.db.tables import events, skipped_gates, tasks
 from foreman.model.dispatch import Attempt, Claim, GateResult
+from foreman.model.recipe.recipe import Gate
 
 
 def of_round(
@@ -27,6 +28,15 @@ def of_round(
         recorded.where(events.c.data.contains(this_round)).order_by(events.c.id)
     )
     return {data["gate"]: GateResult(**{k: data[k] for k in names & data.keys()}) for data in found}
+
+
+def has_passed(connection: Connection, task_id: int, sha: str, gate: Gate, digest: str) -> bool:
+    """Whether the Task's commit last passed this Gate, under the recipe with that digest."""
+    run_id = select(tasks.c.initiative_id).filter_by(id=task_id).scalar_subquery()
+    recorded = select(events.c.data).filter_by(run_id=run_id, task_id=task_id, kind="gate")
+    this = events.c.data.contains({"sha": sha, "gate": gate.name, "command": gate.command})
+    last = connection.scalar(recorded.where(this).order_by(events.c.id.desc()).limit(1))
+    return bool(last and last["passed"] and last.get("checks", "").startswith(digest[:16]))
 
 
 def left_out(connection: Connection, claim: Claim, attempt: Attempt) -> list[str]:

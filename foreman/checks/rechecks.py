@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, Row, text
 
+from foreman.checks import trial_results
 from foreman.errors import BadInput
 from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.task import Kind, TaskRow, TaskState
@@ -45,7 +46,9 @@ def request(connection: Connection, task_id: int, who: str) -> None:
 def start(connection: Connection, task_id: int) -> bool:
     """The caller holds the Run's lock."""
     brief = DispatchBrief(recheck=uuid4().hex)
-    return lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES, brief=brief)
+    if started := lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES, brief=brief):
+        trial_results.ask_again(connection, task_id)
+    return started
 
 
 def _refusal(task: TaskRow, branch: Row[Any]) -> str | None:

@@ -14,7 +14,7 @@ from foreman.issues.rules import Link, Move, SeenIssue, as_task, decide, heard
 from foreman.model.plans.edits import free_key
 from foreman.model.plans.plan import PlannedTask, refuse_cycle
 from foreman.model.task import Block, BlockedOn, Contract, TaskState
-from foreman.queue import controls, dispatches, lifecycle, tasks
+from foreman.queue import blockers, controls, dispatches, lifecycle, tasks
 from foreman.queue.record import comments, issue_updates
 from foreman.text import clip, one_line, storable
 from foreman.tracker import edits
@@ -115,7 +115,7 @@ class _Follower:
         if new != old:
             self._set_aside(link)
             tasks.rewrite(connection, self._sync.initiative_id, self._url, [new])
-            tasks.set_blockers(connection, {link.task_id: after})
+            blockers.replace(connection, {link.task_id: after})
             self._tasks[link.task_id] = new
         if move == Move.RELABEL:
             self._note(link, taken=False)

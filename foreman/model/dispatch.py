@@ -31,8 +31,13 @@ class Step(StrEnum):
     RESTACK = "restack"
     LEARNINGS = "learnings"
     CHECK = "check"
+    TRIAL = "trial"
+    RETRIAL = "retrial"  # a trial that is repeated, and that its Run does not wait for
     FACTORY = "factory"
     ATTACH = "attend"  # a person's terminal, in the place of an unattended turn
+
+
+TRIALS = (Step.TRIAL, Step.RETRIAL)
 
 
 @dataclass(frozen=True)
@@ -247,6 +252,8 @@ class Assignment:
     # Of the Task whose branch it is: its own Gates, and the tests that it is meant to loosen.
     own_gates: tuple[Gate, ...] = ()
     may_change: tuple[str, ...] = ()
+    # What its branch's latest repair for a clash was for, if it has had one.
+    clash: str | None = None
 
     @property
     def policy(self) -> Policy:

@@ -14,6 +14,7 @@ class Outcome(StrEnum):
     TRIAGED = "triaged"
     GATES_PASSED = "gates_passed"
     RECIPE_CHECKED = "rehearsed"
+    TRIED = "tried"
     REPORTED = "reported"  # to its feature run
     TERMINAL_CLOSED = "attended"
 
@@ -109,6 +110,7 @@ MEANINGS = {
     Outcome.TRIAGED: _NO_FAULT,
     Outcome.GATES_PASSED: _NO_FAULT,
     Outcome.RECIPE_CHECKED: Meaning(TaskState.DONE),
+    Outcome.TRIED: Meaning(TaskState.DONE),
     Outcome.REPORTED: Meaning(TaskState.DONE),
     Outcome.TERMINAL_CLOSED: Meaning(TaskState.DONE),
     Outcome.INTERRUPTED: Meaning(TaskState.TODO),

@@ -103,6 +103,7 @@ class Kind(StrEnum):
     # Internal Tasks: dispatched as the others are, and in no list of Tasks.
     LEARNINGS = "learnings"
     CHECK = "check"
+    TRIAL = "trial"
     PLANNING = "planning"
     FACTORY = "factory"
     DELETED = "deleted"  # what is left of a Task whose Initiative was deleted: its cost
@@ -163,6 +164,7 @@ class TaskRow:
     remedy: str | None
     held: bool
     attempts: int
+    repairs_granted: int
     repository_id: int
     repository_url: str
     base_branch: str | None

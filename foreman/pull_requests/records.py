@@ -26,7 +26,8 @@ SEEN = ("state", "base", "head_sha", "updated_at", "merged_at")
 _WITH_TASKS = """
     SELECT p.*, t.identifier, t.initiative_id, t.repository_id, t.title, t.goal, t.acceptance,
            t.issue_key, t.issue_url, t.pull_request AS url, t.state AS task_state, t.reason,
-           t.boundaries, t.kind, t.blocked_on, p.due_at <= clock_timestamp() AS due,
+           t.boundaries, t.kind, t.blocked_on, t.repairs_granted,
+           p.due_at <= clock_timestamp() AS due,
            clock_timestamp() - p.changed_at AS idle,
            t.key, t.attempts, (SELECT recipe->>'pull_request_title' FROM attempts
                                WHERE task_id = t.id AND number = t.attempts) AS title_template,

@@ -33,6 +33,7 @@ class Cause(StrEnum):
     CI = "ci"
     REVIEW = "review"
     CONFLICT = "conflict"
+    CLASH = "clash"  # with another Task or the base, as a trial found
     QUESTION = "question"  # answered in words, when no repair is left
 
 

@@ -1,11 +1,12 @@
 """Repairs: starting one within the cap, its outcome, and what a person decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, insert, select, text, update
 
+from foreman.checks import trial_results
 from foreman.db.rows import typed
 from foreman.db.tables import NOW, repairs
 from foreman.errors import BadInput
@@ -20,6 +21,14 @@ from foreman.text import plural
 
 # Replies spend no repair, up to this many, or a bot that answers each one would never stop.
 FREE_REPLIES = 10
+
+_CONCLUDE_UNWATCHED = text("""
+    UPDATE repairs r SET ended_at = clock_timestamp(), new_sha = b.head_sha, problem = t.reason
+    FROM tasks t JOIN branches b ON b.id = t.branch_id
+    WHERE t.id = r.task_id AND t.initiative_id = :run AND r.ended_at IS NULL
+      AND NOT EXISTS (SELECT FROM pull_requests WHERE task_id = t.id)
+      AND NOT EXISTS (SELECT FROM dispatches WHERE task_id = t.id AND state <> 'ended')
+""")
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,11 @@ def spent(connection: Connection, task_id: int) -> int:
     return len(counted(of_task(connection, task_id)))
 
 
+def left(connection: Connection, task_id: int, cap: int) -> int:
+    """Below zero if the cap has been lowered since they were made."""
+    return cap + tasks.get(connection, task_id).repairs_granted - spent(connection, task_id)
+
+
 def is_repairable(row: PullRequestRow, cap: int) -> bool:
     """Whether a pull request is waiting for people, at the commit that its branch is known at."""
     waiting = (row.state, row.task_state, row.busy) == ("open", TaskState.IN_REVIEW, False)
@@ -77,22 +91,28 @@ def start(connection: Connection, seen: PullRequestRow, need: RepairNeed, cap: i
     )
     if repeated or row.head_sha != seen.head_sha or not is_repairable(row, cap):
         return
-    allowed, used, cause = cap + row.repairs_granted, len(counted(made)), need.cause
+    allowed, used = cap + row.repairs_granted, len(counted(made))
     if used >= allowed:
         if not need.only_asks or len(made) - used >= FREE_REPLIES:
             _give_up(connection, row, need, used)
             return
-        cause = Cause.QUESTION
-    brief = DispatchBrief(cause=cause, text=need.text)
-    if lifecycle.enqueue(connection, row.task_id, Step.REPAIR, Stage.TURN, brief=brief):
-        facts = {"cause": cause, "title": need.title, "sha": row.head_sha}
-        connection.execute(
-            insert(repairs).values(task_id=row.task_id, subject=need.subject, **facts)
-        )
-        records.note_heard(connection, row.task_id, need.remarks)
-        # Whether the answer to a remark is a repair is known only once it has pushed.
-        place = {"number": None if need.remarks else used + 1, "cap": allowed}
-        events.record(connection, row.initiative_id, "repair", row.task_id, **facts, **place)
+        need = replace(need, cause=Cause.QUESTION)
+    enqueue(connection, row.task_id, row.pushed_sha, need, cap)
+
+
+def enqueue(connection: Connection, task_id: int, sha: str, need: RepairNeed, cap: int) -> bool:
+    """The caller holds the Run's lock, and has looked at the cap."""
+    task, used = tasks.get(connection, task_id), spent(connection, task_id)
+    brief = DispatchBrief(cause=need.cause, text=need.text)
+    if not lifecycle.enqueue(connection, task_id, Step.REPAIR, Stage.TURN, brief=brief):
+        return False
+    facts = {"cause": need.cause, "title": need.title, "sha": sha}
+    connection.execute(insert(repairs).values(task_id=task_id, subject=need.subject, **facts))
+    records.note_heard(connection, task_id, need.remarks)
+    # Whether the answer to a remark is a repair is known only once it has pushed.
+    place = {"number": None if need.remarks else used + 1, "cap": cap + task.repairs_granted}
+    events.record(connection, task.initiative_id, "repair", task_id, **facts, **place)
+    return True
 
 
 def _give_up(connection: Connection, row: PullRequestRow, need: RepairNeed, made: int) -> None:
@@ -109,14 +129,21 @@ def _give_up(connection: Connection, row: PullRequestRow, need: RepairNeed, made
 
 def grant(connection: Connection, task_id: int, more: int, cap: int, who: str) -> None:
     """Also hands back a branch that was taken over."""
-    row = _lock_for_a_person(connection, task_id)
-    if not row.attempts:
-        raise BadInput(f"No single Worker wrote {row.identifier}, so none can repair it.")
+    task = tasks.lock(connection, task_id)
+    clashes = task.state == TaskState.IN_REVIEW and trial_results.has_problem(connection, task_id)
+    on_a_plain_remote = clashes and records.find(connection, task_id) is None
+    row = None if on_a_plain_remote else _lock_for_a_person(connection, task_id)
+    if not task.attempts:
+        raise BadInput(f"No single Worker wrote {task.identifier}, so none can repair it.")
     # The cap may have been lowered since they were made.
-    owed = max(row.repairs_granted, spent(connection, task_id) - cap)
-    records.change(connection, task_id, repairs_granted=owed + more, taken_over=False)
-    controls.record(connection, tasks.get(connection, task_id), "grant", who, repairs=more)
-    _back_to_review(connection, row)
+    owed = max(task.repairs_granted, spent(connection, task_id) - cap)
+    tasks.set_columns(connection, [task_id], repairs_granted=owed + more)
+    controls.record(connection, task, "grant", who, repairs=more)
+    if clashes:
+        trial_results.ask_again(connection, task_id)
+    if row:
+        records.change(connection, task_id, taken_over=False)
+        _back_to_review(connection, row)
     lifecycle.restack_if_stale(connection, task_id)
 
 
@@ -165,6 +192,11 @@ def conclude_abandoned(connection: Connection, seen: PullRequestRow) -> bool:
         return False
     records.note_news(connection, row.task_id)
     return True
+
+
+def conclude_without_pull_request(connection: Connection, run_id: int) -> None:
+    """Those of a locked Run that are over, and that no watcher will conclude."""
+    connection.execute(_CONCLUDE_UNWATCHED, {"run": run_id})
 
 
 def _change_open(connection: Connection, task_id: int, **values: object) -> bool:

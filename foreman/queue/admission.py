@@ -18,7 +18,7 @@ _UNQUEUED = text("""
            coalesce(r.only_task_id, t.id) IN (t.id, t.lands_on_id)
            AND NOT EXISTS (
                SELECT FROM blockers b JOIN tasks lower ON lower.id = b.blocker_id
-               WHERE b.task_id = t.id AND lower.state <> 'done' AND NOT (
+               WHERE b.task_id = t.id AND NOT b.clash AND lower.state <> 'done' AND NOT (
                    lower.state = 'in_review' AND lower.repository_id = t.repository_id
                    AND lower.base_branch IS NOT DISTINCT FROM t.base_branch
                    AND (r.stack OR (SELECT recipe @> '{"stack": true}' FROM attempts

@@ -25,8 +25,8 @@ MAX_MESSAGE_CHARS = 20_000
 
 _REOPEN_LAST_REPAIR = text("""
     UPDATE repairs SET ended_at = NULL, problem = NULL WHERE id = (
-        SELECT max(r.id) FROM repairs r JOIN pull_requests p USING (task_id)
-        WHERE task_id = :task AND p.state = 'open'
+        SELECT max(r.id) FROM repairs r LEFT JOIN pull_requests p USING (task_id)
+        WHERE task_id = :task AND coalesce(p.state, 'open') = 'open'
     )
 """)
 
@@ -136,13 +136,14 @@ def cancel(connection: Connection, task_id: int, who: str, why: str | None = Non
 
 
 def cancel_run(connection: Connection, run_id: int, who: str) -> list[int]:
-    """Returns the Tasks that it cancelled. Those in review stay as they are."""
+    """Returns the Tasks that it cancelled. Those in review stay so, and are still tried."""
     runs.lock(connection, runs.get(connection, run_id).id)
     going_on = or_(
         tasks_table.c.state.in_([TaskState.TODO, TaskState.RUNNING]),
         tasks_table.c.blocked_on.in_(RESUMES_BY_ITSELF),
     )
     its = select(tasks_table.c.id).where(tasks_table.c.initiative_id == run_id, going_on)
+    its = its.where(tasks_table.c.kind != Kind.TRIAL)
     task_ids = sorted(connection.scalars(its))
     events.record(connection, run_id, "control", None, action="cancel", who=who)
     block = cancelled(f"{one_line(who)} stopped its Run.")

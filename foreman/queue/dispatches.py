@@ -69,7 +69,7 @@ _SUCCESSOR = text("""
 _END = text("""
     UPDATE dispatches
     SET state = 'ended', slot = NULL, outcome = :outcome, ended_at = clock_timestamp()
-    WHERE id = :dispatch RETURNING id, run_id, task_id, attempt_id
+    WHERE id = :dispatch RETURNING id, run_id, task_id, attempt_id, step
 """)
 
 _LAST = text("""
@@ -94,6 +94,7 @@ class Ended:
     run_id: int
     task_id: int
     attempt_id: int | None
+    step: str
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from datetime import timedelta
 from sqlalchemy import Connection, case, select, text, update
 
 from foreman.db.tables import NOW, dispatches
-from foreman.db.tables import runs as runs_table
 from foreman.errors import LeaseLost
-from foreman.model.dispatch import Claim, Stage
+from foreman.model.dispatch import TRIALS, Claim, Stage
 from foreman.model.fleet.host import Incarnation
 from foreman.queue import runs
 
@@ -31,7 +30,7 @@ _CLAIM = text("""
             AND a.removed_at IS NULL AND a.unfunded IS NULL
             AND coalesce(a.paused_until <= clock_timestamp(), true)
       ))
-    RETURNING d.id, d.token, d.run_id, d.task_id
+    RETURNING d.id, d.token, d.run_id, d.task_id, d.step
 """)
 
 # One statement, since every write begins with it. The Run is locked before the row is looked at.
@@ -57,10 +56,10 @@ def acquire(
     ).one_or_none()
     if row is None:
         return None
-    connection.execute(
-        update(runs_table).where(runs_table.c.id == run_id).values(last_served_at=NOW)
-    )
-    return Claim(*row)
+    # Or the Run's next summary would be announced as the end of more work.
+    if row.step not in TRIALS:
+        runs.change(connection, run_id, last_served_at=NOW)
+    return Claim(row.id, row.token, row.run_id, row.task_id)
 
 
 def fence(connection: Connection, claim: Claim, serial: int) -> bool:

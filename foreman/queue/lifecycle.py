@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from foreman.model.dispatch import NO_BRIEF, Claim, DispatchBrief, Stage, Step
+from foreman.model.dispatch import NO_BRIEF, TRIALS, Claim, DispatchBrief, Stage, Step
 from foreman.model.ending import Ending
 from foreman.model.fleet.host import BROWSER, Incarnation
 from foreman.model.outcome import Outcome
@@ -16,6 +16,7 @@ from foreman.model.stop import Stop
 from foreman.model.task import Block, TaskRow, TaskState, may_move
 from foreman.queue import (
     admission,
+    blockers,
     breakers,
     dependents,
     dispatches,
@@ -59,7 +60,8 @@ def enqueue(
         return False
     dispatches.add_follow_up(connection, task, step, stage, needs, brief)
     task_state.move(connection, state, {task_id: reason})
-    runs.wake(connection, task.initiative_id)
+    if step != Step.RETRIAL:
+        runs.wake(connection, task.initiative_id)
     return True
 
 
@@ -87,6 +89,8 @@ def settle(connection: Connection, dispatch_id: int, ending: Ending) -> Ending:
         attempts.close(connection, task_id, ending.outcome, ending.reason)
     why = ending.block() if state == TaskState.BLOCKED else ending.reason
     task_state.move(connection, state, {task_id: why}, ending.outcome)
+    if successor is None and ended.step in TRIALS:
+        return ending  # it is no news to the Breakers or the Run, unless its answer is
     if successor is None:
         breakers.note_ending(connection, run_id, state, ending.outcome)
     if ending.spends_retry:
@@ -215,6 +219,7 @@ def _queue_ready(connection: Connection, run_id: int, among: Collection[int] | N
 def _follow_drops(connection: Connection, run_id: int) -> None:
     if not dependents.any_dropped(connection, run_id):
         return
+    blockers.forget_clashes_with_dropped(connection, run_id)
     if fixes := dependents.fixes_of_dropped(connection, run_id):
         drop(connection, run_id, fixes)
     to_block, freed = dependents.of_dropped(connection, run_id)

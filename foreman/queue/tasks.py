@@ -1,7 +1,7 @@
 """Reading Tasks, and writing all that a plan says of them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import ARRAY, BigInteger, Connection, Row, any_, func, literal, select, text, update
@@ -111,7 +111,7 @@ def by_key(connection: Connection, initiative_id: int) -> dict[str, StoredTask]:
         text("""
             SELECT t.*, ARRAY(SELECT blocker.key FROM blockers b
                               JOIN tasks blocker ON blocker.id = b.blocker_id
-                              WHERE b.task_id = t.id) AS after,
+                              WHERE b.task_id = t.id AND NOT b.clash) AS after,
                    CASE WHEN t.repository_id IS DISTINCT FROM i.repository_id
                         THEN t.repository_url END AS repo,
                    EXISTS (SELECT FROM mirrored_issues WHERE task_id = t.id) AS followed
@@ -217,23 +217,6 @@ def set_columns(connection: Connection, task_ids: Sequence[int], **columns: obje
     if task_ids and columns:
         chosen = tasks.c.id == any_(literal(list(task_ids), ARRAY(BigInteger)))
         connection.execute(update(tasks).where(chosen).values(columns))
-
-
-def set_blockers(connection: Connection, after: Mapping[int, Sequence[int]]) -> None:
-    connection.execute(
-        text("DELETE FROM blockers WHERE task_id = ANY(CAST(:tasks AS bigint[]))"),
-        {"tasks": list(after)},
-    )
-    connection.execute(
-        text("""
-            INSERT INTO blockers (task_id, blocker_id)
-            SELECT * FROM unnest(CAST(:tasks AS bigint[]), CAST(:blockers AS bigint[]))
-        """),
-        {
-            "tasks": [task for task, blockers in after.items() for _ in blockers],
-            "blockers": [blocker for blockers in after.values() for blocker in blockers],
-        },
-    )
 
 
 def _as_json(connection: Connection, url: str, planned: Sequence[PlannedTask]) -> str:

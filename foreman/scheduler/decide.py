@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from dataclasses import replace
 
+from foreman.model.dispatch import Step
 from foreman.model.scheduling.schedule import (
     MOST_RESERVATIONS,
     Reservation,
@@ -44,7 +45,7 @@ def moving_runs(snapshot: Snapshot) -> set[int]:
     moving = {run.id for run in snapshot.runs.values() if run.live or run.backing_off}
     for waiting in snapshot.waiting:
         run = snapshot.runs[waiting.run_id]
-        if run.id in moving or run.holds(waiting):
+        if run.id in moving or waiting.step == Step.RETRIAL or run.holds(waiting):
             continue
         if why_stuck(demand_of(waiting, run), snapshot.accounts, snapshot.hosts) is None:
             moving.add(run.id)

@@ -6,12 +6,15 @@ from sqlalchemy import Connection
 
 from foreman.db import outbox
 from foreman.model.summary import summarise
+from foreman.pull_requests import records as pull_requests
+from foreman.pull_requests import repairs
 from foreman.queue import lifecycle, runs
 from foreman.queue.record import turns
 from foreman.rendering import render
 from foreman.scheduler import pins
 from foreman.text import one_line
 from foreman.tracker import learnings
+from foreman.trials import groups, starting
 from foreman.views import features as feature_views
 from foreman.views import tasks as task_views
 
@@ -20,10 +23,15 @@ def go_quiet(connection: Connection, run_id: int) -> None:
     """The caller holds the Run's lock."""
     if lifecycle.resume_fixed(connection, run_id):
         return
+    repairs.conclude_without_pull_request(connection, run_id)
+    if starting.keeps_run_active(connection, run_id):
+        return
     # A feature run has one pull request and sends its own notifications.
     feature = feature_views.outstanding(connection, run_id)
     if not feature and learnings.start_proposals(connection, run_id):
         return  # it goes quiet after them
+    groups.start_rounds_again(connection, run_id)
+    pull_requests.note_readiness(connection, run_id)
     run = runs.get(connection, run_id)
     tasks = task_views.list_tasks(connection, run_id)
     summary = summarise(tasks, run.only_task_id)

@@ -24,7 +24,7 @@ _IN_USE = text("""
     SELECT ARRAY(SELECT name FROM features WHERE id = :run),
            ARRAY(SELECT name FROM mirrors WHERE initiative_id = :run ORDER BY id),
            ARRAY(SELECT identifier FROM t JOIN dispatches d ON d.task_id = t.id
-                 WHERE d.state = 'running' OR d.state <> 'ended' AND t.kind <> 'task'
+                 WHERE d.state = 'running' OR d.state <> 'ended' AND t.kind NOT IN ('task', 'trial')
                  ORDER BY t.id),
            ARRAY(SELECT identifier FROM t
                  WHERE state <> ALL(:finished) AND kind NOT IN ('planning', 'check')

@@ -10,7 +10,7 @@ from foreman.model.plans.diff import Change, change_for, respelt
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
-from foreman.queue import dispatches, lifecycle, runs, tasks
+from foreman.queue import blockers, dispatches, lifecycle, runs, tasks
 from foreman.tracker import initiatives, projects
 
 
@@ -91,7 +91,7 @@ def write(
     dispatches.withdraw(connection, [ids[task.key] for task in edited])
     tasks.rewrite(connection, initiative_id, url, edited)
     after = {ids[task.key]: [ids[key] for key in task.after] for task in (*new, *edited)}
-    tasks.set_blockers(connection, after)
+    blockers.replace(connection, after)
     reopened = [ids[o.task.key] for o in outcomes if o.change == Change.REOPENED]
     lifecycle.reopen(connection, initiative_id, dict.fromkeys(reopened))
     return [PlanChange(o.task, o.change, ids[o.task.key], o.state) for o in outcomes]
@@ -115,7 +115,7 @@ def _keep_one(connection: Connection, run_id: int, wanted: int | None) -> None:
     ready = connection.scalars(
         text("""
             SELECT t.id FROM tasks t JOIN dispatches d ON d.task_id = t.id AND d.state <> 'ended'
-            WHERE t.initiative_id = :run AND t.state = 'todo'
+            WHERE t.initiative_id = :run AND t.state = 'todo' AND t.kind <> 'trial'
             ORDER BY d.route LIKE 'nowhere:%', t.priority DESC, t.id
         """),
         {"run": run_id},

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from foreman.model.dispatch import TRIALS
 from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
 from foreman.text import plural
 
 Event = Mapping[str, Any]
 
-_STEPS = {
+_STEPS: dict[str, str] = {
     "gate": "fixing the Gate",
     "triage": "drafting its Verification",
     "verify": "verifying",
@@ -18,6 +19,7 @@ _STEPS = {
     "attend": "open in a person's terminal",
     "check": "checking the Run Recipe",
     "learnings": "proposing Learnings",
+    **dict.fromkeys(TRIALS, "testing the Tasks together"),
     "factory": "working on a feature run",
 }
 
@@ -39,7 +41,7 @@ def duration(seconds: float) -> str:
 
 def doing(step: str, stage: str) -> str:
     """What a running Dispatch is at."""
-    if stage == "turn" or step in ("restack", "check", "learnings"):
+    if stage == "turn" or step in ("restack", "check", "learnings", *TRIALS):
         return _STEPS.get(step, "implementing")
     return {"handoff": "handing off", "gates": "running the Gates"}.get(stage, stage)
 
@@ -94,6 +96,14 @@ def _repair(event: Event) -> str:
     return f"repair {event['number']} of {event['cap']} ({event['cause']}): {event['title']}"
 
 
+def _trial(event: Event) -> str:
+    if "error" in event:
+        return f"the Tasks could not be tested together: {event['error']}"
+    passed = f"{plural(len(event['passed']), 'Task')} passed together"
+    problems = "".join(f" {task}: {problem}" for task, problem in event["problems"].items())
+    return f"{passed} on {event['base']} at {event['base_sha'][:7]}.{problems}"
+
+
 def _control(event: Event) -> str:
     message = f": {event['message']}" if event.get("message") else ""
     return f"{event['action']}, by {event.get('who') or 'a person'}{message}"
@@ -131,6 +141,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "breaker": _breaker,
     "pull_request": lambda event: f"pull request {event['action']}: {event['url']}",
     "repair": _repair,
+    "trial": _trial,
     "factory": lambda event: event["message"],
     "task": _task,
 }

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, text
 
+from foreman.model.checks.merge_order import in_merge_order
 from foreman.model.task import TaskState
 from foreman.queue import breakers, runs
 from foreman.text import rfc3339
@@ -21,7 +22,6 @@ from foreman.views.review_text import (
     ReviewedTask,
     group_for,
     halted,
-    in_merge_order,
 )
 
 _LATEST_EVENTS = 20

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from graphlib import TopologicalSorter
 
 from foreman.model.outcome import meaning
 from foreman.model.scheduling.breakers import Halt
@@ -103,16 +102,6 @@ def group_for(task: TaskView, outcome: str | None, *, is_fix: bool) -> Group | N
     if task.state == TaskState.BLOCKED:
         return Group.HELD if task.branch and meaning(outcome).failed_check else Group.BLOCKED
     return Group.BLOCKED if task.stuck else None
-
-
-def in_merge_order(below: Mapping[int, Sequence[int]]) -> list[int]:
-    """From each Task's unmerged blockers. A stack stays together, its bottom first."""
-    rank: dict[int, tuple[int, int, int]] = {}  # its stack's bottom, its height, and its id
-    for task_id in TopologicalSorter(below).static_order():
-        under = (rank[it] for it in below.get(task_id, ()))
-        bottom, height, _ = max(under, default=(task_id, -1, 0))
-        rank[task_id] = bottom, height + 1, task_id
-    return sorted(below, key=rank.__getitem__)
 
 
 def halted(halts: Sequence[Halt]) -> str | None:

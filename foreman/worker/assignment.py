@@ -37,6 +37,8 @@ _ASSIGNMENT = text("""
             WHERE lower.id IN (SELECT CAST(jsonb_object_keys(b.stands_on) AS bigint))
               AND lower.state = 'done' AND lower.merges = '{}') AS done_by_hand,
            EXISTS (SELECT FROM pull_requests WHERE task_id = t.id AND taken_over) AS taken_over,
+           (SELECT title FROM repairs WHERE task_id = owner.id AND cause = 'clash'
+            ORDER BY id DESC LIMIT 1) AS clash,
            ARRAY(SELECT new_sha FROM pushes WHERE branch_id = b.id) AS ours
     FROM dispatches d
     JOIN tasks t ON t.id = d.task_id
@@ -82,6 +84,7 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         brief=DispatchBrief.of(row.brief),
         base_branch=row.owners_base,
         lands_on_id=row.lands_on_id,
+        clash=row.clash,
         drafted_verification=row.drafted_verification,
         lower_branches=stacks.lower_branches(connection, row.owner_id),
         has_merged_blockers=row.has_merged_blockers,

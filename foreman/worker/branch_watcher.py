@@ -1,7 +1,7 @@
 """Watching pushed branches with git, which only a host has the copy and the credentials for.
 
-It finds what no API says: a merge on a plain remote, a conflict, a push by a person, and a
-change to the recipe.
+It finds what no API says: a merge on a plain remote, a conflict, a push by a person, a
+change to the recipe, and a base that has moved since a trial.
 """
 
 from collections.abc import Sequence
@@ -30,6 +30,8 @@ from foreman.pull_requests.rows import PushedTask
 from foreman.steps.code_host import authorise
 from foreman.steps.host_context import HostContext
 from foreman.text import storable
+from foreman.trials import groups
+from foreman.trials.groups import GroupKey
 
 log = structlog.get_logger()
 
@@ -111,7 +113,15 @@ class _Pass:
             raise
         finally:
             _answered[self._mirror.path] = self._answered
+        self._note_base_tips(tasks)
         return sha256(repr(matter).encode()).hexdigest()
+
+    def _note_base_tips(self, tasks: Sequence[PushedTask]) -> None:
+        """After the merges that moved them have been noted, so that no trial includes those."""
+        for key in {GroupKey(t.initiative_id, t.repository_id, t.base_branch or "") for t in tasks}:
+            if tip := self._remote.branches.get(key.base_branch or self._remote.default_branch):
+                with self._host.database.transaction() as connection:
+                    groups.note_tip(connection, key, tip)
 
     def _judge(self, task: PushedTask, base: str) -> None:
         base_sha, tip = self._remote.branches[base], self._remote.branches.get(task.branch)

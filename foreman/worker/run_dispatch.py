@@ -14,6 +14,7 @@ from foreman.model import ending as endings
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.secrets.redaction import redact
+from foreman.pull_requests.repair_causes import Cause
 from foreman.queue import lifecycle
 from foreman.steps import full_disk
 from foreman.steps.change import pull_request
@@ -31,6 +32,7 @@ def carry_out(job: Job) -> None:
         with dispatch_span(job) as span:
             ending = _unless_the_disk_was_full(job, _ending_of(job))
             span.facts["outcome"] = ending.outcome
+        ending = _naming_the_clash(job, ending)
         if ending.reason:
             ending = replace(ending, reason=storable(redact(ending.reason, job.secrets)))
         job.record(partial(_settle, job, ending))
@@ -45,6 +47,13 @@ def _settle(job: Job, ending: Ending, connection: Connection) -> None:
     ending = lifecycle.settle(connection, job.claim.dispatch_id, ending)
     for write in job.on_settled:
         write(connection, ending)
+
+
+def _naming_the_clash(job: Job, ending: Ending) -> Ending:
+    """A repair that fails leaves its Task blocked, with only this reason to show."""
+    if job.work.brief.cause != Cause.CLASH or ending.successor or not ending.reason:
+        return ending
+    return replace(ending, reason=f"in repairing {job.work.clash}, {ending.reason}")
 
 
 def _unless_the_disk_was_full(job: Job, ending: Ending) -> Ending:

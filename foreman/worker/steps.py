@@ -12,6 +12,7 @@ from foreman.steps.job import Job
 from foreman.steps.learnings import propose_learnings
 from foreman.steps.review.review import review
 from foreman.steps.triage import triage
+from foreman.steps.trial import try_together
 from foreman.steps.verify.verify import verify
 
 
@@ -46,5 +47,7 @@ STEPS: dict[tuple[Kind, Step], Callable[[Job], Ending]] = {
     (Kind.FACTORY, Step.FACTORY): carry_out_order,
     (Kind.LEARNINGS, Step.LEARNINGS): propose_learnings,
     (Kind.CHECK, Step.CHECK): check_recipe,
+    (Kind.TRIAL, Step.TRIAL): try_together,
+    (Kind.TRIAL, Step.RETRIAL): try_together,
     (Kind.PLANNING, Step.ATTACH): attach_planning,
 }

@@ -117,7 +117,7 @@ class Tasks(TasksServicer):
         with self._plane.database.transaction() as connection:
             task = tasks.named(connection, request.task)
             repairs.grant(connection, task.id, request.more, cap, person)
-            return self._repairs(connection, task)
+            return self._repairs(connection, tasks.get(connection, task.id))
 
     def TakeOverBranch(self, request: pb.RepairsRequest, context: ServicerContext) -> pb.Repairs:
         with self._plane.database.transaction() as connection:
@@ -146,17 +146,18 @@ class Tasks(TasksServicer):
         return messages.task(views[0]) if views else internal
 
     def _repairs(self, connection: Connection, task: TaskRow) -> pb.Repairs:
-        row = pull_requests.find(connection, task.id)
-        if row is None or row.url is None:
+        row, made = pull_requests.find(connection, task.id), repairs.of_task(connection, task.id)
+        # On a plain remote, only a clash is repaired.
+        if not (task.pull_request or made or task.repairs_granted):
             raise BadInput(f"{task.identifier} has no pull request.")
         return pb.Repairs(
-            task=row.identifier,
-            pull_request=row.url,
-            branch=row.branch,
-            allowed=self._plane.settings.repair_cap + row.repairs_granted,
+            task=task.identifier,
+            pull_request=task.pull_request or "",
+            branch=row.branch if row else "",
+            allowed=self._plane.settings.repair_cap + task.repairs_granted,
             spent=repairs.spent(connection, task.id),
-            taken_over=row.taken_over,
-            repairs=map(_repair, repairs.of_task(connection, task.id)),
+            taken_over=bool(row and row.taken_over),
+            repairs=map(_repair, made),
         )
 
 

@@ -8,6 +8,7 @@ from foreman.db.tables.checks import (
     reviews,
     skipped_gates,
     trial_results,
+    trials,
     verdicts,
 )
 from foreman.db.tables.code_hosts import (
@@ -106,6 +107,7 @@ __all__ = [
     "tasks",
     "transcripts",
     "trial_results",
+    "trials",
     "turns",
     "unreached",
     "verdicts",

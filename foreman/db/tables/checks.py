@@ -13,7 +13,17 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-from foreman.db.tables.columns import flag, metadata, partial_index, required, serial, stamp
+from foreman.db.tables.columns import (
+    counter,
+    flag,
+    metadata,
+    moment,
+    partial_index,
+    ref,
+    required,
+    serial,
+    stamp,
+)
 
 # The Gates whose paths a Task's branch did not touch, as of its latest round.
 skipped_gates = Table(
@@ -27,7 +37,7 @@ base_gates = Table(
     "base_gates",
     metadata,
     Column("repository_id", ForeignKey("repositories.id"), primary_key=True),
-    Column("sha", Text, primary_key=True),
+    Column("sha", Text, primary_key=True),  # of a base commit, or of a tree that a trial made
     Column("gate", Text, primary_key=True),  # a digest of all that decides its result
     Column("passed", Boolean),  # null while the Dispatch that holds `token` runs it
     required("token", BigInteger),
@@ -100,4 +110,25 @@ trial_results = Table(
     required("position", Integer),
     Column("problem", Text),  # null if it passed
     Column("remedy", Text),
+)
+
+# The trials of a Run's Tasks that go to one branch of one repository.
+trials = Table(
+    "trials",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("repository_id", ForeignKey("repositories.id"), primary_key=True),
+    Column("base_branch", Text, primary_key=True),  # empty for the default branch
+    ref("task_id", "tasks", optional=True),  # the internal Task, once one has been needed
+    flag("under_way"),  # one has been started, and has no answer yet
+    # By Task, how each member of the latest did: "passed", or what kind of trouble it had.
+    Column("answers", JSONB, nullable=False, server_default="{}"),
+    counter("rounds"),  # of repairs, since the Run was last quiet
+    # The base's tip at the latest trial, and as a host last saw it.
+    Column("tried_tip", Text),
+    Column("seen_tip", Text),
+    stamp("repeat_at"),  # the soonest, if those differ
+    # The trials in a row that could not try every member, and when the next is due.
+    counter("failures"),
+    moment("retry_at"),
 )

@@ -53,7 +53,6 @@ pull_requests = Table(
     stamp("changed_at"),
     stamp("due_at"),
     Column("hold", Text),  # it was closed, or merged elsewhere, and its Task has been told
-    counter("repairs_granted"),
     flag("taken_over"),
 )
 

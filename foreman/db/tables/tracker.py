@@ -77,6 +77,7 @@ tasks = Table(
     Column("remedy", Text),
     counter("attempts"),
     counter("retries_spent"),
+    counter("repairs_granted"),  # by a person, beyond the cap
     ref("branch_id", "branches", optional=True),
     # The one host whose copy of the Workspace is current.
     ref("workspace_host_id", "hosts", optional=True),
@@ -102,6 +103,7 @@ tasks = Table(
     CheckConstraint(
         "(state = 'blocked') = (blocked_on IS NOT NULL)", name="blocked_means_blocked_on"
     ),
+    partial_index("tasks_in_review", "initiative_id", condition="state = 'in_review'"),
     partial_index("dropped_tasks", "initiative_id", condition="state = 'dropped'"),
     partial_index(
         "tasks_blocked_on", "initiative_id", "blocked_on", condition="blocked_on IS NOT NULL"
@@ -113,6 +115,7 @@ blockers = Table(
     metadata,
     Column("task_id", ForeignKey("tasks.id"), primary_key=True),
     Column("blocker_id", ForeignKey("tasks.id"), primary_key=True, index=True),
+    flag("clash"),  # a trial added it, and no author did
     CheckConstraint("task_id <> blocker_id"),
 )
 

@@ -76,7 +76,8 @@ def _uncombined(job: Job, remote: RemoteRefs) -> StackBase:
             # Most likely it has just been merged, which the watcher will notice.
             raise RemoteFailed(f'"{lower.branch}", which it is stacked on, is gone.')
         holders[_fetched(job, remote, lower.branch)] = lower.branch
-    if work.has_merged_blockers or not holders:
+    # A clash was found on the base's tip, and may not show without it.
+    if work.has_merged_blockers or work.clash or not holders:
         holders[_base_tip(job, remote)] = work.base_branch
     if len(holders) > 1:
         needed = job.mirror.run("merge-base", "--independent", *holders).split()

@@ -193,7 +193,7 @@ def _set_stack_base(job: Job, remote: RemoteRefs, progress: Progress) -> Sequenc
         target=found.target,
         stands_on={str(lower.task_id): lower.head_sha for lower in work.lower_branches},
     )
-    asked = _is_restacking(work) or work.brief.cause == "conflict"
+    asked = _is_restacking(work) or work.brief.cause in ("conflict", "clash")
     return found.tips if stacked or asked else ()
 
 

@@ -1,0 +1,1 @@
+"""Trials: testing the branches of an Initiative together, and repairing those that clash."""
