@@ -11,7 +11,7 @@ from foreman.model.plans.own_checks import NEED_A_PERSON, newly_trusted
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
-from foreman.queue import dispatches, lifecycle, runs, tasks
+from foreman.queue import blockers, dispatches, lifecycle, runs, tasks
 from foreman.tracker import initiatives, projects
 
 
@@ -96,7 +96,7 @@ def write(
     tasks.rewrite(connection, initiative_id, url, edited)
     tasks.trust(connection, {ids[o.task.key]: o.trusted for o in outcomes})
     after = {ids[task.key]: [ids[key] for key in task.after] for task in (*new, *edited)}
-    tasks.set_blockers(connection, after)
+    blockers.replace(connection, after)
     reopened = [ids[o.task.key] for o in outcomes if o.change == Change.REOPENED]
     lifecycle.reopen(connection, initiative_id, dict.fromkeys(reopened))
     return [replace(o, id=ids[o.task.key]) for o in outcomes]
@@ -120,7 +120,7 @@ def _keep_one(connection: Connection, run_id: int, wanted: int | None) -> None:
     ready = connection.scalars(
         text("""
             SELECT t.id FROM tasks t JOIN dispatches d ON d.task_id = t.id AND d.state <> 'ended'
-            WHERE t.initiative_id = :run AND t.state = 'todo'
+            WHERE t.initiative_id = :run AND t.state = 'todo' AND t.kind <> 'trial'
             ORDER BY d.route LIKE 'nowhere:%', t.priority DESC, t.id
         """),
         {"run": run_id},
