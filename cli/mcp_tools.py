@@ -182,7 +182,8 @@ class _Tools:
         return tracker_text.remembered(self._call("AddMemory", request))
 
     def list_tasks(self, initiativeId: Number | None = None) -> str:
-        """Tasks with their states, and why each that is not moving is not."""
+        """Tasks with their states, and why each that is not moving is not. One that is in_review
+        may be merged only if it is also marked ready."""
         api = self._new_session().api
         request = tasks_pb2.ListTasksRequest(initiative=initiativeId)
         return tracker_text.tasks(api.call(api.stub(TasksStub).ListTasks, request).tasks)

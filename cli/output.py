@@ -13,8 +13,8 @@ from foreman.text import one_line, printable
 
 _SHORTEST_TITLE = 8
 _STATE_COLOURS = {
-    **dict.fromkeys(("active", "up", "in_review", "done"), "green"),
-    **dict.fromkeys(("paused", "draining"), "yellow"),
+    **dict.fromkeys(("active", "up", "in_review: ready", "done"), "green"),
+    **dict.fromkeys(("paused", "draining", "in_review"), "yellow"),
     **dict.fromkeys(("quarantined", "unfunded", "unfit", "lost", "blocked"), "red"),
 }
 
@@ -74,7 +74,7 @@ def table(
     def padded(cell: str, heading: str, room: int) -> str:
         padding = " " * (room - width(cell))
         if heading == "STATE":
-            cell = styled(cell, _STATE_COLOURS.get(cell.partition(":")[0]))
+            cell = styled(cell, _STATE_COLOURS.get(cell) or _STATE_COLOURS.get(cell.split(":")[0]))
         return padding + cell if heading in right else cell + padding
 
     head, *lines = ("  ".join(map(padded, row, headings, widths)).rstrip() for row in cells)

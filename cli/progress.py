@@ -17,7 +17,7 @@ from foreman.views.event_text import doing, duration
 
 _ASK_SECONDS = 1.0
 _BAR_CELLS = 24
-_BAR_COLOURS = {"done": "green", "in_review": "green", "blocked": "red", "running": "cyan"}
+_BAR_COLOURS = {"done": "green", "in_review": "magenta", "blocked": "red", "running": "cyan"}
 _MOST_WORKERS = 8
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

@@ -11,6 +11,7 @@ from foreman.api.generated import runs_pb2, tasks_pb2
 from foreman.api.generated import tracker_pb2 as pb
 from foreman.model.task import SECTION_TITLES, Contract, TaskState
 from foreman.text import one_line, plural, printable, quote
+from foreman.views.checks_text import finding, size
 
 AGENT_MARK = "[agent-written]"
 _MOST_IDS = 20
@@ -93,10 +94,21 @@ def tasks(found: Iterable[tasks_pb2.Task]) -> str:
     return "\n".join(_task_line(it) for it in found) or "No Tasks."
 
 
+def state(it: tasks_pb2.Task) -> str:
+    """Being in review is not being ready, so that is said too."""
+    return f"{it.state}: {it.standing}" if it.standing else it.state
+
+
 def task(it: pb.TaskDetail) -> str:
     core = it.task
+    measured = core.HasField("diff")
+    findings = (f"{f.severity}: {finding(f.path, f.line, f.text)}" for f in core.findings)
     facts = {
         "State": core.state + (f": {core.reason}" if core.reason else ""),
+        "Ready": core.standing and " ".join(["yes." if core.ready else "no.", *core.caveats]),
+        "Remedy": "" if core.remedy in core.reason else core.remedy,
+        "Risk": core.risk,
+        "Size": size(core.diff.files, core.diff.added, core.diff.removed) if measured else "",
         "Initiative": str(core.initiative),
         "Key": core.key,
         "Priority": core.priority,
@@ -118,6 +130,7 @@ def task(it: pb.TaskDetail) -> str:
         f"# {core.id}: {one_line(core.title)}{_mark(it.by_agent)}",
         _facts(facts),
         f"Warning: it cannot run, as {refusal.reason}" if refusal else "",
+        _quoted("Findings", "\n".join(map(one_line, findings))),
         _quoted("Notes", it.notes),
         *(_quoted(heading, getattr(it, name)) for name, heading in SECTION_TITLES.items()),
         "## Comments" if it.comments else "",
@@ -163,7 +176,7 @@ def _batches(found: Sequence[tasks_pb2.Task], agent_written: set[str]) -> str:
 def _task_line(it: tasks_pb2.Task, *, by_agent: bool = False) -> str:
     after = f", after {', '.join(it.after)}" if it.after else ""
     reason = f": {one_line(it.reason)}" if it.reason else ""
-    return f"- {it.id} {one_line(it.title)}{_mark(by_agent)} ({it.state}{after}){reason}"
+    return f"- {it.id} {one_line(it.title)}{_mark(by_agent)} ({state(it)}{after}){reason}"
 
 
 def _entry(it: pb.MemoryEntry, hand_off: str | None = None) -> str:

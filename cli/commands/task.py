@@ -71,7 +71,7 @@ def task() -> None:
 @json_option
 @pass_session
 def list_tasks(session: Session, initiative: int | None, as_json: bool) -> None:
-    """Show Tasks, and why each that is not moving is not.
+    """Show Tasks, which of them are ready, and why each that is not moving is not.
 
     \b
     Example:
@@ -87,7 +87,10 @@ def list_tasks(session: Session, initiative: int | None, as_json: bool) -> None:
         return
     table(
         ("TASK", "INITIATIVE", "STATE", "ATTEMPTS", "BRANCH", "TITLE"),
-        ((t.id, t.initiative, t.state, t.attempts, t.branch, clip(t.title, 70)) for t in tasks),
+        (
+            (t.id, t.initiative, tracker_text.state(t), t.attempts, t.branch, clip(t.title, 70))
+            for t in tasks
+        ),
     )
     if reasons := [f"{it.id}: {one_line(it.reason)}" for it in tasks if it.reason]:
         say("\n" + "\n".join(reasons))

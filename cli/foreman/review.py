@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import click
 
+from cli import hand_off_text
 from cli.options import NUMBER, json_option
 from cli.output import as_data, print_json, say, styled
 from cli.session import Session, pass_session
@@ -12,7 +13,8 @@ from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.fleet_pb2 import Nothing
 from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.text import clip, one_line
-from foreman.views.review_text import checks_passed, progress
+from foreman.views.checks_text import passing_together
+from foreman.views.review_text import progress
 
 Item = TypeVar("Item")
 
@@ -25,6 +27,9 @@ _MAX_CHARS = 600
 @pass_session
 def review(session: Session, initiative: int | None, as_json: bool) -> None:
     """Show what the night left: what to merge, what is held, and what needs you.
+
+    A Task is ready once it has passed its own checks, and passes with the rest of its Initiative.
+    Merge them in the order shown.
 
     With no INITIATIVE, shows each one that has something outstanding.
 
@@ -68,8 +73,12 @@ def _initiative(it: pb.InitiativeReview) -> Iterator[str]:
         resume = f"To go on: opsee foreman resume {it.initiative}"
         yield styled(f"Halted: {one_line(it.halt).rstrip('.')}. {resume}", "red")
     yield from _section("Feature run", "cyan", [it.feature] if it.feature.run_id else [], _feature)
-    yield from _section("Hand-offs to look at", "green", it.ready, _ready)
-    yield from _section("Hand-offs held by a failed check", "yellow", it.held, _stopped)
+    if it.together:
+        yield ""
+        yield from _together(it.together)
+    yield from _hand_offs("Hand-offs to look at", "green", it.ready)
+    yield from _hand_offs("Hand-offs held by a failed check", "yellow", it.held)
+    yield from _section("Not ready yet", "cyan", it.not_ready, _stopped)
     yield from _section("Blocked, for a person", "red", it.blocked, _stopped)
     yield from _section("Defects", "yellow", it.defects, _defect)
     yield from _section("Breakers", "red", it.breakers, _event)
@@ -92,6 +101,25 @@ def _section(
         yield from (f"      {line}" for line in rest)
 
 
+def _together(trials: Sequence[pb.Together]) -> Iterator[str]:
+    several = len({it.repository for it in trials}) > 1
+    for it in trials:
+        lead = passing_together(len(it.order), it.base, it.base_sha)
+        where = f" ({it.repository})" if several else ""
+        yield one_line(f"{lead}{where}: {', '.join(it.order)}" if it.order else f"{lead}{where}.")
+        if it.clashing:
+            yield f"Left out, as they did not pass: {', '.join(it.clashing)}"
+
+
+def _hand_offs(heading: str, colour: str, tasks: Sequence[pb.ReviewedTask]) -> Iterator[str]:
+    if tasks:
+        yield ""
+        yield styled(f"{heading} ({len(tasks):,})", colour)
+    for task in tasks:
+        yield ""
+        yield from hand_off_text.lines(task)
+
+
 def _feature(it: pb.ReviewedFeature) -> Iterator[str]:
     yield f"{it.run_id} is {it.status}."
     yield it.attention
@@ -103,14 +131,6 @@ def _named(it: pb.ReviewedTask) -> Iterator[str]:
     yield f'{it.task} "{it.title}"'
     if it.branch:
         yield f"{it.pull_request or f'branch {it.branch}'} (attempt {it.attempts})"
-
-
-def _ready(it: pb.ReviewedTask) -> Iterator[str]:
-    yield from _named(it)
-    yield f"Merge after {', '.join(it.merge_after)}." if it.merge_after else ""
-    yield checks_passed(it.gates, it.verdict)
-    yield it.summary and f"> {it.summary}"
-    yield it.reason
 
 
 def _stopped(it: pb.ReviewedTask) -> Iterator[str]:

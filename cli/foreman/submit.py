@@ -77,7 +77,7 @@ def submit_options(command: Command) -> Command:
         "reviewers",
         metavar="NAME",
         multiple=True,
-        help="Ask this user of the code host to review each pull request. May be repeated.",
+        help="Ask this user of the code host to review each ready Task. May be repeated.",
     )
     @click.option(
         "--max-open", type=COUNT, help="Start no new work while this many Tasks await review."
@@ -190,7 +190,8 @@ def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_j
 def wait(session: Session, initiative: int, timeout: float | None, as_json: bool) -> None:
     """Wait until only a person can move a Run.
 
-    Exits 0 if all it needs is reviewing and merging, and 1 if it needs more.
+    Exits 0 if all it needs is the merging of its ready Tasks, and 1 if it needs more, as it does
+    when a Task is blocked or held.
 
     \b
     Example:

@@ -96,6 +96,12 @@ def task(view: TaskView) -> tasks_pb2.Task:
         pull_request=view.pull_request,
         blocked_on=view.blocked_on,
         remedy=view.remedy,
+        ready=view.ready,
+        standing=view.standing,
+        risk=view.risk,
+        diff=tasks_pb2.DiffSize(**vars(view.diff)) if view.diff else None,
+        findings=(tasks_pb2.Finding(**vars(it)) for it in view.findings),
+        caveats=view.caveats,
     )
 
 

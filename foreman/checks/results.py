@@ -43,10 +43,12 @@ _RESULTS = text("""
 """)
 
 _TURN_REPORTS = text("""
-    SELECT t.identifier, d.step, u.report
-    FROM tasks t JOIN dispatches d ON d.task_id = t.id JOIN turns u ON u.dispatch_id = d.id
-    WHERE t.initiative_id = (SELECT initiative_id FROM tasks WHERE id = :task)
-      AND :task IN (t.id, t.lands_on_id) AND u.report IS NOT NULL
+    SELECT t.owner, t.identifier, d.step, u.report FROM (
+        SELECT id AS owner, id, identifier FROM tasks WHERE id = ANY(CAST(:tasks AS bigint[]))
+        UNION ALL SELECT lands_on_id, id, identifier FROM tasks
+        WHERE lands_on_id = ANY(CAST(:tasks AS bigint[]))
+    ) t JOIN dispatches d ON d.task_id = t.id JOIN turns u ON u.dispatch_id = d.id
+    WHERE u.report IS NOT NULL
     ORDER BY u.started_at
 """)
 
@@ -122,10 +124,17 @@ def in_review(connection: Connection, run_id: int) -> dict[int, Results]:
 
 def turn_reports(connection: Connection, task_id: int) -> list[TurnReport]:
     """Of every turn that worked on the Task's branch, oldest first."""
-    return [
-        TurnReport(task, step, it["outcome"], it["summary"], it["decisions"], it["blockers"])
-        for task, step, it in connection.execute(_TURN_REPORTS, {"task": task_id})
-    ]
+    return turn_reports_of(connection, [task_id])[task_id]
+
+
+def turn_reports_of(
+    connection: Connection, task_ids: Collection[int]
+) -> dict[int, list[TurnReport]]:
+    found: dict[int, list[TurnReport]] = {task_id: [] for task_id in task_ids}
+    for owner, task, step, it in connection.execute(_TURN_REPORTS, {"tasks": list(task_ids)}):
+        said = it["outcome"], it["summary"], it["decisions"], it["blockers"]
+        found[owner].append(TurnReport(task, step, *said))
+    return found
 
 
 def _waits_for(row: Row[Any]) -> list[int]:

@@ -13,7 +13,7 @@ from foreman.issues.clients.connect import connect
 from foreman.issues.clients.protocol import IssueTracker, understanding_replies, unless_refused
 from foreman.issues.config import Issue
 from foreman.issues.rules import SeenIssue
-from foreman.issues.write_back import deliver_all
+from foreman.issues.write_back import deliver_all, note_readiness
 from foreman.model.task import TaskState
 from foreman.plane import ControlPlane
 from foreman.text import storable
@@ -34,6 +34,7 @@ def _round(plane: ControlPlane, row: records.DueSync) -> None:
     sync, problem = row.sync, None
     with plane.database.transaction() as connection:
         began = records.begin_sync(connection, sync) if row.sync_due else None
+        note_readiness(connection, sync.id)
     try:
         tracker = connect(sync, plane.environ, plane.database)
         if row.problem:

@@ -1,10 +1,11 @@
 """Telling issues what became of their Tasks: in order, and once each."""
 
-from hashlib import sha256
 from typing import Any
 
 import structlog
+from sqlalchemy import Connection
 
+from foreman.checks import results
 from foreman.db import outbox
 from foreman.db.database import Database
 from foreman.errors import Unavailable
@@ -13,6 +14,7 @@ from foreman.forges.escape import inert
 from foreman.issues.clients.protocol import IssueTracker, understanding_replies
 from foreman.issues.config import STATUS_NAMES
 from foreman.issues.rules import MARKER, STATUS_OPENING
+from foreman.model.checks.readiness import Standing
 from foreman.model.task import STATUS_LABELS, TaskState
 from foreman.queue.record import issue_updates
 from foreman.queue.record.comments import FOREMAN
@@ -23,6 +25,25 @@ log = structlog.get_logger()
 _MAX_CHARS = 20_000
 # The issue is gone, or will never take this write. Waiting would only hold up those behind it.
 _FINAL = (404, 410, 412, 422)
+
+
+def note_readiness(connection: Connection, mirror_id: int) -> None:
+    """Readiness changes while a Task's state does not, so each round looks."""
+    told = issue_updates.in_review(connection, mirror_id)
+    found = results.of_tasks(connection, told)
+    for task_id, told_ready in told.items():
+        readiness = found[task_id].readiness
+        if readiness and is_news(readiness.standing, told_ready):
+            issue_updates.report_readiness(connection, task_id, readiness)
+
+
+def is_news(standing: Standing, told_ready: bool | None) -> bool:
+    """A wait that ends by itself is none."""
+    return {
+        Standing.READY: not told_ready,
+        Standing.HELD: told_ready is not False,
+        Standing.BEHIND: told_ready is True,
+    }.get(standing, False)
 
 
 def deliver_all(database: Database, tracker: IssueTracker) -> None:
@@ -65,6 +86,12 @@ def _comment(facts: dict[str, Any], label: str) -> tuple[str | None, str]:
     if "comment" in facts:
         by = "" if facts["author"] == FOREMAN else f", from {inert(one_line(facts['author']))}"
         return f"**Foreman, {task}{by}:**\n\n{_quoted(facts['comment'])}", once
+    if "ready" in facts:
+        where = facts["pull_request"] or f"the branch {inert(facts['branch'] or task.lower())}"
+        if facts["ready"]:
+            return f"{STATUS_OPENING}{task} is ready for review:** {where}", once
+        why = _quoted(" ".join(filter(None, (facts["reason"], facts["remedy"]))))
+        return f"{STATUS_OPENING}{task} is not ready:** {where}\n\n{why}", once
     if facts["state"] == TaskState.BLOCKED:
         paragraphs: tuple[str, ...] = (
             f"{STATUS_OPENING}{task} is blocked.**",
@@ -81,11 +108,6 @@ def _comment(facts: dict[str, Any], label: str) -> tuple[str | None, str]:
             f"Nobody is working on this issue now. To start afresh, add the label `{label}`.",
         )
         return "\n\n".join(paragraphs), once
-    if facts["state"] == TaskState.IN_REVIEW:
-        where = facts["pull_request"] or f"the branch {inert(facts['branch'] or task.lower())}"
-        text = f"{STATUS_OPENING}{task} is ready for review:** {where}"
-        # A Task comes back to review after each repair, which is no news.
-        return text, sha256(text.encode()).hexdigest()[:32]
     return None, once
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from foreman.model.checks.evidence import DiffSize
+from foreman.model.checks.finding import Finding
+from foreman.model.checks.readiness import Standing
 from foreman.model.task import PROJECT_KEY, BlockedOn, TaskState, identifier
 
 
@@ -19,7 +22,7 @@ class TaskView:
     reason: str | None
     labels: tuple[str, ...]
     after: tuple[int, ...]
-    # Queued, but nothing can take it until a person acts.
+    # It waits for something that will not come until a person acts.
     stuck: bool = False
     # Handed off from a repository whose recipe has no Gates.
     ungated: bool = False
@@ -27,6 +30,18 @@ class TaskView:
     pull_request: str | None = None
     blocked_on: BlockedOn | None = None
     remedy: str | None = None
+    # None unless it is in review.
+    standing: Standing | None = None
+    # Of its latest commit.
+    risk: str | None = None
+    diff: DiffSize | None = None
+    findings: Sequence[Finding] = ()
+    # Of a ready Task: the checks that had nothing to say, and so did not hold it.
+    caveats: Sequence[str] = ()
+
+    @property
+    def ready(self) -> bool:
+        return self.standing == Standing.READY
 
     @property
     def identifier(self) -> str:
@@ -48,6 +63,8 @@ class Summary:
     failed: bool
     running: Sequence[TaskView] = ()
     dropped: Sequence[TaskView] = ()
+    # In review, and waiting for a check or for another Task.
+    not_ready: Sequence[TaskView] = ()
 
 
 def summarise(
@@ -57,14 +74,17 @@ def summarise(
         unfinished = task.id == only_task_id and task.state == TaskState.TODO
         # In a quiet Run, a running Task is one that a person has attached to.
         attached = quiet and task.state == TaskState.RUNNING
-        return task.state == TaskState.BLOCKED or attached or task.stuck or unfinished
+        # Nor is any answer on its way.
+        held = task.standing == Standing.HELD or (quiet and task.standing == Standing.PENDING)
+        return task.state == TaskState.BLOCKED or attached or held or task.stuck or unfinished
 
     return Summary(
-        ready=[task for task in tasks if task.state == TaskState.IN_REVIEW],
+        ready=[task for task in tasks if task.ready],
         needing_person=[task for task in tasks if needs_person(task)],
         waiting=[t for t in tasks if t.state == TaskState.TODO and not needs_person(t)],
         done=[task for task in tasks if task.state == TaskState.DONE],
         failed=any(needs_person(task) for task in tasks if only_task_id in (None, task.id)),
         dropped=[task for task in tasks if task.state == TaskState.DROPPED],
         running=[t for t in tasks if t.state == TaskState.RUNNING and not needs_person(t)],
+        not_ready=[t for t in tasks if t.standing and not t.ready and not needs_person(t)],
     )

@@ -17,7 +17,7 @@ from foreman.model.scheduling.pins import Preference
 from foreman.model.summary import Summary
 from foreman.queue.record import events
 
-_COUNTED = ("ready", "needing_person", "waiting", "done")
+_COUNTED = ("ready", "not_ready", "needing_person", "waiting", "done")
 _SOON_MS = 200
 
 

@@ -34,7 +34,7 @@ def write_digest(connection: Connection) -> str:
     reports = []
     for run_id, listed in sorted(tasks.items()):
         summary = summarise(listed, None, quiet=False)
-        if summary.ready or summary.needing_person or summary.running:
+        if summary.ready or summary.not_ready or summary.needing_person or summary.running:
             reports.append((runs.get(connection, run_id), summary))
     return render(
         "digest",

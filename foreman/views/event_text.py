@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from foreman.model.checks.finding import Finding, Severity
 from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
 from foreman.text import plural
+from foreman.views import checks_text
 
 Event = Mapping[str, Any]
 
@@ -13,6 +15,8 @@ _STEPS = {
     "gate": "fixing the Gate",
     "triage": "drafting its Verification",
     "verify": "verifying",
+    "review": "reviewing",
+    "revise": "revising",
     "repair": "repairing",
     "restack": "restacking",
     "attend": "open in a person's terminal",
@@ -67,6 +71,21 @@ def _gate(event: Event) -> str | None:
     return f'Gate "{event["gate"]}" {ended}{where}'
 
 
+def _evidence(event: Event) -> str:
+    measured = checks_text.size(*(event["size"][name] for name in ("files", "added", "removed")))
+    blocking = [Finding.of(it) for it in event["findings"] if it["severity"] == Severity.BLOCKING]
+    weakened = f"; a check was weakened: {blocking[0]}" if blocking else ""
+    return f"{measured}; new tests: {event['proof']}{weakened}"
+
+
+def _review(event: Event) -> str:
+    if not (answer := event["answer"]):
+        return f"the Reviewer gave no answer: {event['reason']}"
+    said = {"approved": "approved it", "question": "has a question"}
+    verdict = said.get(event["status"], "asked for changes")
+    return f"the Reviewer {verdict}, at {answer['risk']} risk: {answer['summary']}"
+
+
 def _verdict(event: Event) -> str:
     found = plural(len(event.get("defects") or ()), "Defect")
     return {
@@ -100,7 +119,7 @@ def _control(event: Event) -> str:
 def _task(event: Event) -> str | None:
     match event:
         case {"state": "in_review"}:
-            return "ready to review"
+            return "in review"
         case {"state": "done"}:
             return "done"
         case {"state": "blocked", "reason": reason}:
@@ -123,7 +142,9 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "handoff": lambda event: f"pushed {event['branch']} at {event['sha'][:7]}",
     **dict.fromkeys(("gate", "base_gate"), _gate),
     "flake": lambda event: f'Gate "{event["gate"]}" is flaky: it failed, and then passed',
+    "evidence": _evidence,
     "verdict": _verdict,
+    "review": _review,
     "account": _account,
     "control": _control,
     "breaker": _breaker,

@@ -1,15 +1,12 @@
 """Gathers the morning review. It asks no code host: the watcher keeps the Tasks current."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 
 from sqlalchemy import Connection, text
 
-from foreman.model.task import TaskState
 from foreman.queue import breakers, runs
 from foreman.text import rfc3339
-from foreman.views import features, status, tasks
+from foreman.views import features, reviewed_tasks, status
 from foreman.views.event_text import describe
 from foreman.views.review_text import (
     Group,
@@ -18,44 +15,15 @@ from foreman.views.review_text import (
     ReviewedEvent,
     ReviewedFeature,
     ReviewedLearning,
-    ReviewedTask,
-    group_for,
     halted,
-    in_merge_order,
 )
 
 _LATEST_EVENTS = 20
-_STOPPED = (TaskState.IN_REVIEW, TaskState.BLOCKED)
 
 _UNSETTLED = text("""
     SELECT initiative_id FROM tasks WHERE state IN ('in_review', 'blocked')
     UNION SELECT run_id FROM dispatches WHERE state = 'queued'
     UNION SELECT t.initiative_id FROM seats s JOIN tasks t ON t.id = s.task_id
-""")
-
-_BEGUN = text("""
-    SELECT id FROM tasks WHERE initiative_id = :run AND state NOT IN ('todo', 'done', 'dropped')
-    UNION SELECT task_id FROM dispatches WHERE run_id = :run AND state = 'queued'
-""")
-
-# A slice is reviewed with its feature run. Gates and a Verdict hold only for the commit that they
-# judged, and so not for one that a person has pushed since.
-_FACTS = text("""
-    SELECT t.id, t.lands_on_id, a.report->>'summary' AS summary,
-           CASE WHEN b.shared AND NOT EXISTS (
-               SELECT FROM events WHERE task_id = t.id AND kind = 'gate'
-                                    AND data->>'sha' = b.head_sha
-           ) AND NOT EXISTS (SELECT FROM pushes WHERE branch_id = b.id AND new_sha = b.head_sha)
-           THEN '[]' ELSE coalesce(jsonb_path_query_array(a.recipe, '$.gates[*].name'), '[]')
-               - ARRAY(SELECT unnest(names) FROM skipped_gates WHERE task_id = a.task_id)
-           END AS gates,
-           (SELECT outcome FROM dispatches WHERE task_id = t.id AND state = 'ended'
-            ORDER BY id DESC LIMIT 1) AS outcome,
-           (SELECT status FROM verdicts WHERE task_id = t.id AND sha = b.head_sha
-            ORDER BY id DESC LIMIT 1) AS verdict
-    FROM tasks t LEFT JOIN attempts a ON a.task_id = t.id AND a.number = t.attempts
-    LEFT JOIN branches b ON b.id = t.branch_id
-    WHERE t.id = ANY(CAST(:ids AS bigint[])) AND t.kind = 'task' ORDER BY t.id
 """)
 
 _DEFECTS = text("""
@@ -115,7 +83,7 @@ def _review(
 ) -> InitiativeReview:
     """Without `whole`, the Defects of Tasks that are finished are left out."""
     run, this = runs.get(connection, run_id), {"run": run_id}
-    groups = _groups(connection, run)
+    groups, together = reviewed_tasks.of_run(connection, run)
     defects = connection.execute(_DEFECTS, this | {"whole": whole})
     pull_request, branch = connection.execute(_PROPOSED_LEARNINGS, this).first() or (None, None)
     return InitiativeReview(
@@ -133,45 +101,9 @@ def _review(
         learnings_pull_request=pull_request,
         learnings_branch=branch,
         feature=feature,
+        not_ready=groups[Group.NOT_READY],
+        together=together,
     )
-
-
-def _groups(connection: Connection, run: runs.Run) -> Mapping[Group, list[ReviewedTask]]:
-    begun = connection.scalars(_BEGUN, {"run": run.id}).all()
-    unmerged = {
-        # A halt is said once, and not for each Task that it holds.
-        view.id: replace(view, stuck=False) if run.halts else view
-        for view in tasks.list_tasks(connection, run.id, only=begun)
-    }
-    for row in status.attached(connection):
-        if row.id in unmerged:
-            unmerged[row.id] = replace(unmerged[row.id], stuck=True)
-    stopped = [it.id for it in unmerged.values() if it.stuck or it.state in _STOPPED]
-    facts = {row.id: row for row in connection.execute(_FACTS, {"ids": stopped})}
-    grouped: dict[Group, list[int]] = defaultdict(list)
-    for task_id, it in facts.items():
-        if group := group_for(unmerged[task_id], it.outcome, is_fix=it.lands_on_id is not None):
-            grouped[group].append(task_id)
-    below = {it: [b for b in unmerged[it].after if b in unmerged] for it in grouped[Group.READY]}
-    grouped[Group.READY] = in_merge_order(below)
-
-    def reviewed(task_id: int) -> ReviewedTask:
-        view, it = unmerged[task_id], facts[task_id]
-        return ReviewedTask(
-            task=view.identifier,
-            title=view.title,
-            attempts=view.attempts,
-            branch=view.branch,
-            pull_request=view.pull_request,
-            summary=it.summary,
-            gates=it.gates,
-            verdict=it.verdict,
-            reason=view.reason,
-            merge_after=[unmerged[blocker].identifier for blocker in below.get(task_id, ())],
-            remedy=view.remedy_to_add,
-        )
-
-    return {group: list(map(reviewed, grouped[group])) for group in Group}
 
 
 def _events(connection: Connection, run_id: int, kind: str) -> list[ReviewedEvent]:

@@ -3,12 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from graphlib import TopologicalSorter
+from typing import TYPE_CHECKING
 
+from foreman.model.checks.evidence import DiffSize
+from foreman.model.checks.finding import Finding
+from foreman.model.checks.readiness import Standing
 from foreman.model.outcome import meaning
 from foreman.model.scheduling.breakers import Halt
 from foreman.model.summary import TaskView
 from foreman.model.task import TaskState
+from foreman.views.together import Together
+
+if TYPE_CHECKING:  # the CLI reads this module, and would be slow to load the database's
+    from foreman.checks.results import TurnReport
 
 _VERDICTS = {
     "passed": "verified in a browser",
@@ -20,7 +27,15 @@ _VERDICTS = {
 class Group(StrEnum):
     READY = "ready"
     HELD = "held"  # handed off, but a check failed, so it is not offered for review
+    NOT_READY = "not_ready"  # it waits for a check, or for another Task
     BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class ReviewedCriterion:
+    criterion: str
+    met: bool
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,21 @@ class ReviewedTask:
     reason: str | None
     merge_after: Sequence[str]
     remedy: str | None
+    ready: bool
+    standing: Standing | None
+    risk: str | None
+    reviewer: str | None
+    review_summary: str | None
+    not_reviewed: str | None
+    diff: DiffSize | None
+    files: Sequence[str]
+    criteria: Sequence[ReviewedCriterion]
+    proof: str | None
+    findings: Sequence[Finding]
+    ci: str
+    ci_failed: Sequence[str]
+    boundaries: str | None
+    reports: Sequence["TurnReport"]
 
 
 @dataclass(frozen=True)
@@ -89,30 +119,24 @@ class InitiativeReview:
     learnings_pull_request: str | None
     learnings_branch: str | None
     feature: ReviewedFeature | None
+    not_ready: Sequence[ReviewedTask]
+    together: Sequence[Together]
 
     @property
     def outstanding(self) -> bool:
         wanted = self.halt, self.learnings_branch, self.feature and self.feature.attention
-        return any((self.ready, self.held, self.blocked, *wanted))
+        return any((self.ready, self.held, self.not_ready, self.blocked, *wanted))
 
 
 def group_for(task: TaskView, outcome: str | None, *, is_fix: bool) -> Group | None:
     """`outcome` is its last Dispatch's. A Defect's fix is reviewed with the Task that it is for."""
+    if task.standing == Standing.HELD or (task.standing == Standing.PENDING and task.stuck):
+        return Group.HELD
     if task.state == TaskState.IN_REVIEW and not task.stuck:
-        return None if is_fix else Group.READY
+        return None if is_fix else Group.READY if task.ready else Group.NOT_READY
     if task.state == TaskState.BLOCKED:
         return Group.HELD if task.branch and meaning(outcome).failed_check else Group.BLOCKED
     return Group.BLOCKED if task.stuck else None
-
-
-def in_merge_order(below: Mapping[int, Sequence[int]]) -> list[int]:
-    """From each Task's unmerged blockers. A stack stays together, its bottom first."""
-    rank: dict[int, tuple[int, int, int]] = {}  # its stack's bottom, its height, and its id
-    for task_id in TopologicalSorter(below).static_order():
-        under = (rank[it] for it in below.get(task_id, ()))
-        bottom, height, _ = max(under, default=(task_id, -1, 0))
-        rank[task_id] = bottom, height + 1, task_id
-    return sorted(below, key=rank.__getitem__)
 
 
 def halted(halts: Sequence[Halt]) -> str | None:
@@ -120,7 +144,7 @@ def halted(halts: Sequence[Halt]) -> str | None:
 
 
 def checks_passed(gates: Sequence[str], verdict: str | None) -> str:
-    """For a Hand-off that is ready. No check is not a failed check, but it must be said."""
+    """For a Task in review. No check is not a failed check, but it must be said."""
     unchecked = "Unchecked: no Gates ran on its latest commit"
     passed = f"Gates passed: {', '.join(gates)}" if gates else unchecked
     if verdict in _VERDICTS:

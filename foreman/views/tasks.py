@@ -1,12 +1,16 @@
 """Tasks as people see them, each with the reason it is where it is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, text
 
+from foreman.checks import results
+from foreman.checks.results import Results
 from foreman.fleet import accounts, hosts
+from foreman.model.checks.readiness import Standing
 from foreman.model.dispatch import Stage, Step
 from foreman.model.fleet.host import read_needs
 from foreman.model.scheduling.schedule import Waiting
@@ -14,6 +18,7 @@ from foreman.model.scheduling.wait_reasons import explain
 from foreman.model.summary import TaskView
 from foreman.model.task import STATUS_LABELS, BlockedOn, Priority, TaskState, identifier
 from foreman.queue import run_load
+from foreman.views.checks_text import caveats
 
 # Blockers are looked up and not joined: until a new plan's rows are analysed, a join reads every
 # Task for each.
@@ -34,7 +39,7 @@ _TASKS = text("""
                    FROM tasks WHERE id = blocker_id
                )
            ) AS stacks,
-           r.only_task_id, t.state = 'in_review' AND EXISTS (
+           r.state = 'quiet' AS quiet, r.only_task_id, t.state = 'in_review' AND EXISTS (
                SELECT FROM attempts LEFT JOIN skipped_gates skipped USING (task_id)
                WHERE task_id = t.id AND number = t.attempts
                  AND jsonb_array_length(recipe->'gates') = coalesce(cardinality(skipped.names), 0)
@@ -69,10 +74,15 @@ def list_tasks(
     def wait(waiting: Waiting) -> tuple[str | None, bool]:
         return explain(waiting, runs[waiting.run_id], *fleet)
 
-    return [
-        _view(row, *(wait(_lane(row)) if row.route is not None else (_unqueued(row), False)))
-        for row in rows
-    ]
+    pushed = [row.id for row in rows if row.branch or row.state == TaskState.IN_REVIEW]
+    checked = results.of_tasks(connection, pushed)
+
+    def view(row: Row[Any]) -> TaskView:
+        reason, stuck = wait(_lane(row)) if row.route is not None else (_unqueued(row), False)
+        plain, found = _view(row, reason, stuck), checked.get(row.id)
+        return _with_results(plain, found, quiet=row.quiet) if found else plain
+
+    return list(map(view, rows))
 
 
 class WaitReason(NamedTuple):
@@ -154,4 +164,19 @@ def _view(row: Row[Any], reason: str | None, stuck: bool) -> TaskView:
         pull_request=row.pull_request,
         blocked_on=row.blocked_on and BlockedOn(row.blocked_on),
         remedy=row.remedy,
+    )
+
+
+def _with_results(view: TaskView, found: Results, *, quiet: bool) -> TaskView:
+    diff = found.evidence.size if found.evidence else None
+    view = replace(view, risk=found.risk, diff=diff, findings=found.findings)
+    if not (readiness := found.readiness):
+        return view
+    return replace(
+        view,
+        standing=readiness.standing,
+        reason=readiness.reason or view.reason,
+        remedy=readiness.remedy,
+        stuck=view.stuck or (quiet and readiness.standing == Standing.PENDING),
+        caveats=caveats(found.review, found.ci) if found.ready else (),
     )

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select, text
 
 from foreman.db.tables import features
 from foreman.fleet import accounts, control_plane
+from foreman.model.checks.readiness import Standing
 from foreman.model.dispatch import DispatchState, Stage, Step
 from foreman.model.fleet.account import AccountState, AccountStatus
 from foreman.model.scheduling.pins import eligible, unseen
@@ -165,11 +166,14 @@ def _in_review(it: Situation) -> tuple[str, str | None]:
     task = it.task
     if it.lands_on:
         return f"has landed on the branch of {it.lands_on}, and is merged with it", None
-    if task.pull_request:
-        return "waits for a person to review and merge its pull request", task.pull_request
+    if task.standing == Standing.HELD:
+        return f"is held: {task.reason}", task.remedy_to_add
+    if not task.ready:
+        return f"is not ready yet: {task.reason}", None
+    what = "its pull request" if task.pull_request else f"branch {task.branch}"
     return (
-        f"waits for a person to review and merge branch {task.branch}",
-        f"If the merge goes unnoticed: opsee task done {task.identifier}",
+        " ".join([f"is ready, and waits for a person to review and merge {what}.", *task.caveats]),
+        task.pull_request or f"If the merge goes unnoticed: opsee task done {task.identifier}",
     )
 
 
@@ -182,8 +186,10 @@ def _behind(reason: str, blockers: Sequence[TaskView]) -> tuple[str, str | None]
         TaskState.RUNNING,
         TaskState.IN_REVIEW,
     ]
-    first = min(blockers, key=lambda it: order.index(it.state))
+    first = min(blockers, key=lambda it: (order.index(it.state), it.ready))
     state = f"{first.identifier} is {first.state.replace('_', ' ').replace('todo', 'waiting too')}"
-    if first.state == TaskState.IN_REVIEW:
+    if first.ready:
         return reason, f"{state}: merge {first.pull_request or f'branch {first.branch}'}"
+    if first.state == TaskState.IN_REVIEW:
+        state += ", and not ready"
     return reason, f"{state}. See: opsee foreman why {first.identifier}"

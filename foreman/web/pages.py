@@ -13,7 +13,7 @@ from foreman.errors import BadInput
 from foreman.fleet import accounts
 from foreman.model.task import LISTED_KINDS, TaskState
 from foreman.queue import runs, tasks
-from foreman.views import cost, history, status, transcripts, why
+from foreman.views import cost, history, reviewed_tasks, status, transcripts, why
 from foreman.views import features as feature_views
 from foreman.views import fleet as fleet_views
 from foreman.views import review as reviews
@@ -104,6 +104,7 @@ def task(connection: Connection, asked: Asked) -> Values:
         "run": runs.get(connection, row.initiative_id),
         "branch": situation.task.branch if situation else None,
         "why": explain(situation) if situation else None,
+        "reviewed": reviewed_tasks.of_task(connection, situation.task) if situation else None,
         "turns": turns,
         "turn": chosen[-1] if chosen else None,
         "attempts": history.attempts(connection, row.id),

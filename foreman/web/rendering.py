@@ -9,7 +9,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from foreman.text import clip, dollars, plural, printable, rfc3339
-from foreman.views import cost_text, event_text, review_text
+from foreman.views import checks_text, cost_text, event_text, review_text
+from foreman.web.timeline import LOOKS
 
 HERE = Path(__file__).parent
 
@@ -39,6 +40,7 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_environment.globals.update(looks=LOOKS, size=checks_text.size)
 _environment.filters.update(
     clip=clip,
     plural=plural,
@@ -49,6 +51,8 @@ _environment.filters.update(
     progress=review_text.progress,
     checks_passed=review_text.checks_passed,
     dollars=dollars,
+    ci_words=checks_text.ci,
+    passing_together=checks_text.passing_together,
     number=cost_text.tokens,
     cost_of=cost_text.cost_of,
     tokens_of=cost_text.tokens_of,

@@ -8,6 +8,12 @@ from datetime import UTC, datetime, timedelta
 from foreman.views.timeline import PauseSpan, TurnSpan
 
 # In percent of the width. A run of turns that are each narrower than this is drawn as one bar.
+LOOKS = {
+    "implement": "implement",
+    **dict.fromkeys(("gate", "revise", "repair"), "fix"),
+    "verify": "verify",
+    "review": "review",
+}
 _NARROW = 0.3
 _TICK_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 43_200, 86_400)
 _TROUBLE = {"failed", "interrupted"}
@@ -113,7 +119,5 @@ def _blends(last: Bar, bar: Bar) -> bool:
 
 def _style(turn: TurnSpan) -> str:
     if turn.outcome in (None, "completed"):
-        return {"gate": "fix", "repair": "fix", "verify": "verify", "implement": "implement"}.get(
-            turn.step, "other"
-        )
+        return LOOKS.get(turn.step, "other")
     return "interrupted" if turn.outcome == "interrupted" else "failed"

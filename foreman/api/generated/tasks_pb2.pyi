@@ -76,6 +76,12 @@ class Task(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     BLOCKED_ON_FIELD_NUMBER: _builtins.int
     REMEDY_FIELD_NUMBER: _builtins.int
+    READY_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    CAVEATS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     key: _builtins.str
     title: _builtins.str
@@ -89,12 +95,28 @@ class Task(_message.Message):
     initiative: _builtins.int
     priority: _builtins.str
     blocked_on: _builtins.str
-    """Of a blocked Task: what must happen first, and what a person can do about it."""
+    """of a blocked Task: what must happen first"""
     remedy: _builtins.str
+    """of a blocked or a held one: what a person can do about it"""
+    ready: _builtins.bool
+    standing: _builtins.str
+    """of a Task in review: ready, pending, behind or held"""
+    risk: _builtins.str
+    """Of its latest commit.
+    low, medium or high
+    """
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def diff(self) -> Global___DiffSize: ...
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]: ...
+    @_builtins.property
+    def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """of a ready Task: the checks that had nothing to say"""
+
     def __init__(
         self,
         *,
@@ -112,33 +134,115 @@ class Task(_message.Message):
         after: _abc.Iterable[_builtins.str] | None = ...,
         blocked_on: _builtins.str | None = ...,
         remedy: _builtins.str | None = ...,
+        ready: _builtins.bool = ...,
+        standing: _builtins.str | None = ...,
+        risk: _builtins.str | None = ...,
+        diff: Global___DiffSize | None = ...,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+        caveats: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "blocked_on", b"blocked_on", "branch", b"branch", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_diff", b"_diff", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_risk", b"_risk", "_standing", b"_standing", "blocked_on", b"blocked_on", "branch", b"branch", "diff", b"diff", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "risk", b"risk", "standing", b"standing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "after", b"after", "attempts", b"attempts", "blocked_on", b"blocked_on", "branch", b"branch", "id", b"id", "initiative", b"initiative", "key", b"key", "labels", b"labels", "priority", b"priority", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "state", b"state", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_diff", b"_diff", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_risk", b"_risk", "_standing", b"_standing", "after", b"after", "attempts", b"attempts", "blocked_on", b"blocked_on", "branch", b"branch", "caveats", b"caveats", "diff", b"diff", "findings", b"findings", "id", b"id", "initiative", b"initiative", "key", b"key", "labels", b"labels", "priority", b"priority", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "risk", b"risk", "standing", b"standing", "state", b"state", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_on: _TypeAlias = _typing.Literal["blocked_on"]  # noqa: Y015
     _WhichOneofArgType__blocked_on: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on"]  # noqa: Y015
     _WhichOneofReturnType__branch: _TypeAlias = _typing.Literal["branch"]  # noqa: Y015
     _WhichOneofArgType__branch: _TypeAlias = _typing.Literal["_branch", b"_branch"]  # noqa: Y015
+    _WhichOneofReturnType__diff: _TypeAlias = _typing.Literal["diff"]  # noqa: Y015
+    _WhichOneofArgType__diff: _TypeAlias = _typing.Literal["_diff", b"_diff"]  # noqa: Y015
     _WhichOneofReturnType__pull_request: _TypeAlias = _typing.Literal["pull_request"]  # noqa: Y015
     _WhichOneofArgType__pull_request: _TypeAlias = _typing.Literal["_pull_request", b"_pull_request"]  # noqa: Y015
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__remedy: _TypeAlias = _typing.Literal["remedy"]  # noqa: Y015
     _WhichOneofArgType__remedy: _TypeAlias = _typing.Literal["_remedy", b"_remedy"]  # noqa: Y015
+    _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
+    _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
+    _WhichOneofReturnType__standing: _TypeAlias = _typing.Literal["standing"]  # noqa: Y015
+    _WhichOneofArgType__standing: _TypeAlias = _typing.Literal["_standing", b"_standing"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__blocked_on) -> _WhichOneofReturnType__blocked_on | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__branch) -> _WhichOneofReturnType__branch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__diff) -> _WhichOneofReturnType__diff | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pull_request) -> _WhichOneofReturnType__pull_request | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__remedy) -> _WhichOneofReturnType__remedy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__risk) -> _WhichOneofReturnType__risk | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standing) -> _WhichOneofReturnType__standing | None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class DiffSize(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    files: _builtins.int
+    added: _builtins.int
+    removed: _builtins.int
+    def __init__(
+        self,
+        *,
+        files: _builtins.int = ...,
+        added: _builtins.int = ...,
+        removed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "files", b"files", "removed", b"removed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiffSize: _TypeAlias = DiffSize  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    severity: _builtins.str
+    """blocking, question or minor"""
+    path: _builtins.str
+    line: _builtins.int
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        severity: _builtins.str = ...,
+        path: _builtins.str | None = ...,
+        line: _builtins.int | None = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_line", b"_line", "_path", b"_path", "line", b"line", "path", b"path"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_line", b"_line", "_path", b"_path", "kind", b"kind", "line", b"line", "path", b"path", "severity", b"severity", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__line: _TypeAlias = _typing.Literal["line"]  # noqa: Y015
+    _WhichOneofArgType__line: _TypeAlias = _typing.Literal["_line", b"_line"]  # noqa: Y015
+    _WhichOneofReturnType__path: _TypeAlias = _typing.Literal["path"]  # noqa: Y015
+    _WhichOneofArgType__path: _TypeAlias = _typing.Literal["_path", b"_path"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__line) -> _WhichOneofReturnType__line | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__path) -> _WhichOneofReturnType__path | None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class TaskList(_message.Message):

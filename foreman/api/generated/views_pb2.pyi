@@ -5,6 +5,7 @@ What an operator reads. Any text here may be an agent's: show it as text."""
 
 from collections import abc as _abc
 from foreman.api.generated import fleet_pb2 as _fleet_pb2
+from foreman.api.generated import tasks_pb2 as _tasks_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
@@ -453,6 +454,21 @@ class ReviewedTask(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MERGE_AFTER_FIELD_NUMBER: _builtins.int
     REMEDY_FIELD_NUMBER: _builtins.int
+    READY_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    REVIEW_SUMMARY_FIELD_NUMBER: _builtins.int
+    NOT_REVIEWED_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    CRITERIA_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    CI_FIELD_NUMBER: _builtins.int
+    CI_FAILED_FIELD_NUMBER: _builtins.int
+    BOUNDARIES_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     title: _builtins.str
     attempts: _builtins.int
@@ -464,6 +480,21 @@ class ReviewedTask(_message.Message):
     """passed, defects, no_verdict or skipped"""
     reason: _builtins.str
     remedy: _builtins.str
+    ready: _builtins.bool
+    standing: _builtins.str
+    """of a Task in review: ready, pending, behind or held"""
+    risk: _builtins.str
+    reviewer: _builtins.str
+    """the Account that reviewed it"""
+    review_summary: _builtins.str
+    """the Reviewer's own"""
+    not_reviewed: _builtins.str
+    """why, if no Reviewer has answered for this change"""
+    proof: _builtins.str
+    """what its new tests showed on its base"""
+    ci: _builtins.str
+    """passed, failed, pending, overdue, absent, unreadable or red_on_base"""
+    boundaries: _builtins.str
     @_builtins.property
     def gates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """those that its attempt had to pass"""
@@ -471,6 +502,22 @@ class ReviewedTask(_message.Message):
     @_builtins.property
     def merge_after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """the Tasks below it in its stack"""
+
+    @_builtins.property
+    def diff(self) -> _tasks_pb2.DiffSize: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """only the first few hundred"""
+
+    @_builtins.property
+    def criteria(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReviewedCriterion]: ...
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_tasks_pb2.Finding]: ...
+    @_builtins.property
+    def ci_failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___TurnReport]:
+        """oldest first"""
 
     def __init__(
         self,
@@ -486,25 +533,64 @@ class ReviewedTask(_message.Message):
         reason: _builtins.str | None = ...,
         merge_after: _abc.Iterable[_builtins.str] | None = ...,
         remedy: _builtins.str | None = ...,
+        ready: _builtins.bool = ...,
+        standing: _builtins.str | None = ...,
+        risk: _builtins.str | None = ...,
+        reviewer: _builtins.str | None = ...,
+        review_summary: _builtins.str | None = ...,
+        not_reviewed: _builtins.str | None = ...,
+        diff: _tasks_pb2.DiffSize | None = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
+        criteria: _abc.Iterable[Global___ReviewedCriterion] | None = ...,
+        proof: _builtins.str | None = ...,
+        findings: _abc.Iterable[_tasks_pb2.Finding] | None = ...,
+        ci: _builtins.str = ...,
+        ci_failed: _abc.Iterable[_builtins.str] | None = ...,
+        boundaries: _builtins.str | None = ...,
+        reports: _abc.Iterable[Global___TurnReport] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_summary", b"_summary", "_verdict", b"_verdict", "branch", b"branch", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "summary", b"summary", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "boundaries", b"boundaries", "branch", b"branch", "diff", b"diff", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "branch", b"branch", "gates", b"gates", "merge_after", b"merge_after", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "boundaries", b"boundaries", "branch", b"branch", "ci", b"ci", "ci_failed", b"ci_failed", "criteria", b"criteria", "diff", b"diff", "files", b"files", "findings", b"findings", "gates", b"gates", "merge_after", b"merge_after", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "reports", b"reports", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__boundaries: _TypeAlias = _typing.Literal["boundaries"]  # noqa: Y015
+    _WhichOneofArgType__boundaries: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries"]  # noqa: Y015
     _WhichOneofReturnType__branch: _TypeAlias = _typing.Literal["branch"]  # noqa: Y015
     _WhichOneofArgType__branch: _TypeAlias = _typing.Literal["_branch", b"_branch"]  # noqa: Y015
+    _WhichOneofReturnType__diff: _TypeAlias = _typing.Literal["diff"]  # noqa: Y015
+    _WhichOneofArgType__diff: _TypeAlias = _typing.Literal["_diff", b"_diff"]  # noqa: Y015
+    _WhichOneofReturnType__not_reviewed: _TypeAlias = _typing.Literal["not_reviewed"]  # noqa: Y015
+    _WhichOneofArgType__not_reviewed: _TypeAlias = _typing.Literal["_not_reviewed", b"_not_reviewed"]  # noqa: Y015
+    _WhichOneofReturnType__proof: _TypeAlias = _typing.Literal["proof"]  # noqa: Y015
+    _WhichOneofArgType__proof: _TypeAlias = _typing.Literal["_proof", b"_proof"]  # noqa: Y015
     _WhichOneofReturnType__pull_request: _TypeAlias = _typing.Literal["pull_request"]  # noqa: Y015
     _WhichOneofArgType__pull_request: _TypeAlias = _typing.Literal["_pull_request", b"_pull_request"]  # noqa: Y015
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__remedy: _TypeAlias = _typing.Literal["remedy"]  # noqa: Y015
     _WhichOneofArgType__remedy: _TypeAlias = _typing.Literal["_remedy", b"_remedy"]  # noqa: Y015
+    _WhichOneofReturnType__review_summary: _TypeAlias = _typing.Literal["review_summary"]  # noqa: Y015
+    _WhichOneofArgType__review_summary: _TypeAlias = _typing.Literal["_review_summary", b"_review_summary"]  # noqa: Y015
+    _WhichOneofReturnType__reviewer: _TypeAlias = _typing.Literal["reviewer"]  # noqa: Y015
+    _WhichOneofArgType__reviewer: _TypeAlias = _typing.Literal["_reviewer", b"_reviewer"]  # noqa: Y015
+    _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
+    _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
+    _WhichOneofReturnType__standing: _TypeAlias = _typing.Literal["standing"]  # noqa: Y015
+    _WhichOneofArgType__standing: _TypeAlias = _typing.Literal["_standing", b"_standing"]  # noqa: Y015
     _WhichOneofReturnType__summary: _TypeAlias = _typing.Literal["summary"]  # noqa: Y015
     _WhichOneofArgType__summary: _TypeAlias = _typing.Literal["_summary", b"_summary"]  # noqa: Y015
     _WhichOneofReturnType__verdict: _TypeAlias = _typing.Literal["verdict"]  # noqa: Y015
     _WhichOneofArgType__verdict: _TypeAlias = _typing.Literal["_verdict", b"_verdict"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__boundaries) -> _WhichOneofReturnType__boundaries | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__branch) -> _WhichOneofReturnType__branch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__diff) -> _WhichOneofReturnType__diff | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__not_reviewed) -> _WhichOneofReturnType__not_reviewed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__proof) -> _WhichOneofReturnType__proof | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pull_request) -> _WhichOneofReturnType__pull_request | None: ...
     @_typing.overload
@@ -512,11 +598,127 @@ class ReviewedTask(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__remedy) -> _WhichOneofReturnType__remedy | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__review_summary) -> _WhichOneofReturnType__review_summary | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reviewer) -> _WhichOneofReturnType__reviewer | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__risk) -> _WhichOneofReturnType__risk | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standing) -> _WhichOneofReturnType__standing | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__summary) -> _WhichOneofReturnType__summary | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__verdict) -> _WhichOneofReturnType__verdict | None: ...
 
 Global___ReviewedTask: _TypeAlias = ReviewedTask  # noqa: Y015
+
+@_typing.final
+class ReviewedCriterion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CRITERION_FIELD_NUMBER: _builtins.int
+    MET_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    criterion: _builtins.str
+    met: _builtins.bool
+    evidence: _builtins.str
+    def __init__(
+        self,
+        *,
+        criterion: _builtins.str = ...,
+        met: _builtins.bool = ...,
+        evidence: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "evidence", b"evidence", "met", b"met"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewedCriterion: _TypeAlias = ReviewedCriterion  # noqa: Y015
+
+@_typing.final
+class TurnReport(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    DECISIONS_FIELD_NUMBER: _builtins.int
+    BLOCKERS_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    """may be the fix of a Defect"""
+    step: _builtins.str
+    outcome: _builtins.str
+    summary: _builtins.str
+    @_builtins.property
+    def decisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def blockers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        step: _builtins.str = ...,
+        outcome: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        decisions: _abc.Iterable[_builtins.str] | None = ...,
+        blockers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blockers", b"blockers", "decisions", b"decisions", "outcome", b"outcome", "step", b"step", "summary", b"summary", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnReport: _TypeAlias = TurnReport  # noqa: Y015
+
+@_typing.final
+class Together(_message.Message):
+    """How the Tasks for one base branch did when they were merged and tested together."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    BASE_SHA_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    CLASHING_FIELD_NUMBER: _builtins.int
+    repository: _builtins.str
+    base: _builtins.str
+    base_sha: _builtins.str
+    passed: _builtins.bool
+    """whether there is such an order"""
+    @_builtins.property
+    def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def clashing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        repository: _builtins.str = ...,
+        base: _builtins.str | None = ...,
+        base_sha: _builtins.str | None = ...,
+        order: _abc.Iterable[_builtins.str] | None = ...,
+        passed: _builtins.bool = ...,
+        clashing: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_base_sha", b"_base_sha", "base", b"base", "base_sha", b"base_sha"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_base_sha", b"_base_sha", "base", b"base", "base_sha", b"base_sha", "clashing", b"clashing", "order", b"order", "passed", b"passed", "repository", b"repository"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
+    _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015
+    _WhichOneofReturnType__base_sha: _TypeAlias = _typing.Literal["base_sha"]  # noqa: Y015
+    _WhichOneofArgType__base_sha: _TypeAlias = _typing.Literal["_base_sha", b"_base_sha"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base) -> _WhichOneofReturnType__base | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_sha) -> _WhichOneofReturnType__base_sha | None: ...
+
+Global___Together: _TypeAlias = Together  # noqa: Y015
 
 @_typing.final
 class ReviewedDefect(_message.Message):
@@ -704,6 +906,8 @@ class InitiativeReview(_message.Message):
     LEARNINGS_PULL_REQUEST_FIELD_NUMBER: _builtins.int
     LEARNINGS_BRANCH_FIELD_NUMBER: _builtins.int
     FEATURE_FIELD_NUMBER: _builtins.int
+    NOT_READY_FIELD_NUMBER: _builtins.int
+    TOGETHER_FIELD_NUMBER: _builtins.int
     initiative: _builtins.int
     title: _builtins.str
     halt: _builtins.str
@@ -734,6 +938,12 @@ class InitiativeReview(_message.Message):
     def feature(self) -> Global___ReviewedFeature:
         """if it is a feature run that is not yet merged"""
 
+    @_builtins.property
+    def not_ready(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReviewedTask]:
+        """they wait for a check, or for another Task"""
+
+    @_builtins.property
+    def together(self) -> _containers.RepeatedCompositeFieldContainer[Global___Together]: ...
     def __init__(
         self,
         *,
@@ -751,10 +961,12 @@ class InitiativeReview(_message.Message):
         learnings_pull_request: _builtins.str | None = ...,
         learnings_branch: _builtins.str | None = ...,
         feature: Global___ReviewedFeature | None = ...,
+        not_ready: _abc.Iterable[Global___ReviewedTask] | None = ...,
+        together: _abc.Iterable[Global___Together] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "feature", b"feature", "halt", b"halt", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "accounts", b"accounts", "blocked", b"blocked", "breakers", b"breakers", "counts", b"counts", "defects", b"defects", "feature", b"feature", "halt", b"halt", "held", b"held", "initiative", b"initiative", "learnings", b"learnings", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request", "ready", b"ready", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "accounts", b"accounts", "blocked", b"blocked", "breakers", b"breakers", "counts", b"counts", "defects", b"defects", "feature", b"feature", "halt", b"halt", "held", b"held", "initiative", b"initiative", "learnings", b"learnings", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request", "not_ready", b"not_ready", "ready", b"ready", "title", b"title", "together", b"together"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__feature: _TypeAlias = _typing.Literal["feature"]  # noqa: Y015
     _WhichOneofArgType__feature: _TypeAlias = _typing.Literal["_feature", b"_feature"]  # noqa: Y015

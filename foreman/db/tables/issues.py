@@ -1,6 +1,6 @@
 """Mirrors of outside trackers."""
 
-from sqlalchemy import Column, Double, ForeignKey, Table, Text, UniqueConstraint
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Table, Text, UniqueConstraint
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from foreman.db.tables.columns import flag, metadata, moment, required, serial, stamp
@@ -35,5 +35,6 @@ mirrored_issues = Table(
     flag("taken"),
     moment("look_at"),  # since when a host has been waiting for it to be read again
     flag("outdated"),  # the Task changed under the Dispatch that was about to start its turn
+    Column("told_ready", Boolean),  # null if it has heard neither that its Task is, nor is not
     UniqueConstraint("mirror_id", "issue_id"),
 )

@@ -8,11 +8,12 @@ from sqlalchemy import Connection, Row, select, update
 
 from foreman.db import outbox
 from foreman.db.tables import branches, mirrored_issues, tasks
+from foreman.model.checks.readiness import Readiness
 from foreman.model.task import TaskState
 
 _LINKS = (
     select(mirrored_issues, tasks.c.state, tasks.c.reason, tasks.c.identifier, tasks.c.pull_request)
-    .add_columns(branches.c.name.label("branch"), branches.c.head_sha)
+    .add_columns(branches.c.name.label("branch"))
     .join_from(mirrored_issues, tasks)
     .outerjoin(branches, branches.c.id == tasks.c.branch_id)
 )
@@ -32,15 +33,35 @@ def report_state(
         if waiting and not (link.taken or starting):
             continue
         this = update(mirrored_issues).where(mirrored_issues.c.task_id == link.task_id)
-        connection.execute(this.values(taken=True))
+        # After a block it is news again that the Task is ready. After a repair it is not.
+        forgets = {"told_ready": None} if link.state == TaskState.BLOCKED else {}
+        connection.execute(this.values(taken=True, **forgets))
         _put(
             connection,
             link,
             state=TaskState.RUNNING if waiting else link.state,
             reason=link.reason,
             pull_request=link.pull_request,
-            branch=link.branch if link.head_sha else None,
         )
+
+
+def in_review(connection: Connection, mirror_id: int) -> dict[int, bool | None]:
+    """By Task: whether its issue last heard that it is ready. The rows stay locked."""
+    those = select(mirrored_issues.c.task_id, mirrored_issues.c.told_ready).join(tasks)
+    those = those.where(
+        mirrored_issues.c.mirror_id == mirror_id, tasks.c.state == TaskState.IN_REVIEW
+    )
+    return dict(
+        connection.execute(those.with_for_update(of=mirrored_issues, skip_locked=True)).all()
+    )
+
+
+def report_readiness(connection: Connection, task_id: int, readiness: Readiness) -> None:
+    this = update(mirrored_issues).where(mirrored_issues.c.task_id == task_id)
+    connection.execute(this.values(told_ready=readiness.ready))
+    link = connection.execute(_LINKS.where(tasks.c.id == task_id)).one()
+    facts = {"ready": readiness.ready, "reason": readiness.reason, "remedy": readiness.remedy}
+    _put(connection, link, pull_request=link.pull_request, branch=link.branch, **facts)
 
 
 def clear_state(connection: Connection, task_id: int) -> None:
