@@ -32,6 +32,8 @@ class TaskView:
     remedy: str | None = None
     # None unless it is in review.
     standing: Standing | None = None
+    # Its place in the order in which it was tested with the others.
+    position: int = 0
     # Of its latest commit.
     risk: str | None = None
     diff: DiffSize | None = None
@@ -79,7 +81,7 @@ def summarise(
         return task.state == TaskState.BLOCKED or attached or held or task.stuck or unfinished
 
     return Summary(
-        ready=[task for task in tasks if task.ready],
+        ready=sorted((task for task in tasks if task.ready), key=lambda task: task.position),
         needing_person=[task for task in tasks if needs_person(task)],
         waiting=[t for t in tasks if t.state == TaskState.TODO and not needs_person(t)],
         done=[task for task in tasks if task.state == TaskState.DONE],

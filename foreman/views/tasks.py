@@ -175,6 +175,7 @@ def _with_results(view: TaskView, found: Results, *, quiet: bool) -> TaskView:
     return replace(
         view,
         standing=readiness.standing,
+        position=found.trial.position if found.trial else 0,
         reason=readiness.reason or view.reason,
         remedy=readiness.remedy,
         stuck=view.stuck or (quiet and readiness.standing == Standing.PENDING),

@@ -32,6 +32,12 @@ def test_the_json_shapes(live, origin):
         "initiative": initiative,
         "priority": "medium",
         "after": [],
+        "ready": True,
+        "standing": "ready",
+        "risk": None,
+        "diff": {"files": 1, "added": 1, "removed": 0},
+        "findings": [],
+        "caveats": ["It was not reviewed: no Account reviews.", "CI: none reported."],
     }
     events = live.events(initiative)
     kinds = ["task", "dispatch", "spend", "handoff", "attempt", "task", "summary"]

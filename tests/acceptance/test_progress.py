@@ -11,7 +11,7 @@ def test_a_wait_draws_progress_on_a_terminal_and_plain_lines_in_a_pipe(live, ori
     live.agent()
     repo = "--repo", origin.url
     piped = live.opsee("foreman submit - --wait", *repo, stdin=plan("piped")).stdout
-    assert re.search(r"^\d\d:\d\d:\d\d  OPS-\d+  ready to review$", piped, re.MULTILINE)
+    assert re.search(r"^\d\d:\d\d:\d\d  OPS-\d+  in review$", piped, re.MULTILINE)
     assert "\x1b" not in piped
 
     (live.scratch / "plan.md").write_text(plan("watched"))

@@ -93,7 +93,11 @@ def test_a_labelled_issue_is_worked_on_and_told_of_it(workshop, issues, origin, 
     task = workshop.json("task show 1")
     assert (task["title"], task["issue"]) == ("Add it", issues.key(number))
     assert origin.show(task["branch"], "token.txt") == "[]"
+    workshop.opsee("tracker sync")
     assert "ready for review:** the branch ops-1" in issues.comments(number)[-1]
+    workshop.query("UPDATE trial_results SET problem = 'it clashes.' RETURNING 1")
+    workshop.opsee("tracker sync")
+    assert "is not ready:** the branch ops-1\n\n> it clashes." in issues.comments(number)[-1]
 
     workshop.opsee("task done 1")
     until(lambda: issues.is_closed(number), "it to be closed")
@@ -268,6 +272,7 @@ def test_write_backs_outlast_an_outage_in_order_and_once_each(workshop, issues, 
     issues.start()
     assert "502" in workshop.opsee("tracker sync", expect=1).stdout
     await_labels(issues, number, "foreman:done")
+    workshop.opsee("tracker sync")
     wanted = ("first", "done, in attempt 1", "Verification skipped", "ready for review")
     for words, comment in zip(wanted, issues.comments(number), strict=True):
         assert words in comment

@@ -65,6 +65,7 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
     summary = live.opsee("foreman wait 1", expect=1).stdout
     for said in (summary, live.opsee("foreman digest").stdout):
         assert "2 ready to review, 1 not ready yet, 2 needing a person" in said
+        assert "Ready to review (2)\n- OPS-2 second" in said
         assert f"{CLASH} Mend it.\n" in said
         assert "  It was not reviewed: it is off. CI: none reported.\n" in said
     counts = live.events(1, "summary")[-1]
@@ -99,12 +100,12 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
     [together] = review["together"]
     sha = together["base_sha"]
     assert together == {
-        **{"repository": origin.url, "base": "main", "base_sha": sha},
+        **{"repository": origin.url, "base": "trunk", "base_sha": sha},
         **{"order": ["OPS-2", "OPS-1"], "passed": True, "clashing": ["OPS-3"]},
     }
     text = live.opsee("foreman review").stdout
     assert_inert(text + live.opsee("task show 1").stdout)
-    assert f"These 2 pass together on main at {sha[:7]}, in this order: OPS-2, OPS-1\n" in text
+    assert f"These 2 pass together on trunk at {sha[:7]}, in this order: OPS-2, OPS-1\n" in text
     first = text.partition('OPS-1 "first"')[2].partition("\n\n")[0]
     assert re.findall(r"(?m)^ {6}([A-Z].*?)  ", first) == PARTS
     assert "- decided: Skipped the docs." in first
@@ -113,7 +114,7 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
     with dashboard(live) as client:
         pages = [client.get(path).text for path in ("/review", "/tasks/1", "/initiatives/1")]
     assert not [page for page in pages if "<img src=x" in page or "\u202e" in page]
-    assert "These 2 pass together on main" in pages[0]
+    assert "These 2 pass together on trunk" in pages[0]
     assert re.findall(r"<dt>(.*?)</dt>", pages[1])[:8] == PARTS[1:]
     assert "the Reviewer approved it, at low risk" in pages[1]
     assert "1 file, +1 -0; new tests: adds no test" in pages[1]

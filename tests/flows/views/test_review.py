@@ -32,12 +32,14 @@ def test_the_review_sorts_a_night_by_what_a_person_does_with_it(live, origin):
     assert [line for line in text.splitlines() if line[:1].strip()] == [
         "Initiative 1: Night",
         "1 in review, 2 blocked, 2 to do.",
+        f"This one passes on trunk at {review['together'][0]['base_sha'][:7]}: OPS-1",
         "Hand-offs to look at (1)",
         "Hand-offs held by a failed check (1)",
         "Blocked, for a person (2)",
         "Proposed Learnings (1)",
     ]
-    assert f"branch {tasks['good']['branch']} (attempt 1)\n      Gates passed: test\n" in text
+    assert f"{tasks['good']['branch']} (attempt 1)\n      Ready       Gates passed: test\n" in text
+    assert "not reviewed: no Account reviews" in text
     assert 'Why: Gate "test"' in text
     assert "OPS-1: Use make." in text
 
