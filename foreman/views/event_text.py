@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from foreman.model.dispatch import TRIALS
 from foreman.model.checks.finding import Finding, Severity
+from foreman.model.dispatch import TRIALS
 from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
 from foreman.text import plural

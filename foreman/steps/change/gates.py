@@ -91,7 +91,7 @@ def _judge(
 def _after_failure(job: Job, progress: Progress, result: GateResult) -> Ending:
     # An attempt that was reopened has forgotten it.
     job.record(lambda c: attempts.change_open(c, job.claim.task_id, failed_gate=asdict(result)))
-    if job.work.brief.recheck or job.work.taken_over:
+    if job.work.hands_off:
         return endings.after_failed_recheck(job.task, result)
     retries = job.host.settings.gate_retries
     return endings.after_failed_gate(

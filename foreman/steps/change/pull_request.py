@@ -63,7 +63,7 @@ def check_access(job: Job) -> None:
 def take_back_ready(job: Job) -> None:
     """The Task is being worked on again, and the watcher writes nothing while that lasts."""
     _await_the_watcher(job)
-    row = job.read(lambda connection: pull_requests.find(connection, _owner(job)))
+    row = job.read(lambda connection: pull_requests.find(connection, job.work.owner_id))
     if row and row.number and says_ready(row):
         with suppress(NoToken, Refused, ServerDown):  # it is said again after the push
             if forge := code_host.forge_of(job):
@@ -83,7 +83,7 @@ def publish(job: Job, ending: Ending | None = None) -> None:
     job.record(lambda connection: _note_news(connection, job, ending, hosted=forge is not None))
     if forge is None:
         return
-    row = job.read(lambda connection: pull_requests.get(connection, _owner(job)))
+    row = job.read(lambda connection: pull_requests.get(connection, job.work.owner_id))
     if row.number is None or (ending is None and row.hold):
         with code_host.needed(job):
             pull = _open(job, forge, row)
@@ -92,13 +92,8 @@ def publish(job: Job, ending: Ending | None = None) -> None:
         _update(job, forge, row.number, ending)
 
 
-def _owner(job: Job) -> int:
-    """A Defect's fix shows on the pull request of the Task that it fixes."""
-    return job.work.lands_on_id or job.claim.task_id
-
-
 def _note_news(connection: Connection, job: Job, ending: Ending | None, *, hosted: bool) -> None:
-    work, task_id = job.work, _owner(job)
+    work, task_id = job.work, job.work.owner_id
     code_host.start_watching(connection, job, hosted=hosted)
     if not hosted:
         return
@@ -150,15 +145,15 @@ def _update(job: Job, forge: Forge, pull: PullRequest | int, ending: Ending | No
             if ending is None and pull.state != PullState.OPEN:
                 pull = _after_a_person_acted(job, forge, pull)
             if for_review:
-                code_host.read_ci(job, forge, _owner(job))
-            return Publication(forge, pull, _owner(job), job.read, job.record).run()
+                code_host.read_ci(job, forge, job.work.owner_id)
+            return Publication(forge, pull, job.work.owner_id, job.read, job.record).run()
         except (ServerDown, Refused) as error:
             log.warning("pull_request.postponed", reason=str(error))
             resume = time.monotonic() + (error.seconds if isinstance(error, RateLimited) else 2)
             if isinstance(error, Refused) or resume > deadline:
                 if for_review:
                     job.record(
-                        lambda c: ci.note(c, pull_requests.get(c, _owner(job)), ci.UNREADABLE)
+                        lambda c: ci.note(c, pull_requests.get(c, job.work.owner_id), ci.UNREADABLE)
                     )
                 return None
         while time.monotonic() < resume:
@@ -167,13 +162,13 @@ def _update(job: Job, forge: Forge, pull: PullRequest | int, ending: Ending | No
 
 
 def _await_the_watcher(job: Job) -> None:
-    while job.read(lambda connection: pull_requests.is_write_locked(connection, _owner(job))):
+    while job.read(lambda connection: pull_requests.is_write_locked(connection, job.work.owner_id)):
         time.sleep(0.2)
 
 
 def _after_a_person_acted(job: Job, forge: Forge, pull: PullRequest) -> PullRequest:
     """It was merged or closed while this Dispatch worked on it."""
-    task_id = _owner(job)
+    task_id = job.work.owner_id
     row = job.read(lambda connection: pull_requests.get(connection, task_id))
     if pull.state == PullState.CLOSED and pull.base == row.target != row.wanted_target:
         # Not by a person after all: the branch below it was merged and deleted.
