@@ -21,7 +21,8 @@ _LOADS = f"""
             WHERE run_id = r.id AND state IN ('reserved', 'running')
               AND step <> 'retrial') AS live,
            EXISTS (SELECT FROM dispatches
-                   WHERE run_id = r.id AND state = 'scheduled' AND step <> 'retrial') AS backing_off,
+                   WHERE run_id = r.id AND state = 'scheduled'
+                     AND step <> 'retrial') AS backing_off,
            r.paused_by, r.breaker, r.breaker_reason, r.max_open,
            r.budget_usd, r.budget_tokens, r.failures_in_a_row, spent.*,
            clock_timestamp() - r.counted_since AS counted_for,

@@ -62,7 +62,7 @@ def record_a_defect(store, claim):
     defect = Defect(title="Broken", steps="Click.", expected="A", observed="B", screenshot=None)
     found = RoundResult(RoundStatus.DEFECTS, "No.", [(defect, None)])
     store.do(verdicts.record, claim, 1, "abc", found)
-    return verdicts.ending_of(store.do(verdicts.latest, [1])[1])
+    return verdicts.failure_of(store.do(verdicts.latest, [1])[1])
 
 
 def find_a_defect(store):

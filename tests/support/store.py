@@ -7,6 +7,7 @@ from sqlalchemy import text
 from foreman.api.generated import fleet_pb2, tasks_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.server import SERVICES
+from foreman.checks import results
 from foreman.fleet import account_health, accounts, hosts
 from foreman.model.turn import TurnResult, Usage
 from foreman.plane import ControlPlane
@@ -14,6 +15,7 @@ from foreman.queue import lifecycle, runs
 from foreman.queue.record import turns
 from foreman.scheduler.tick import tick
 from foreman.settings import Settings
+from foreman.trials import answers, groups
 from foreman.worker import assignment
 
 
@@ -79,6 +81,7 @@ class Store:
         }
 
     def run(self, initiative=1):
+        self.do(_pass_together, initiative)
         tick(self.database, self.settings)
         return self.do(runs.get, initiative)
 
@@ -102,3 +105,12 @@ class Store:
     def notified(self, kind):
         sent = self.sql("SELECT payload FROM outbox WHERE topic = 'notify' ORDER BY id")
         return [row.payload for row in sent if row.payload["kind"] == kind]
+
+
+def _pass_together(connection, run_id):
+    """Records a trial of whatever awaits one, as a host does."""
+    in_review = results.in_review(connection, run_id)
+    for key, members in groups.members(connection, run_id, in_review).items():
+        if any(it.results.trial is None for it in members):
+            groups.add(connection, key)
+            answers.note_trial(connection, key, answers.Trial(members, "main", "abc", 0), 0)

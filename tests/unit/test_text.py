@@ -42,6 +42,7 @@ def test_outside_text_cannot_start_a_line_of_a_prompt():
         failed_gate=GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE),
         left_out=[HOSTILE],
         repair={"cause": "review", "text": HOSTILE},
+        revise={"revised": ["rejected"], "findings": [HOSTILE]},
         refusal={"fault": "commit", "details": [HOSTILE]},
         guidance=[Guidance(1, HOSTILE, HOSTILE)],
         resumed=False,

@@ -76,7 +76,8 @@ class Night:
         ended = "SELECT count(*) FROM dispatches WHERE step LIKE '%trial' AND state = 'ended'"
         before = self.workshop.query(ended)
         self.workshop.query(
-            "UPDATE trials SET repeat_at = now(), retry_at = retry_at - interval '1 day' RETURNING 1"
+            "UPDATE trials SET repeat_at = now(), retry_at = retry_at - interval '1 day' "
+            "RETURNING 1"
         )
         until(lambda: self.workshop.query(ended) != before, "a repeat")
 

@@ -32,7 +32,7 @@ def reviewing(severity, line):
 
 
 def a_night(live, origin):
-    """Of five that pass their Gates: two are ready, one clashes, one is above that, and one asks."""
+    """Of five that pass their Gates, two are ready, one clashes, one is above it and one asks."""
     origin.gate("true")
     worked = reporting(
         outcome="done", summary=f"Did it. {HOSTILE}", decisions=["Skipped the docs."]
@@ -100,8 +100,12 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
     [together] = review["together"]
     sha = together["base_sha"]
     assert together == {
-        **{"repository": origin.url, "base": "trunk", "base_sha": sha},
-        **{"order": ["OPS-2", "OPS-1"], "passed": True, "clashing": ["OPS-3"]},
+        "repository": origin.url,
+        "base": "trunk",
+        "base_sha": sha,
+        "order": ["OPS-2", "OPS-1"],
+        "passed": True,
+        "clashing": ["OPS-3"],
     }
     text = live.opsee("foreman review").stdout
     assert_inert(text + live.opsee("task show 1").stdout)

@@ -62,7 +62,8 @@ def test_every_outcome_has_a_meaning_and_every_failed_turn_an_outcome():
 def test_neither_a_wait_nor_a_persons_doing_is_a_failure():
     excused = (*RESUMES_BY_ITSELF, BlockedOn.ANSWER, BlockedOn.CANCELLED, BlockedOn.PULL_REQUEST)
     found = {outcome: it.failure for outcome, it in MEANINGS.items() if it.blocked_on in excused}
-    assert found == dict.fromkeys(("red_base", "defects", "blocked", "stopped", "closed"), False)
+    waits = ("red_base", "defects", "blocked", "review_question")
+    assert found == dict.fromkeys((*waits, "stopped", "closed"), False)
 
 
 @pytest.mark.parametrize(
