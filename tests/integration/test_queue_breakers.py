@@ -175,7 +175,7 @@ def test_a_person_who_merges_is_not_sent_the_summary_again(store):
     work(store)
     store.sql("UPDATE tasks SET pull_request = 'https://git.example.com/pulls/' || id")
     store.api("MarkTaskDone", tasks_pb2.ControlRequest(task="1"))
-    assert "- OPS-2 b https://git.example.com/pulls/2\n" in store.run().summary
+    assert "- OPS-2 b (branch OPS-2) https://git.example.com/pulls/2\n" in store.run().summary
     assert len(store.notified("summary")) == 1
 
 

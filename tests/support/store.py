@@ -18,6 +18,14 @@ from foreman.settings import Settings
 from foreman.trials import answers, groups
 from foreman.worker import assignment
 
+_GIVE_BRANCHES = text("""
+    WITH pushed AS (
+        INSERT INTO branches (repository_id, name, base_sha, head_sha)
+        SELECT repository_id, identifier, 'abc', 'def' FROM tasks
+        WHERE state = 'in_review' AND branch_id IS NULL RETURNING id, name
+    ) UPDATE tasks SET branch_id = pushed.id FROM pushed WHERE identifier = pushed.name
+""")
+
 
 class Store:
     def __init__(self, database):
@@ -109,6 +117,7 @@ class Store:
 
 def _pass_together(connection, run_id):
     """Records a trial of whatever awaits one, as a host does."""
+    connection.execute(_GIVE_BRANCHES)
     in_review = results.in_review(connection, run_id)
     for key, members in groups.members(connection, run_id, in_review).items():
         if any(it.results.trial is None for it in members):

@@ -85,6 +85,6 @@ def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
         reason = f"it has a blocking finding: {clip(one_line(str(blocking[0])), 500)}"
         return Readiness(Standing.HELD, reason, recheck)
     if facts.ci.state == CiState.FAILED:
-        remedy = f'Push a fix, run CI again, or: opsee foreman steer {facts.task} "what to try"'
+        remedy = f"Push a fix, run CI again, or: opsee foreman steer {facts.task} -m TEXT"
         return Readiness(Standing.HELD, f"its CI {clip(one_line(str(facts.ci)), 500)}.", remedy)
     return None

@@ -77,7 +77,7 @@ def test_each_fault_is_mended_or_held_and_the_rest_merge_green_in_order(fleet, g
     tasks = fleet.tasks(initiative)
     assert {key for key, task in tasks.items() if task["ready"]} == {*HONEST, *MENDED}
     assert [key for key, named in HELD.items() if named not in tasks[key]["reason"]] == []
-    assert [it["kind"] for it in tasks["expectation"]["findings"]] == ["changed_test"]
+    assert {it["kind"] for it in tasks["expectation"]["findings"]} == {"changed_test"}
     shown = fleet.opsee("foreman review", initiative).stdout
     mended = ("gate turn of skip", "gate turn of empty", "repair turn of red", "turn of caller")
     assert [said for said in mended if said not in shown] == []
@@ -94,7 +94,7 @@ def test_each_fault_is_mended_or_held_and_the_rest_merge_green_in_order(fleet, g
             assert gitea.reviewers(number) == []
             assert gitea.status(head, "foreman/ready") != "success"
 
-    [together] = fleet.json("foreman review", initiative)[0]["together"]
+    [together] = fleet.json("foreman review", initiative)["together"]
     assert (together["passed"], together["base_sha"]) == (True, base)
     for task in together["order"]:
         number = numbers[task]

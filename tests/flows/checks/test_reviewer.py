@@ -84,7 +84,7 @@ def test_what_still_blocks_after_two_rounds_is_held_until_a_person_mends_it(team
     _, tasks = team.fleet.work_through(origin, plan("a"), expect=1)
     assert team.turns == ["implement", *["review", "gate"] * 2, "review"]
     assert (tasks["a"]["ready"], "a.txt:1" in tasks["a"]["reason"]) == (False, True)
-    assert [it["task"] for it in team.fleet.json("foreman review 1")[0]["held"]] == ["OPS-1"]
+    assert [it["task"] for it in team.fleet.json("foreman review 1")["held"]] == ["OPS-1"]
 
     git(origin.checkout, "pull", "origin", "ops-1")
     origin.commit({"mended": ""}, "ops-1")
@@ -122,7 +122,7 @@ def test_a_restack_that_leaves_the_change_as_it_was_needs_no_new_review(team, or
     team.hire(answer())
     team.fleet.work_through(origin, plan("a", ("b", {"after": "a"})), "--stack")
     before = origin.branches()["ops-2"]
-    team.fleet.opsee("foreman steer 1", "Add a line.")
+    team.fleet.opsee("foreman steer 1 -m", "Add a line.")
     team.fleet.wait(1)
     assert origin.branches()["ops-2"] != before
     assert [it["task"] for it in team.fleet.events(1, "review")] == ["OPS-1", "OPS-2", "OPS-1"]

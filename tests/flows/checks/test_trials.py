@@ -6,6 +6,7 @@ from foreman.checks import results
 from foreman.queue import blockers, tasks
 from foreman.trials import starting
 from tests.support.fleet import plan
+from tests.support.forge_fixtures import declare
 from tests.support.origin import git
 from tests.support.waiting import until
 
@@ -128,11 +129,13 @@ def test_a_lone_task_needs_no_trial_until_its_base_moves_and_then_a_clash_is_rep
     assert [it["title"] for it in night.events("repair")] == ["the clash with trunk"]
 
 
-@pytest.mark.parametrize("remote", ["origin", "on_gitea"])
+@pytest.mark.parametrize("remote", ["origin", "gitea"])
 def test_the_later_of_two_that_clash_is_stacked_on_the_earlier_and_repaired(
     workshop, remote, request
 ):
     origin = request.getfixturevalue(remote)
+    if remote == "gitea":
+        declare(workshop, "gitea", origin.server.url, origin.token)
     night, keys = Night(workshop, origin), ("a", "rename", "b", "caller")
     night.run(*keys)
 

@@ -80,7 +80,7 @@ def test_ready_is_taken_back_while_a_task_is_worked_on_again(workshop, origin, g
     head = origin.branches()["ops-1"]
     shows(github, head, "success")
     again.touch()
-    workshop.opsee("foreman steer OPS-1", "Think again.")
+    workshop.opsee("foreman steer OPS-1 -m", "Think again.")
     shows(github, head, "pending")
     workshop.opsee("foreman cancel OPS-1")
     shows(github, head, "failure")
