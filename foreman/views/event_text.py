@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from foreman.model.checks.finding import Finding, Severity
-from foreman.model.dispatch import TRIALS
 from foreman.model.fleet.refusal import Refusal
 from foreman.model.outcome import Outcome
 from foreman.text import plural
@@ -12,6 +11,7 @@ from foreman.views import checks_text
 
 Event = Mapping[str, Any]
 
+_TRIALS = ("trial", "retrial")
 _STEPS: dict[str, str] = {
     "gate": "fixing the Gate",
     "triage": "drafting its Verification",
@@ -23,7 +23,7 @@ _STEPS: dict[str, str] = {
     "attend": "open in a person's terminal",
     "check": "checking the Run Recipe",
     "learnings": "proposing Learnings",
-    **dict.fromkeys(TRIALS, "testing the Tasks together"),
+    **dict.fromkeys(_TRIALS, "testing the Tasks together"),
     "factory": "working on a feature run",
 }
 
@@ -45,7 +45,7 @@ def duration(seconds: float) -> str:
 
 def doing(step: str, stage: str) -> str:
     """What a running Dispatch is at."""
-    if stage == "turn" or step in ("restack", "check", "learnings", *TRIALS):
+    if stage == "turn" or step in ("restack", "check", "learnings", *_TRIALS):
         return _STEPS.get(step, "implementing")
     return {"handoff": "handing off", "gates": "running the Gates"}.get(stage, stage)
 

@@ -90,10 +90,15 @@ class Recipe:
         return added
 
     def digest(self) -> str:
-        """Of all that decides whether a commit passes its Gates and its Verifier."""
+        """Of all that decides whether a commit passes its checks."""
         decisive = {name: value for name, value in asdict(self).items() if name in _DECISIVE}
-        if self.network is not None:  # only then, so that stored results keep their digests
+        # Each only if it is set, so that stored results keep their digests.
+        if self.network is not None:
             decisive["network"] = self.network
+        if self.protected:
+            decisive["protected"] = self.protected
+        if self.review == "none":
+            decisive["review"] = self.review
         return sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
 
 
