@@ -31,7 +31,11 @@ def model(fleet):
     with ModelServer() as model:
         settings = [f"--env={name}={value}" for name, value in model.settings_for("claude").items()]
         fleet.opsee("foreman up --detach")
-        fleet.opsee("foreman account add --key-env WORK_KEY --vendor claude --cap 1", *settings)
+        fleet.opsee(
+            "foreman account add --key-env WORK_KEY --vendor claude --cap 1",
+            "--no-reviews",
+            *settings,
+        )
         yield model
 
 

@@ -80,7 +80,11 @@ def model(fleet, gitea):
     fleet.opsee("foreman forge add --kind gitea --token-env FORGE_TOKEN --url", gitea.server.url)
     with ModelServer() as model:
         settings = [f"--env={name}={value}" for name, value in model.settings_for("claude").items()]
-        fleet.opsee("foreman account add --name work --vendor claude --key-env WORK_KEY", *settings)
+        fleet.opsee(
+            "foreman account add --name work --vendor claude --key-env WORK_KEY",
+            "--no-reviews",
+            *settings,
+        )
         yield model
 
 

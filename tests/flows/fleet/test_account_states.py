@@ -35,8 +35,8 @@ def models(workshop, vendor):
         models = [servers.enter_context(ModelServer()) for _ in keys]
         for name, model in zip(keys, models, strict=True):
             env = [f"--env={key}={value}" for key, value in model.settings_for(vendor).items()]
-            add = f"foreman account add --cap 1 --name {name.lower()} --key-env {name} --vendor"
-            workshop.opsee(add, vendor, *env)
+            add = f"foreman account add --cap 1 --name {name.lower()} --key-env {name}"
+            workshop.opsee(f"{add} --no-reviews --vendor", vendor, *env)
         yield models
 
 

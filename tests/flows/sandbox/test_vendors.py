@@ -21,7 +21,7 @@ DONE = {"report": {"outcome": "done", "summary": "Done."}}
 def add_account(fleet, vendor, model, *source):
     link_vendor(fleet.scratch, vendor)
     settings = [f"--env={name}={value}" for name, value in model.settings_for(vendor).items()]
-    fleet.opsee("foreman account add --vendor", vendor, *source, *settings)
+    fleet.opsee("foreman account add --no-reviews --vendor", vendor, *source, *settings)
 
 
 @pytest.mark.parametrize("vendor", ["claude", "codex", "opencode"])
@@ -67,7 +67,7 @@ def test_a_turn_refreshes_its_login_and_leaves_nothing_else(confined, origin):
     """
     write_program(confined.scratch / "bin/claude", script)
     confined.host()
-    confined.opsee("foreman account add --vendor claude --config-dir", own)
+    confined.opsee("foreman account add --no-reviews --vendor claude --config-dir", own)
 
     confined.work_through(origin, plan("a"))
 
