@@ -30,6 +30,7 @@ class Settings:
     gate_timeout_seconds: float = field(default=900.0, metadata={"range": (1, 86_400)})
     checkpoint_seconds: float = field(default=10.0, metadata={"range": (0.1, 3600)})
     checkpoint_megabytes: float = field(default=64.0, metadata={"range": (0.01, 512)})
+    install_cache_megabytes: int = field(default=5000, metadata={"range": (0, 10_000_000)})
     app_ready_seconds: float = field(default=120.0, metadata={"range": (1, 3600)})
     red_base_seconds: float = field(default=600.0, metadata={"range": (0, 86_400)})
 

@@ -30,7 +30,7 @@ def _days(written: str) -> float:
 @json_option
 @pass_session
 def gc(session: Session, dry_run: bool, older_than: float | None, as_json: bool) -> None:
-    """Collect old Workspaces, Checkpoints and transcripts, on every host.
+    """Collect old Workspaces, kept installs, Checkpoints and transcripts, on every host.
 
     The fleet does this by itself every hour. By default a finished Task keeps its Workspace for
     3 days, its Checkpoint for 14 and its transcripts for 30. Nothing goes while it is the only

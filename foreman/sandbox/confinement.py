@@ -1,5 +1,6 @@
 """How a machine confines its commands, and what it lends to every one."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 from cachetools import TTLCache, cachedmethod
@@ -58,6 +60,14 @@ class Confinement:
     @cachedmethod(lambda self: self._kept, lambda _: None, lambda self: self._lock)
     def tool_settings(self) -> ToolSettings:
         return read_tool_settings(self.environ, untrusted_environment(self.environ, (), ()))
+
+    def fingerprint(self) -> str:
+        """It changes when a tool is installed or upgraded, or given other settings."""
+        programs = map(Path, self.environ.get("PATH", os.defpath).split(os.pathsep))
+        places = (*programs, *managers.installed(self.environ, self.user_home))
+        ages = {str(it): it.stat().st_mtime_ns for it in places if os.path.exists(it)}
+        facts = self.level, ages, self.tool_settings().copies, sorted(map(str, self.lent_paths))
+        return sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     def files(self, search_path: str | None = None) -> Files:
         """The PATH is the operator's, never a command's: that may lead into a Workspace."""

@@ -54,6 +54,10 @@ class Sandbox:
     def close(self) -> None:
         self._cleanup.close()
 
+    def make_home(self, site: Site) -> None:
+        """Otherwise its first command does."""
+        self._home(site)
+
     def hidden_in(self, output: str, site: Site) -> Iterator[Refusal]:
         """The paths that a failed command complained of, and that a setting would lend it."""
         if self.is_on:

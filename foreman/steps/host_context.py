@@ -11,6 +11,7 @@ from foreman.db.database import Database
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
+from foreman.installs.cache import InstallCache
 from foreman.model.repository import parse_repository
 from foreman.sandbox.confinement import Confinement
 from foreman.settings import Settings
@@ -36,6 +37,7 @@ class HostContext:
 
     def __post_init__(self) -> None:
         self.disks = Disks(self.directory)
+        self.installs = InstallCache(self.directory / "installs")
 
     def mirror(self, repository_id: int, url: str) -> Mirror:
         with self._lock:

@@ -16,6 +16,7 @@ from foreman.model.recipe.recipe import INSTALL, SETUP, Gate, Recipe
 from foreman.steps.job import Job
 from foreman.steps.workspace import setup
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.install import install
 
 
 class GateCheckout:
@@ -52,7 +53,7 @@ class GateCheckout:
         job, recipe = self._job, self._recipe
         workspace = clean_checkout(job, self._remote, self._sha, self._purpose, self._branch)
         setup.enter(job, workspace, recipe)
-        if (ran := setup.install(job, workspace, recipe)) and ran.exit_code:
+        if (ran := install(job, workspace, recipe)) and ran.exit_code:
             return _result(workspace, Gate(INSTALL, recipe.install or ""), self._sha, ran)
         if (ran := setup.set_up(job, workspace, recipe)) and ran.exit_code:
             return _result(workspace, Gate(SETUP, recipe.setup or ""), self._sha, ran)

@@ -1,4 +1,4 @@
-"""Collecting a host's Workspaces, and the Checkpoints of which it has a copy."""
+"""Collecting a host's Workspaces and kept installs, and the Checkpoints of which it has a copy."""
 
 import os
 import threading
@@ -41,7 +41,7 @@ class GarbageCollection:
 
     def run(self) -> list[Collectable]:
         with _one_at_a_time:
-            findings = [*self._checkpoints(), *self._workspaces()]
+            findings = [*self._checkpoints(), *self._workspaces(), *self._installs()]
             if not self.dry_run:
                 remove_tree(self._trash)
         gone = [finding.size_bytes for finding in findings if not finding.kept_because]
@@ -84,6 +84,18 @@ class GarbageCollection:
             with self.host.database.transaction() as connection:
                 retention.drop_checkpoint(connection, owner.id, tip_sha)
         return replace(found, saved_as=ref)
+
+    def _installs(self) -> Iterator[Collectable]:
+        cache, days = self.host.installs, self.older_than_days
+        days = self.host.settings.workspace_retention_days if days is None else days
+        for kept in cache.all():
+            where = storable(str(cache.path / kept.name))
+            found = Collectable("install", "", kept.size_bytes, self.host.name, where)
+            if cache.idle_seconds(kept) < days * 86_400:
+                found = replace(found, kept_because="it was used recently")
+            elif not self.dry_run:
+                cache.remove(kept)
+            yield found
 
     def _workspaces(self) -> Iterator[Collectable]:
         host = self.host

@@ -19,6 +19,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from stat import S_IFREG
@@ -38,6 +39,14 @@ from foreman.untrusted import UntrustedDirectory, remove_tree
 _CALLED_TEXT = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
 
 
+@dataclass(frozen=True)
+class Fresh:
+    """What a Workspace was just made from."""
+
+    sha: str
+    default_sha: str
+
+
 class Workspace:
     def __init__(self, mirror: Mirror, path: Path) -> None:
         self.mirror = mirror
@@ -52,6 +61,8 @@ class Workspace:
         self._succeeded = path / "succeeded"
         self._stale = path / "stale"
         self._settled = path / "settled"
+        # Until an install has run, which is before any other program does.
+        self.fresh: Fresh | None = None
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
@@ -114,6 +125,7 @@ class Workspace:
         submodules.check_out(
             self.mirror, lease, self.tree, self.path / "gitconfig", sha, remote.default_sha
         )
+        self.fresh = Fresh(sha, remote.default_sha)
 
     def configure(self) -> None:
         """Also for one that is kept: an earlier release gave it the operator's credentials."""
@@ -124,6 +136,7 @@ class Workspace:
         return last != command and (even_if_it_failed or last != f"!{command}")
 
     def note_install(self, command: str, *, succeeded: bool) -> None:
+        self.fresh = None
         replace_file(self._succeeded, (command if succeeded else f"!{command}").encode())
 
     def outdate_install(self) -> None:

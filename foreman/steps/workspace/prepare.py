@@ -10,6 +10,7 @@ from foreman.git.mirror import RemoteRefs
 from foreman.git.workspace import snapshots, submodules
 from foreman.git.workspace.filters import decrypted_secrets
 from foreman.git.workspace.refs import operation_in
+from foreman.installs.inputs import is_for_tools
 from foreman.model.dispatch import Assignment, Attempt, Branch, Stage, Step
 from foreman.model.ending import branch_gone
 from foreman.model.recipe.naming import branch_name
@@ -22,6 +23,7 @@ from foreman.steps.workspace import setup
 from foreman.steps.workspace.base import built_on, find_stack_base
 from foreman.steps.workspace.checkpoint import recover
 from foreman.steps.workspace.commits import names_for
+from foreman.steps.workspace.install import install
 from foreman.text import storable
 
 
@@ -117,7 +119,7 @@ def _bring_up_to_date(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
 def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
     workspace, recipe = progress.workspace, progress.attempt.recipe
     setup.enter(job, workspace, recipe)
-    installed = setup.install(job, workspace, recipe, even_if_it_failed=retry_install)
+    installed = install(job, workspace, recipe, even_if_it_failed=retry_install)
     if not _may_be_the_workers_doing(job, progress):
         setup.refuse_if_confined(job, workspace, installed)
     result = setup.set_up(job, workspace, recipe)
@@ -247,6 +249,8 @@ def _move(job: Job, remote: RemoteRefs, progress: Progress, head: str, sha: str)
     git = job.git_in(progress.workspace)
     if progress.kept and not submodules.moved(job.mirror, head, sha):
         progress.conflicts += tuple(snapshots.move(git, head, sha))
+        if any(is_for_tools(it.path) for it in history.differences(job.mirror, head, sha)):
+            progress.workspace.outdate_install()
         return
     if progress.kept:
         progress.snapshot = snapshots.of_files(git, head)

@@ -26,6 +26,7 @@ from foreman.steps.job import EndsHere, Job
 from foreman.steps.sandbox import site_of
 from foreman.steps.scripts import shell_argv
 from foreman.steps.workspace import host_files, teardown
+from foreman.steps.workspace.install import install
 from foreman.steps.workspace.ports import reserved_port
 
 # The shell stays, since its guard would otherwise end any server that the setup left running.
@@ -63,19 +64,6 @@ def narrow_network(job: Job, recipe: Recipe) -> None:
     if recipe.network is not None:
         require_labels(job, {SandboxLevel.BUBBLEWRAP.label})
         job.sandbox.network.narrow(map(Destination.parse, recipe.network))
-
-
-def install(
-    job: Job, workspace: Workspace, recipe: Recipe, *, even_if_it_failed: bool = True
-) -> Captured | None:
-    """None if there was nothing to do. A failure is not fatal: the Task may be what mends it."""
-    command = recipe.install
-    if not (command and workspace.needs_install(command, even_if_it_failed=even_if_it_failed)):
-        return None
-    result = job.git_in(workspace).aside(partial(job.shell, workspace, command, installs=True))
-    workspace.note_install(command, succeeded=result.exit_code == 0)
-    _record(job, "install", command, result)
-    return result
 
 
 def refuse_if_confined(job: Job, workspace: Workspace, installed: Captured | None) -> None:
