@@ -106,10 +106,16 @@ def spend_retry(connection: Connection, task_id: int) -> None:
 
 
 def create(
-    connection: Connection, initiative_id: int, url: str, task: PlannedTask, **columns: object
+    connection: Connection,
+    initiative_id: int,
+    url: str,
+    task: PlannedTask,
+    *,
+    task_id: int | None = None,
+    **columns: object,
 ) -> int:
     """One Task in a locked Run. `columns` are those of the table that a plan does not write."""
-    task_id = add(connection, initiative_id, url, [task])[task.key]
+    task_id = add(connection, initiative_id, url, [task], task_id)[task.key]
     set_columns(connection, [task_id], **columns)
     return task_id
 
@@ -183,18 +189,22 @@ def know_repositories(connection: Connection, identities: Iterable[str]) -> None
 
 
 def add(
-    connection: Connection, initiative_id: int, url: str, planned: Sequence[PlannedTask]
+    connection: Connection,
+    initiative_id: int,
+    url: str,
+    planned: Sequence[PlannedTask],
+    only_id: int | None = None,
 ) -> dict[str, int]:
     """The new ids by key. They rise in the plan's order, which is the Tasks' age.
     `url` is the repository of each that names none."""
     added = connection.execute(
         text(f"""
-            INSERT INTO tasks (initiative_id, repository_id, project, key, {_WRITTEN})
-            SELECT :initiative, repositories.id,
+            INSERT INTO tasks (id, initiative_id, repository_id, project, key, {_WRITTEN})
+            SELECT coalesce(:id, nextval('tasks_id_seq')), :initiative, repositories.id,
                    (SELECT project FROM initiatives WHERE id = :initiative), key, {_WRITTEN}
             FROM {_PLANNED} ORDER BY position RETURNING key, id
         """),
-        {"initiative": initiative_id, "planned": _as_json(connection, url, planned)},
+        {"id": only_id, "initiative": initiative_id, "planned": _as_json(connection, url, planned)},
     )
     return {row.key: row.id for row in added}
 

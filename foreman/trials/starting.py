@@ -6,7 +6,7 @@ from sqlalchemy import Connection, text, update
 
 from foreman.checks import results
 from foreman.checks.results import Results
-from foreman.db.tables import dispatches
+from foreman.db.tables import dispatches, trial_task_ids
 from foreman.model.checks.ci import CiState
 from foreman.model.checks.readiness import Standing
 from foreman.model.dispatch import Stage, Step
@@ -135,4 +135,5 @@ def _create(connection: Connection, group: Group, url: str) -> int:
     title = f"Testing the Tasks of Initiative {key.run_id} together"
     internal = PlannedTask(name, title, Contract(), Priority.HIGH, base=key.base_branch or None)
     columns = {"kind": Kind.TRIAL, "repository_id": key.repository_id}
-    return tasks.create(connection, key.run_id, url, internal, **columns)
+    task_id = connection.scalar(trial_task_ids)
+    return tasks.create(connection, key.run_id, url, internal, task_id=task_id, **columns)

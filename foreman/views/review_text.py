@@ -130,7 +130,7 @@ class InitiativeReview:
 
 def group_for(task: TaskView, outcome: str | None, *, is_fix: bool) -> Group | None:
     """`outcome` is its last Dispatch's. A Defect's fix is reviewed with the Task that it is for."""
-    if task.standing == Standing.HELD or (task.standing == Standing.PENDING and task.stuck):
+    if task.standing == Standing.HELD:
         return Group.HELD
     if task.state == TaskState.IN_REVIEW and not task.stuck:
         return None if is_fix else Group.READY if task.ready else Group.NOT_READY

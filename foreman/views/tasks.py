@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, text
 from foreman.checks import results
 from foreman.checks.results import Results
 from foreman.fleet import accounts, hosts
+from foreman.model.checks.ci import CiState
 from foreman.model.checks.readiness import Standing
 from foreman.model.dispatch import Stage, Step
 from foreman.model.fleet.host import read_needs
@@ -74,13 +75,24 @@ def list_tasks(
     def wait(waiting: Waiting) -> tuple[str | None, bool]:
         return explain(waiting, runs[waiting.run_id], *fleet)
 
+    @cache
+    def trial_wait(run_id: int) -> str | None:
+        waits = wait_reasons_of(connection, run_id, Step.TRIAL).values()
+        return next((f"That {it.reason}" for it in waits), None)
+
     pushed = [row.id for row in rows if row.branch or row.state == TaskState.IN_REVIEW]
     checked = results.of_tasks(connection, pushed)
 
     def view(row: Row[Any]) -> TaskView:
         reason, stuck = wait(_lane(row)) if row.route is not None else (_unqueued(row), False)
         plain, found = _view(row, reason, stuck), checked.get(row.id)
-        return _with_results(plain, found, quiet=row.quiet) if found else plain
+        checks = _with_results(plain, found) if found else plain
+        # Its Run would be active if any host could take the trial. CI's answer comes by itself.
+        is_pending = row.quiet and checks.standing == Standing.PENDING
+        if is_pending and found and found.ci.state != CiState.PENDING:
+            why = " ".join(filter(None, (checks.reason, trial_wait(row.initiative_id))))
+            return replace(checks, stuck=True, reason=why)
+        return checks
 
     return list(map(view, rows))
 
@@ -92,7 +104,9 @@ class WaitReason(NamedTuple):
     halted: bool
 
 
-def wait_reasons_of(connection: Connection, run_id: int) -> dict[int, WaitReason]:
+def wait_reasons_of(
+    connection: Connection, run_id: int, step: Step | None = None
+) -> dict[int, WaitReason]:
     """By Task, internal Tasks included: why a queued Dispatch of this Run cannot start."""
     if not (rows := connection.execute(_QUEUED, {"run": run_id}).all()):
         return {}
@@ -100,7 +114,7 @@ def wait_reasons_of(connection: Connection, run_id: int) -> dict[int, WaitReason
     run, found = run_load.read(connection, {run_id})[run_id], {}
     for row in rows:
         reason, needs_person = explain(waiting := _lane(row), run, *fleet)
-        if reason:
+        if reason and step in (None, row.step):
             found[row.task_id] = WaitReason(
                 reason, needs_person, bool(run.halts) and run.holds(waiting)
             )
@@ -167,7 +181,7 @@ def _view(row: Row[Any], reason: str | None, stuck: bool) -> TaskView:
     )
 
 
-def _with_results(view: TaskView, found: Results, *, quiet: bool) -> TaskView:
+def _with_results(view: TaskView, found: Results) -> TaskView:
     diff = found.evidence.size if found.evidence else None
     view = replace(view, risk=found.risk, diff=diff, findings=found.findings)
     if not (readiness := found.readiness):
@@ -178,6 +192,5 @@ def _with_results(view: TaskView, found: Results, *, quiet: bool) -> TaskView:
         position=found.trial.position if found.trial else 0,
         reason=readiness.reason or view.reason,
         remedy=readiness.remedy,
-        stuck=view.stuck or (quiet and readiness.standing == Standing.PENDING),
         caveats=caveats(found.review, found.ci) if found.ready else (),
     )

@@ -172,7 +172,7 @@ def _in_review(it: Situation) -> tuple[str, str | None]:
         return f"is not ready yet: {task.reason}", None
     what = "its pull request" if task.pull_request else f"branch {task.branch}"
     return (
-        " ".join([f"is ready, and waits for a person to review and merge {what}.", *task.caveats]),
+        " ".join([f"waits for a person to review and merge {what}.", *task.caveats]),
         task.pull_request or f"If the merge goes unnoticed: opsee task done {task.identifier}",
     )
 

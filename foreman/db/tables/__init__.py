@@ -8,6 +8,7 @@ from foreman.db.tables.checks import (
     reviews,
     skipped_gates,
     trial_results,
+    trial_task_ids,
     trials,
     verdicts,
 )
@@ -107,6 +108,7 @@ __all__ = [
     "tasks",
     "transcripts",
     "trial_results",
+    "trial_task_ids",
     "trials",
     "turns",
     "unreached",

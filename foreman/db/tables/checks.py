@@ -8,6 +8,7 @@ from sqlalchemy import (
     ForeignKey,
     Integer,
     LargeBinary,
+    Sequence,
     Table,
     Text,
 )
@@ -111,6 +112,9 @@ trial_results = Table(
     Column("problem", Text),  # null if it passed
     Column("remedy", Text),
 )
+
+# Far from the other Tasks' ids, so that those have no gap after each night.
+trial_task_ids = Sequence("trial_task_ids", start=1_000_000_001, metadata=metadata)
 
 # The trials of a Run's Tasks that go to one branch of one repository.
 trials = Table(

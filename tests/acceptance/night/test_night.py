@@ -94,7 +94,7 @@ def test_each_fault_is_mended_or_held_and_the_rest_merge_green_in_order(fleet, g
             assert gitea.reviewers(number) == []
             assert gitea.status(head, "foreman/ready") != "success"
 
-    [together] = fleet.json("foreman review", initiative)["together"]
+    [together] = fleet.json("foreman review", initiative)["initiatives"][0]["together"]
     assert (together["passed"], together["base_sha"]) == (True, base)
     for task in together["order"]:
         number = numbers[task]

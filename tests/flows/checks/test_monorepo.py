@@ -148,7 +148,8 @@ def test_a_teams_first_night(spring, workshop, origin, tmp_path, allowed_signers
     assert "signing-key" not in (tmp_path / "seen").read_text()
 
     gates = [(event["gate"], event["passed"]) for event in fleet.events(initiative, "gate")]
-    assert gates == [("api", True), ("web", False), ("web", True)]
+    own = ("verification", True)
+    assert gates == [("api", True), own, ("web", False), ("web", True), own]
     turns = fleet.events(initiative, "spend")
     assert sorted(turn["step"] for turn in turns) == ["implement"] * 3 + ["verify"]
     assert [turn["account"] for turn in turns] == ["early", "late", "late", "late"]

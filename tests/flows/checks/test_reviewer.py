@@ -84,7 +84,9 @@ def test_what_still_blocks_after_two_rounds_is_held_until_a_person_mends_it(team
     _, tasks = team.fleet.work_through(origin, plan("a"), expect=1)
     assert team.turns == ["implement", *["review", "gate"] * 2, "review"]
     assert (tasks["a"]["ready"], "a.txt:1" in tasks["a"]["reason"]) == (False, True)
-    assert [it["task"] for it in team.fleet.json("foreman review 1")["held"]] == ["OPS-1"]
+    assert [it["task"] for it in team.fleet.json("foreman review 1")["initiatives"][0]["held"]] == [
+        "OPS-1"
+    ]
 
     git(origin.checkout, "pull", "origin", "ops-1")
     origin.commit({"mended": ""}, "ops-1")

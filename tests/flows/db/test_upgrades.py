@@ -12,9 +12,20 @@ from tests.support.fleet import Fleet
 from tests.support.origin import git
 from tests.support.waiting import until
 
-# A lane is computed from its Dispatch's other columns. The repair cap has moved to `blocked_on`.
-_COMPUTED = {"dispatches": {"lane"}}
+# A lane is computed from its Dispatch's other columns, and the other two are in other tables now.
+_ELSEWHERE = {"dispatches": {"lane"}, "pull_requests": {"report", "repairs_granted"}}
+# The repair cap has moved to `blocked_on`.
 _MOVED = {("hold", "cap")}
+# The release had no such checks. A fleet makes them as soon as it is up.
+_PASS_NEW_CHECKS = """
+    WITH ci AS (
+        UPDATE pull_requests p SET ci = 'absent', ci_sha = b.head_sha, ci_since = now()
+        FROM tasks t JOIN branches b ON b.id = t.branch_id WHERE t.id = p.task_id
+    )
+    INSERT INTO trial_results SELECT t.id, b.head_sha, b.base_sha, t.id
+    FROM tasks t JOIN branches b ON b.id = t.branch_id WHERE t.state = 'in_review' RETURNING 1
+"""
+_UNCHECKED = " It was not reviewed: no Review of this change was recorded. CI: none reported."
 _CLOCK_KEYS = {"seconds", "quiet_seconds"}
 _CLOCK_WORDS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)|\b(\d+[hm] )?\d+[ms](?= after it)")
 # The release's remedy was wrong for these: an incomplete contract, and two cancelled waits.
@@ -37,7 +48,7 @@ def differences(old, new, where):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{where} [{index}]")
     elif isinstance(old, str) and isinstance(new, str):
-        if _CLOCK_WORDS.sub("…", old) != _CLOCK_WORDS.sub("…", new):
+        if _CLOCK_WORDS.sub("…", old) != _CLOCK_WORDS.sub("…", new.removesuffix(_UNCHECKED)):
             yield f"{where} was {old!r}, and is {new!r}"
     elif (old, isinstance(old, bool)) != (new, isinstance(new, bool)):
         yield f"{where} was {old!r}, and is {new!r}"
@@ -66,9 +77,16 @@ def test_every_row_and_value_outlasts_the_migrations(schema, postgres, code_host
     after = rows(url)
     for table, old_rows in before.items():
         for old in old_rows:
-            kept = {key: old[key] for key in old.keys() - _COMPUTED.get(table, set())}
+            kept = {key: old[key] for key in old.keys() - _ELSEWHERE.get(table, set())}
             kept = {key: value for key, value in kept.items() if (key, str(value)) not in _MOVED}
             assert any(kept.items() <= new.items() for new in after[table]), (table, old)
+    granted = {it["id"]: it["repairs_granted"] for it in after["tasks"]}
+    task_of = {it["id"]: it["task_id"] for it in after["dispatches"]}
+    reports = [(task_of[it["dispatch_id"]], it["report"] or {}) for it in after["turns"]]
+    for old in before.get("pull_requests", ()):
+        assert granted[old["task_id"]] == old["repairs_granted"]
+        if report := old["report"]:
+            assert any(it == old["task_id"] and report.items() <= to.items() for it, to in reports)
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
@@ -81,6 +99,7 @@ def test_the_commands_show_what_the_release_showed(
         # Or a dead beat would be given as the reason for every wait.
         soon = "now() + interval '1 hour'"
         fleet.query(f"UPDATE last_tick SET at = {soon}, beat_at = {soon} RETURNING 1")
+        fleet.query(_PASS_NEW_CHECKS)
         for command, old in json.loads(stored.read("shown.json")).items():
             said = fleet.opsee(command).stdout
             new = json.loads(said if "--json" in command else f"[{','.join(said.splitlines())}]")

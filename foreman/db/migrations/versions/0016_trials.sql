@@ -23,3 +23,5 @@ CREATE TABLE trials (
     retry_at timestamptz,
     PRIMARY KEY (run_id, repository_id, base_branch)
 );
+
+CREATE SEQUENCE trial_task_ids START 1000000001;

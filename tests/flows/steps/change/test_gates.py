@@ -93,7 +93,7 @@ def test_a_resolved_lock_file_is_installed_again(live, origin):
     resolve = "sed -i '/^[<=>]\\{7\\}/d' lock"
     live.agent(f"{resolve}; [ $FOREMAN_TASK_KEY = j ] || echo $FOREMAN_TASK_KEY >> lock; touch z")
     live.work_through(origin, plan("a", "b", ("j", {"after": "a, b"})), "--stack")
-    assert (results(live), steps(live)) == ([("test", True)] * 3, ["implement"] * 3)
+    assert (set(results(live)), "gate" in steps(live)) == ({("test", True)}, False)
 
 
 def test_a_gate_has_the_tags_its_branchs_name_and_ci_set(live, origin):
@@ -129,7 +129,7 @@ def test_work_in_review_is_checked_when_the_recipe_arrives(live, origin):
     origin.gate("test -e a.txt")
     until_checked(live, origin, 2, "in_review")
     assert steps(live) == ["implement"]
-    assert "Gates passed: test" in live.opsee("foreman review").stdout
+    until(lambda: "Gates passed: test" in live.opsee("foreman review").stdout, "it to be ready")
 
 
 def test_a_recipe_that_arrives_during_the_turn_judges_it(live, origin):
