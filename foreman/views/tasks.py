@@ -78,7 +78,7 @@ def list_tasks(
     @cache
     def trial_wait(run_id: int) -> str | None:
         waits = wait_reasons_of(connection, run_id, Step.TRIAL).values()
-        return next((f"That {it.reason}" for it in waits), None)
+        return next((f"The trial cannot start: {it.reason}" for it in waits), None)
 
     pushed = [row.id for row in rows if row.branch or row.state == TaskState.IN_REVIEW]
     checked = results.of_tasks(connection, pushed)

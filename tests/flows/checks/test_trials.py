@@ -266,3 +266,16 @@ def test_a_busy_run_is_tried_once_a_task_has_waited_and_a_cancelled_one_repairs_
     workshop.opsee("foreman cancel --initiative 1")
     night.settle(caller="held")
     assert not night.events("repair")
+
+
+def test_a_trial_that_no_host_can_take_is_named_and_takes_no_tasks_number(workshop, origin):
+    night = Night(workshop, origin)
+    night.run("a", "b")
+    workshop.opsee("foreman host drain north")
+    workshop.query("DELETE FROM trial_results RETURNING 1")
+    until(lambda: "The trial cannot start" in workshop.tasks(1)["a"]["reason"], "a reason")
+    assert "2 needing a person" in workshop.wait(1, expect=1)
+
+    workshop.opsee("foreman host undrain north")
+    night.run("a", "b", "c")
+    assert workshop.tasks(1)["c"]["id"] == "OPS-3"
