@@ -11,7 +11,14 @@ from foreman.checks.reviews import stored_round
 from foreman.model.checks.ci import Ci, CiState
 from foreman.model.checks.evidence import Evidence
 from foreman.model.checks.finding import Finding, FindingKind, Severity
-from foreman.model.checks.readiness import InReview, Readiness, TrialResult, judge, judge_fix
+from foreman.model.checks.readiness import (
+    InReview,
+    Readiness,
+    TrialResult,
+    judge,
+    judge_fix,
+    judge_merged,
+)
 from foreman.model.checks.review import ReviewRound
 from foreman.model.task import TaskState
 
@@ -30,6 +37,7 @@ _RESULTS = text("""
            (SELECT to_jsonb(r) FROM reviews r WHERE task_id = t.id AND change = e.facts->>'change'
             ORDER BY id DESC LIMIT 1) AS review,
            p.number IS NOT NULL AND p.state = 'open' AS has_ci,
+           p.state IS NOT DISTINCT FROM 'merged' AS merged,
            CASE WHEN p.ci_sha = b.head_sha THEN p.ci END AS ci, p.ci_failed,
            clock_timestamp() - CASE WHEN p.ci_sha = b.head_sha THEN p.ci_since
                                     ELSE p.changed_at END AS ci_waited,
@@ -156,6 +164,8 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
         if row.lands_on_id and lower:
             [(owner, its)] = lower.items()
             readiness = judge_fix(owner, its)
+        elif row.merged:
+            readiness = judge_merged(lower)
         elif not row.lands_on_id:
             findings = _own_findings(evidence, review)
             readiness = judge(InReview(row.identifier, row.checked, findings, ci, trial), lower)

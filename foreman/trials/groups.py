@@ -21,7 +21,9 @@ _GROUPS = text("""
                     AND g.repeat_at <= now() OR g.retry_at <= now(), false) AS repeat_due,
            ARRAY(SELECT t.id FROM jsonb_each_text(g.answers) answer
                  JOIN tasks t ON t.id = CAST(answer.key AS bigint)
-                 WHERE answer.value = :passed AND t.state <> 'done') AS passed
+                 WHERE answer.value = :passed AND t.state <> 'done' AND NOT EXISTS (
+                     SELECT FROM pull_requests WHERE task_id = t.id AND state = 'merged'
+                 )) AS passed
     FROM trials g LEFT JOIN dispatches d ON d.task_id = g.task_id AND d.state <> 'ended'
     WHERE g.run_id = :run ORDER BY g.repository_id, g.base_branch
 """)
@@ -31,6 +33,7 @@ _MEMBERS = text("""
            coalesce(t.base_branch, '') AS base_branch, b.name AS branch, b.head_sha AS sha,
            ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
            latest.id AS dispatch_id,
+           EXISTS (SELECT FROM pull_requests WHERE task_id = t.id AND state = 'merged') AS merged,
            coalesce(extract(epoch FROM now() - latest.ended_at), 0)::float8 AS idle_seconds
     FROM tasks t JOIN branches b ON b.id = t.branch_id LEFT JOIN LATERAL (
         SELECT id, ended_at FROM dispatches WHERE task_id = t.id ORDER BY id DESC LIMIT 1
@@ -126,13 +129,20 @@ def members(
 ) -> dict[GroupKey, list[Member]]:
     """The Tasks that may be tried, in the order to merge them."""
     wanted = {it for it, its in in_review.items() if its.readiness and its.readiness.may_be_tried}
+    rows = {row.id: row for row in connection.execute(_MEMBERS, {"tasks": list(wanted)})}
+
+    def below(task_id: int) -> list[int]:
+        """One that was merged into the branch below it is tried as a part of that."""
+        direct = (it for it in rows[task_id].after if it in wanted)
+        return [lower for it in direct for lower in (below(it) if rows[it].merged else [it])]
+
     found = {}
-    for row in connection.execute(_MEMBERS, {"tasks": list(wanted)}):
+    for row in (it for it in rows.values() if not it.merged):
         found[row.id] = typed(
             Member,
             row,
             group=GroupKey(run_id, row.repository_id, row.base_branch),
-            below=[it for it in row.after if it in wanted],
+            below=below(row.id),
             fixes_base=fixes_base(row.labels),
             results=in_review[row.id],
         )

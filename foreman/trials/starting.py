@@ -26,7 +26,8 @@ _MAY_BE_DUE = text("""
     LEFT JOIN pull_requests p ON p.task_id = t.id
     LEFT JOIN trials g ON (g.run_id, g.repository_id, g.base_branch)
                           = (t.initiative_id, t.repository_id, coalesce(t.base_branch, ''))
-    WHERE t.state = 'in_review' AND t.kind = 'task' AND t.lands_on_id IS NULL AND (
+    WHERE t.state = 'in_review' AND t.kind = 'task' AND t.lands_on_id IS NULL
+      AND p.state IS DISTINCT FROM 'merged' AND (
         result.task_id IS NULL OR p.ci = 'failed' OR g.under_way OR g.retry_at <= now()
         OR g.seen_tip IS DISTINCT FROM g.tried_tip AND g.repeat_at <= now()
     ) ORDER BY 1

@@ -77,6 +77,13 @@ def judge_fix(owner: str, its: Readiness | None) -> Readiness:
     return Readiness(Standing.BEHIND, f"is on the branch of {owner}, which is not ready.")
 
 
+def judge_merged(blockers: Mapping[str, Readiness | None]) -> Readiness:
+    """One that a person has merged into the branch below it is checked as a part of that."""
+    triable = bool(blockers) and all(it and it.may_be_tried for it in blockers.values())
+    ready = triable and all(it and it.ready for it in blockers.values())
+    return Readiness(Standing.READY if ready else Standing.BEHIND, may_be_tried=triable)
+
+
 def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
     recheck = f"To check it again: opsee foreman recheck {facts.task}"
     if not facts.checked:

@@ -46,5 +46,6 @@ def studio(workshop, origin):
     usage = """echo '{"total_tokens": 10}' > $FOREMAN_USAGE"""
     play = f"{sys.executable} -IS {cast.__file__} {studio.cast.directory}"
     workshop.agent(f"{usage}; {play}", "--cap=4", "--reports=tokens")
-    workshop.host()
+    if not workshop.hosts:
+        workshop.host()
     return studio

@@ -134,7 +134,7 @@ def test_a_reply_spends_no_repair_and_at_the_cap_cannot_push(it, github, worksho
     assert "0 of 3 repairs" in workshop.opsee("foreman repair OPS-1").stdout
 
     in_words.unlink()
-    workshop.query("UPDATE pull_requests SET repairs_granted = -2 RETURNING 1")  # a cap of 1
+    workshop.query("UPDATE tasks SET repairs_granted = -2 RETURNING 1")  # a cap of 1
     github.check(it.head, "unit", False)
     it.await_reply(2)
     assert "Repair 1 was for" in it.replies[1]

@@ -27,13 +27,13 @@ def shown(fleet, origin, branch):
     return git(origin.bare, "diff", "--name-only", f"{target}...{branch}").split()
 
 
-def squash(fleet, origin, number):
+def squash(fleet, origin, number, expect=0):
     git(origin.checkout, "fetch", "origin")
     git(origin.checkout, "merge", "--squash", f"origin/ops-{number}")
     origin.commit({})
     fleet.do(controls.mark_done, number, merged=True)
     git(origin.bare, "branch", "-D", f"ops-{number}")
-    fleet.wait(1)
+    fleet.wait(1, expect)
 
 
 def subjects(origin, branch):
@@ -88,16 +88,18 @@ def test_each_side_of_a_diamond_shows_only_its_own_change_at_every_step(live, or
 
 @pytest.mark.parametrize("resolves", [True, False])
 def test_a_conflict_between_blockers_goes_to_the_agent_and_no_marker_is_pushed(
-    live, origin, resolves
+    workshop, origin, resolves, request
 ):
+    workshop.env["OPSEE_REPAIR_CAP"] = "0"  # so that the two blockers' own clash is only held
+    live = request.getfixturevalue("live")
     resolve = f"grep -q '^> log$' && {RESOLVE}; " if resolves else ""
     live.agent(f"{resolve}{APPEND}; git add log; git commit -qm Mine")
-    _, tasks = live.work_through(origin, DIAMOND, "--stack", expect=0 if resolves else 1)
+    _, tasks = live.work_through(origin, DIAMOND, "--stack", expect=1)
     if resolves:
         assert origin.show("ops-4", "log").split() == ["a", "b", "c", "d"]
         assert git(origin.bare, "log", "-m", "-G^<<<<<<<", "ops-4") == ""
         assert git(origin.bare, "rev-list", "ops-2", "ops-3", "^ops-4") == ""
-        squash(live, origin, 1)  # which rewrites both blockers, and is no new conflict
+        squash(live, origin, 1, expect=1)  # which rewrites both blockers, and is no new conflict
         assert origin.show("ops-4", "log").split() == ["a", "b", "c", "d"]
         assert len(live.events(1, "spend")) == 4
     else:
@@ -110,7 +112,7 @@ def test_a_persons_commit_reaches_the_top_of_the_stack_and_survives_a_reset(live
     live.work_through(origin, CHAIN, "--stack")
     theirs = push_as_a_person(origin, "ops-1", {"theirs": "x"})
     live.do(note_push, 1, theirs)
-    live.wait(1)
+    live.wait(1, expect=1)
     live.do(
         lifecycle.enqueue,
         1,
@@ -133,7 +135,7 @@ def test_a_branch_is_not_rebased_under_a_person_or_against_the_servers_rule(live
     theirs = push_as_a_person(origin, "ops-2", {"theirs": "x"})
     live.do(note_push, 2, theirs)
     [review] = live.json("foreman review")["initiatives"]
-    assert [it["task"] for it in review["ready"] if not it["gates"]] == ["OPS-2"]
+    assert [(it["task"], it["gates"]) for it in review["held"]] == [("OPS-2", [])]
     live.do(
         lifecycle.enqueue,
         2,
