@@ -6,7 +6,7 @@ from sqlalchemy import Connection, text, update
 
 from foreman.checks import results
 from foreman.checks.results import Results
-from foreman.db.tables import dispatches
+from foreman.db.tables import dispatches, trial_task_ids
 from foreman.model.checks.ci import CiState
 from foreman.model.checks.readiness import Standing
 from foreman.model.dispatch import Stage, Step
@@ -26,7 +26,8 @@ _MAY_BE_DUE = text("""
     LEFT JOIN pull_requests p ON p.task_id = t.id
     LEFT JOIN trials g ON (g.run_id, g.repository_id, g.base_branch)
                           = (t.initiative_id, t.repository_id, coalesce(t.base_branch, ''))
-    WHERE t.state = 'in_review' AND t.kind = 'task' AND t.lands_on_id IS NULL AND (
+    WHERE t.state = 'in_review' AND t.kind = 'task' AND t.lands_on_id IS NULL
+      AND p.state IS DISTINCT FROM 'merged' AND (
         result.task_id IS NULL OR p.ci = 'failed' OR g.under_way OR g.retry_at <= now()
         OR g.seen_tip IS DISTINCT FROM g.tried_tip AND g.repeat_at <= now()
     ) ORDER BY 1
@@ -135,4 +136,5 @@ def _create(connection: Connection, group: Group, url: str) -> int:
     title = f"Testing the Tasks of Initiative {key.run_id} together"
     internal = PlannedTask(name, title, Contract(), Priority.HIGH, base=key.base_branch or None)
     columns = {"kind": Kind.TRIAL, "repository_id": key.repository_id}
-    return tasks.create(connection, key.run_id, url, internal, **columns)
+    task_id = connection.scalar(trial_task_ids)
+    return tasks.create(connection, key.run_id, url, internal, task_id=task_id, **columns)
