@@ -1,6 +1,6 @@
 """Hosts: joining, offering Accounts, staying alive, being drained and leaving."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -22,6 +22,8 @@ class Orders:
 
     removed: bool
     quarantined: frozenset[int]
+    # The Dispatches to prepare, and those prepared ones that it has since been given.
+    to_prepare: Sequence[int]
 
 
 def join(
@@ -70,15 +72,18 @@ def cut_leases_short(connection: Connection, host_id: UUID, seconds: float) -> N
 
 
 def orders(connection: Connection, host_id: UUID) -> Orders:
-    removed, quarantined = connection.execute(
+    removed, quarantined, to_prepare = connection.execute(
         text("""
             SELECT removed, ARRAY(SELECT account_id FROM offers
-                                  WHERE host_id = h.id AND quarantine IS NOT NULL)
+                                  WHERE host_id = h.id AND quarantine IS NOT NULL),
+                   ARRAY(SELECT id FROM dispatches
+                         WHERE prepared_on = h.id AND state <> 'ended'
+                           AND coalesce(host_id, h.id) = h.id ORDER BY priority DESC, task_id)
             FROM hosts h WHERE id = :host
         """),
         {"host": host_id},
-    ).one_or_none() or (False, ())
-    return Orders(removed, frozenset(quarantined))
+    ).one_or_none() or (False, (), ())
+    return Orders(removed, frozenset(quarantined), to_prepare)
 
 
 def set_unfit(connection: Connection, me: Incarnation, reason: str | None) -> None:

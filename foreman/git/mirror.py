@@ -16,6 +16,7 @@ from foreman.git.config import PinnedFile, config_file, replace_file
 from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
+from foreman.guard.program import now
 from foreman.model.recipe.recipe import RECIPE_FILES, Recipe, read_recipe
 
 _CONFIG = config_file(
@@ -54,6 +55,9 @@ class Mirror:
         self.objects = path / "objects"
         # The tags that were last fetched, in a list so that every view shares them.
         self._tags: list[Mapping[str, str]] = [{}]
+        # The latest full listing and when it was asked for, shared in the same way.
+        self._listing: list[tuple[float, RemoteRefs]] = []
+        self._listing_lock = threading.Lock()
         # For questions about a commit that is named by its SHA, whose answers never change.
         self._recall: Callable[..., str] = lru_cache(maxsize=_REMEMBERED)(self.run)
         path.mkdir(parents=True, exist_ok=True)
@@ -123,6 +127,13 @@ class Mirror:
         }
         tags = {n: sha for n, sha in tips.items() if n.startswith("refs/tags/") and n[-1] != "}"}
         return RemoteRefs(default_branch, tips["HEAD"], branches, tags)
+
+    def listing_since(self, lease: Lease, moment: float) -> RemoteRefs:
+        """Of all its branches. Those who ask at once share one answer."""
+        with self._listing_lock:
+            if not self._listing or self._listing[0][0] < moment:
+                self._listing[:] = [(now(), self.list_remote(lease, ""))]
+            return self._listing[0][1]
 
     def fetch(self, lease: Lease, branch: str, sha: str) -> None:
         """Makes sure that `sha`, which the remote's `branch` held a moment ago, is here."""

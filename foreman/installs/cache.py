@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from foreman.guard.children import spawn
@@ -142,7 +143,7 @@ def _copy(root: Path, paths: Sequence[str], target: Path) -> None:
 
 def _read(file: Path) -> KeptInstall:
     facts = json.loads(file.read_bytes())
-    inputs = {k: set(v) if isinstance(v, list) else v for k, v in facts["inputs"].items()}
+    inputs: Any = {k: set(v) if isinstance(v, list) else v for k, v in facts["inputs"].items()}
     kept = KeptInstall(**facts | {"inputs": Inputs(**inputs)})
     if kept.name != file.parent.name:
         raise ValueError("it was being removed")

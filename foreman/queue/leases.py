@@ -15,7 +15,7 @@ HELD = "id = :dispatch AND token = :token AND state = 'running' AND expires_at >
 # A message is only a hint. Whatever the tick knew is checked again here, in the compare-and-set.
 _CLAIM = text("""
     UPDATE dispatches d
-    SET state = 'running', host_id = :host, token = nextval('fencing_tokens'),
+    SET state = 'running', host_id = :host, token = coalesce(:token, nextval('fencing_tokens')),
         expires_at = clock_timestamp() + :lease, claimed_at = clock_timestamp()
     WHERE d.id = :dispatch AND d.state = 'reserved' AND coalesce(d.host_id, :host) = :host
       AND EXISTS (
@@ -43,17 +43,19 @@ _FENCE = text(f"""
 
 
 def acquire(
-    connection: Connection, dispatch_id: int, me: Incarnation, lease_seconds: float
+    connection: Connection,
+    dispatch_id: int,
+    me: Incarnation,
+    lease_seconds: float,
+    token: int | None,
 ) -> Claim | None:
     run_id = connection.scalar(select(dispatches.c.run_id).where(dispatches.c.id == dispatch_id))
     if run_id is None:
         return None
     runs.lock(connection, run_id)
     lease = timedelta(seconds=lease_seconds)
-    row = connection.execute(
-        _CLAIM,
-        {"dispatch": dispatch_id, "host": me.host_id, "incarnation": me.number, "lease": lease},
-    ).one_or_none()
+    who = {"host": me.host_id, "incarnation": me.number, "token": token}
+    row = connection.execute(_CLAIM, {"dispatch": dispatch_id, "lease": lease, **who}).one_or_none()
     if row is None:
         return None
     # Or the Run's next summary would be announced as the end of more work.

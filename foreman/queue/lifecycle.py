@@ -66,10 +66,17 @@ def enqueue(
 
 
 def claim(
-    connection: Connection, dispatch_id: int, me: Incarnation, lease_seconds: float
+    connection: Connection,
+    dispatch_id: int,
+    me: Incarnation,
+    lease_seconds: float,
+    token: int | None = None,
 ) -> Claim | None:
-    """Starts a reserved Dispatch on a host. It takes the Run's lock itself."""
-    if claimed := leases.acquire(connection, dispatch_id, me, lease_seconds):
+    """Starts a reserved Dispatch on a host. It takes the Run's lock itself.
+
+    `token` is the one that the host drew to prepare it.
+    """
+    if claimed := leases.acquire(connection, dispatch_id, me, lease_seconds, token):
         task_state.move(connection, TaskState.RUNNING, {claimed.task_id: None})
     return claimed
 

@@ -19,8 +19,8 @@ from foreman.model.scheduling.schedule import (
 class Capacity:
     """A host is known here by its place in the order of ids, which is far quicker to compare."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, *, name_hosts: bool = False) -> None:
+        self._snapshot, self._name_hosts = snapshot, name_hosts
         plain = {host: Host(host, "") for host in snapshot.room}
         hosts = plain | {host.id: host for host in snapshot.hosts}
         self._hosts = [hosts[host] for host in sorted(hosts)]
@@ -133,14 +133,18 @@ class Capacity:
             host = self._take_room(able)
             return Reservation(waiting.id, host_queue(host), host_id=host) if host else None
         verifies = waiting.step == Step.VERIFY
+        prepared = self._places.get(waiting.prepared_on) if waiting.prepared_on else None
         for status in accounts:
             account, free = status.account, self._free[status.account.id]
             kept_back = 0 if verifies else max(0, self._kept_back[account.id])
             offering = self._offering[account.id]
-            if len(free) > kept_back and (host := self._take_room(offering & able)):
+            hosts = offering & able
+            if prepared is not None and prepared in hosts and self._room.get(prepared, 0) > 0:
+                hosts = {prepared}
+            if len(free) > kept_back and (host := self._take_room(hosts)):
                 self._kept_back[account.id] -= verifies
                 # Every host that offers an Account reads its queue, so any of them must do.
-                if directly or not offering <= able:
+                if directly or self._name_hosts or hosts != offering or host == waiting.prepared_on:
                     return Reservation(waiting.id, host_queue(host), account.id, free.pop(0), host)
                 return Reservation(waiting.id, account_queue(account), account.id, free.pop(0))
         return None

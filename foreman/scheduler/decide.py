@@ -16,10 +16,12 @@ from foreman.model.scheduling.wait_reasons import demand_of, why_stuck
 from foreman.scheduler.capacity import Capacity
 
 
-def decide(snapshot: Snapshot, defect_cap: int = 0) -> list[Reservation]:
+def decide(
+    snapshot: Snapshot, defect_cap: int = 0, *, name_hosts: bool = False
+) -> list[Reservation]:
     """Follow-ups first; then the Run with the fewest live Dispatches, or that has waited longest;
     within a Run, priority and then age."""
-    capacity, runs = Capacity(snapshot), dict(snapshot.runs)
+    capacity, runs = Capacity(snapshot, name_hosts=name_hosts), dict(snapshot.runs)
     tiers: dict[int, dict[int, list[Waiting]]] = defaultdict(lambda: defaultdict(list))
     for waiting in sorted(snapshot.waiting, key=lambda w: (w.priority, -w.task_id)):
         # One that needs a whole host must have it before anything else is put there.
@@ -34,7 +36,7 @@ def decide(snapshot: Snapshot, defect_cap: int = 0) -> list[Reservation]:
             capped = waiting.defect and waiting.is_first and 0 < defect_cap <= run.readings.defects
             if not (capped or run.holds(waiting)) and (made := capacity.place(waiting)):
                 reservations.append(made)
-                run = runs[run.id] = _having_started(run, waiting)
+                run = runs[run.id] = having_started(run, waiting)
             if queues[run.id]:
                 heapq.heappush(turns, (run.live, run.last_served, run.id))
     return reservations
@@ -52,7 +54,7 @@ def moving_runs(snapshot: Snapshot) -> set[int]:
     return moving
 
 
-def _having_started(run: RunLoad, waiting: Waiting) -> RunLoad:
+def having_started(run: RunLoad, waiting: Waiting) -> RunLoad:
     defects = run.readings.defects + (waiting.is_first and waiting.defect)
     opened = run.open + (waiting.is_first and not waiting.defect)
     return replace(

@@ -8,10 +8,11 @@ from foreman.db.database import Database
 from foreman.fleet import control_plane
 from foreman.model.scheduling.breakers import Thresholds
 from foreman.model.scheduling.schedule import Reservation, Snapshot
-from foreman.queue import breakers, reservations, runs
+from foreman.queue import breakers, preparations, reservations, runs
 from foreman.scheduler import expired_leases, snapshots
 from foreman.scheduler.breakers import tripping
 from foreman.scheduler.decide import decide, moving_runs
+from foreman.scheduler.preparations import to_prepare
 from foreman.scheduler.quiet_runs import go_quiet
 from foreman.settings import Settings
 
@@ -32,6 +33,10 @@ def tick(database: Database, settings: Settings = _DEFAULTS) -> list[Reservation
         breakers.begin_new_periods(connection)
         snapshot = _trip_breakers(connection, snapshots.read_snapshot(connection), thresholds)
         made = reservations.reserve(connection, decide(snapshot, thresholds.defects))
+        if snapshot.waiting:
+            asked = preparations.queued(connection)
+            wanted = to_prepare(snapshot, made, asked, thresholds.defects)
+            preparations.ask(connection, asked, wanted)
         _update_runs(connection, snapshot, thresholds)
         if not all(host.live for host in snapshot.hosts):
             expired_leases.report_lost_hosts(connection)

@@ -87,6 +87,7 @@ def ask(
     request = replace(request, max_usd=meter.held_usd)
     with TranscriptWriter(job, turn_id, own_session=own_session) as log, meter:
         result = traced_turn(job, request, lambda it: run_turn(it, job.lease, log, meter.read))
+    job.host.on_turn_end()
 
     def finish(connection: Connection) -> None:
         turns.finish(connection, claim, turn_id, result, own_session=own_session)

@@ -32,6 +32,9 @@ class HostContext:
     labels: frozenset[str] = frozenset()
     # The leases that this host holds, by their fencing tokens.
     leases: dict[int, Lease] = field(default_factory=dict)
+    # The tokens of the Dispatches that it began before their claims.
+    preparing: set[int] = field(default_factory=set)
+    on_turn_end: Callable[[], None] = lambda: None
     _mirrors: dict[int, Mirror] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 

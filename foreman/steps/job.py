@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from foreman.errors import LeaseLost, Unavailable
-from foreman.git.mirror import Mirror
+from foreman.git.mirror import Mirror, RemoteRefs
 from foreman.git.workspace.agent import AgentGit
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.lease import Lease
@@ -29,6 +29,7 @@ from foreman.sandbox import hints
 from foreman.sandbox.sandbox import Sandbox
 from foreman.steps import full_disk
 from foreman.steps.host_context import HostContext
+from foreman.steps.preparation import Preparation
 from foreman.steps.sandbox import site_of
 from foreman.steps.scripts import shell_argv
 from foreman.text import clip, storable
@@ -48,14 +49,22 @@ class EndsHere(Exception):
 
 
 class Job:
-    def __init__(self, host: HostContext, work: Assignment, lease: Lease) -> None:
+    def __init__(
+        self,
+        host: HostContext,
+        work: Assignment,
+        lease: Lease,
+        preparation: Preparation | None = None,
+    ) -> None:
         self.host = host
         self.work = work
         self.claim = work.claim
         self.lease = lease
+        # None once the Dispatch is this host's to carry out.
+        self.preparation = preparation
         self.task = work.identifier
         self.secrets = secret_values(host.environ, work.key_variables)
-        self.add_secrets(in_variables(work.account.env if work.account else {}, "the Account"))
+        self._add_accounts_secrets()
         for credential in host.confinement.tool_settings().credentials:
             self.add_secrets(credential.secrets)
         self.add_secrets({LOST_SECRET: "the gap where a Checkpoint left a secret out"})
@@ -72,6 +81,7 @@ class Job:
         # In the order that they came, from any thread. They are recorded with the next write.
         self.refusals: list[Refusal] = []
         self._refusals_recorded = 0
+        self._unrecorded: list[Callable[[Connection], object]] = []
         self._writes = 0
         self._began = now()
 
@@ -79,6 +89,24 @@ class Job:
     def mirror(self) -> Mirror:
         """Not before it is needed, since making it can fail."""
         return self.host.mirror(self.work.repository_id, self.work.repository_url)
+
+    def await_slot(self) -> None:
+        """Returns at once, unless the step began before its claim. Raises `Outdated`."""
+        if not (preparation := self.preparation):
+            return
+        claimed = preparation.wait(self.lease)
+        self.work = replace(self.work, account=claimed.account, limits=claimed.limits)
+        self._add_accounts_secrets()
+        self.preparation, self._unrecorded = None, preparation.unrecorded
+
+    def relies_on(self, remote: RemoteRefs, *branches: str | None) -> None:
+        """What was prepared is good only while these, and the default branch, are as they were."""
+        if self.preparation:
+            self.preparation.relies_on(self.mirror, remote, branches)
+
+    def _add_accounts_secrets(self) -> None:
+        account = self.work.account
+        self.add_secrets(in_variables(account.env if account else {}, "the Account"))
 
     def add_secrets(self, secrets: Secrets) -> None:
         self.secrets = longest_first(self.secrets | secrets)
@@ -160,6 +188,7 @@ class Job:
 
     def record(self, write: Callable[[Connection], Found]) -> Found:
         """Commits `write` exactly once, and only under this Dispatch's fencing token."""
+        self.await_slot()
         self._writes += 1
         results: list[Found] = []
         refusals = self.refusals[self._refusals_recorded :]
@@ -169,11 +198,21 @@ class Job:
             if leases.fence(connection, self.claim, self._writes):
                 for refusal in refusals:
                     self.event(connection, "refusal", host=self.host.name, **asdict(refusal))
+                for earlier in self._unrecorded:
+                    earlier(connection)
                 results.append(write(connection))
 
         self._transact(fenced, read_only=False)
         self._refusals_recorded += len(refusals)
+        self._unrecorded = []
         return results[-1]
+
+    def note(self, write: Callable[[Connection], object]) -> None:
+        """The same, for a write that can wait for the claim if there is none yet."""
+        if self.preparation:
+            self.preparation.unrecorded.append(write)
+        else:
+            self.record(write)
 
     def event(self, connection: Connection, kind: str, **facts: object) -> None:
         events.record(connection, self.claim.run_id, kind, self.claim.task_id, **facts)

@@ -1,7 +1,7 @@
 """A Worker host: it joins the fleet, offers Accounts, and carries out the Dispatches it claims."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +37,8 @@ from foreman.worker.accounts import Listed, as_listed, offers_of
 from foreman.worker.fitness import unfitness
 from foreman.worker.heartbeat import Heartbeat
 from foreman.worker.periodic import JOBS
-from foreman.worker.run_dispatch import carry_out
+from foreman.worker.prepared import PreparedDispatches
+from foreman.worker.run_dispatch import carry_out, logging_for
 
 log = structlog.get_logger()
 
@@ -89,6 +90,9 @@ class WorkerHost:
         self._terms = LeaseTerms(self._context.settings.lease_seconds)
         self._listed = listed
         self._leases = self._context.leases
+        self._prepared = PreparedDispatches(self._context, self._terms, self._as_here)
+        self._context.on_turn_end = self._prepared.expect_claim
+        self._to_prepare: Sequence[int] = ()
         self._stopping = threading.Event()
         self._offered: dict[int, str | None] | None = None
         self._own_key_variables: frozenset[str] = frozenset()
@@ -139,6 +143,7 @@ class WorkerHost:
                 self._report(connection, consuming=consuming)
         except Unavailable:
             self._offered = None
+        self._prepared.follow(() if self._stopping.is_set() else self._to_prepare)
 
     @property
     def queues(self) -> set[str]:
@@ -158,28 +163,36 @@ class WorkerHost:
         """Takes a wake-up. One that is stale, doubled or forged claims nothing."""
         if self._stopping.is_set():
             return
-        asked_at = now()
+        asked_at, token = now(), self._prepared.token_for(dispatch_id)
         try:
             with self.database.transaction() as connection:
-                claim = lifecycle.claim(connection, dispatch_id, self._me, self._terms.seconds)
+                claim = lifecycle.claim(
+                    connection, dispatch_id, self._me, self._terms.seconds, token
+                )
                 if claim is None:
                     return
                 work = self._as_here(assignment.read(connection, claim))
         except Unavailable as error:
             log.warning("claim.failed", dispatch=dispatch_id, reason=str(error))
             return
-        lease = self._leases[claim.token] = Lease(self._terms.deadline(asked_at))
+        prepared, deadline = self._prepared.take(work), self._terms.deadline(asked_at)
+        lease = self._leases[claim.token] = prepared.lease if prepared else Lease(deadline)
+        lease.extend(deadline)
         if self._stopping.is_set():
             lease.interrupt(_STOPPING)
-        job = Job(self._context, work, lease)
         try:
-            with structlog.contextvars.bound_contextvars(
-                task=job.task, dispatch=dispatch_id, host=self._context.name
-            ):
-                log.info("dispatch.claimed", step=str(work.step), stage=str(work.stage))
-                carry_out(job)
+            self._carry_out(work, lease, prepared)
         finally:
             del self._leases[claim.token]
+
+    def _carry_out(self, work: Assignment, lease: Lease, prepared: Job | None) -> None:
+        with logging_for(work, self._context):
+            log.info("dispatch.claimed", step=str(work.step), stage=str(work.stage))
+            if prepared and prepared.preparation:
+                prepared.preparation.claim(work)
+            self._prepared.clear_away(work.claim.task_id)
+            if not prepared or prepared.preparation:
+                carry_out(Job(self._context, work, lease))
 
     def leave(self) -> None:
         """Stops the running turns, and hands their Dispatches back to be resumed."""
@@ -189,7 +202,8 @@ class WorkerHost:
             reservations.cancel_on_hosts(connection, [self.id])
         for lease in self._leases.copy().values():
             lease.interrupt(_STOPPING)
-        wait_until(lambda: not self._leases, _STOP_SECONDS)
+        self._prepared.follow(())
+        wait_until(lambda: not (self._leases or self._prepared.count), _STOP_SECONDS)
         kill_strays()
         log.info("host.left", host=self._context.name)
 
@@ -219,7 +233,7 @@ class WorkerHost:
         orders = hosts.orders(connection, host.id)
         usable = {key for key, problem in offered.items() if problem is None} - orders.quarantined
         self._account_queues = {account_queue(it) for it in known if it.id in usable}
-        self.removed = orders.removed
+        self.removed, self._to_prepare = orders.removed, orders.to_prepare
 
     def _as_here(self, work: Assignment) -> Assignment:
         account = as_listed(work.account, self._listed) if work.account else None

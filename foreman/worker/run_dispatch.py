@@ -1,5 +1,6 @@
 """One Dispatch, from its first unfinished stage to its settlement."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from foreman.fleet import reach
 from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
 from foreman.guard.running import GuardLost
 from foreman.model import ending as endings
+from foreman.model.dispatch import Assignment
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.secrets.redaction import redact
@@ -18,7 +20,9 @@ from foreman.pull_requests.repair_causes import Cause
 from foreman.queue import lifecycle
 from foreman.steps import full_disk
 from foreman.steps.change import pull_request
+from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
+from foreman.steps.preparation import Outdated
 from foreman.steps.spans import dispatch_span
 from foreman.steps.workspace import host_files
 from foreman.text import clip, storable
@@ -27,16 +31,36 @@ from foreman.worker.steps import STEPS
 log = structlog.get_logger()
 
 
+class NotClaimed(Exception):
+    """A step that began before its claim has ended without it, and has recorded nothing."""
+
+    def __init__(self, reason: str | None, *, may_repeat: bool = False) -> None:
+        super().__init__(reason)
+        self.may_repeat = may_repeat
+
+
+def logging_for(work: Assignment, host: HostContext) -> AbstractContextManager[None]:
+    facts = {"task": work.identifier, "dispatch": work.claim.dispatch_id, "host": host.name}
+    return structlog.contextvars.bound_contextvars(**facts)
+
+
 def carry_out(job: Job) -> None:
+    """Raises `NotClaimed`."""
     try:
         with dispatch_span(job) as span:
             ending = _unless_the_disk_was_full(job, _ending_of(job))
             span.facts["outcome"] = ending.outcome
+        if job.preparation:
+            raise NotClaimed(ending.reason and redact(ending.reason, job.secrets))
         ending = _naming_the_clash(job, ending)
         if ending.reason:
             ending = replace(ending, reason=storable(redact(ending.reason, job.secrets)))
         job.record(partial(_settle, job, ending))
+    except Outdated:
+        raise NotClaimed("the remote has moved", may_repeat=True) from None
     except LeaseLost as error:
+        if job.preparation:
+            raise NotClaimed(str(error), may_repeat=True) from None
         log.warning("dispatch.lost", reason=str(error))
     else:
         log.info("dispatch.ended", outcome=ending.outcome, reason=ending.reason)
@@ -73,13 +97,15 @@ def _ending_of(job: Job) -> Ending:
             return STEPS[job.work.kind, job.work.step](job)
     except EndsHere as early:
         return early.ending
-    except LeaseLost:
+    except (LeaseLost, Outdated):
         raise
     except GuardLost as error:
         return endings.crashed(str(error), crashes=job.work.crashes)
     except Interrupted as error:
         return endings.interrupted(str(error))
     except RemoteFailed as error:
+        if job.preparation:
+            return endings.interrupted(str(error))
         others_may = job.record(lambda connection: reach.leave_to_others(connection, job.claim))
         # A remote that has never answered is more likely mistyped than down.
         outage = others_may or (job.work.repository_reached and not error.denied)

@@ -40,6 +40,7 @@ dispatches = Table(
     *map(required, ("step", "stage", "state", "route")),
     required("priority", Integer),
     ref("home_host_id", "hosts", optional=True),
+    ref("prepared_on", "hosts", optional=True),  # asked to prepare it while it is queued
     ref("session_account_id", "accounts", optional=True),
     ref("repository_id", "repositories"),
     # What a host must have to run it, sorted and comma-separated.
@@ -97,6 +98,11 @@ dispatches = Table(
     partial_index("live_dispatches", "run_id", condition="state IN ('reserved', 'running')"),
     Index("dispatches_by_task", "task_id", "id"),
     partial_index("attended_dispatches", "ended_at", condition="step = 'attend'"),
+    partial_index(
+        "prepared_dispatches",
+        "prepared_on",
+        condition="prepared_on IS NOT NULL AND state <> 'ended'",
+    ),
     partial_index("defect_dispatches", "run_id", condition="defect"),
     partial_index("due_dispatches", "expires_at", condition="state = 'scheduled'"),
     partial_index("scheduled_dispatches", "run_id", condition="state = 'scheduled'"),

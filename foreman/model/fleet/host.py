@@ -71,6 +71,11 @@ class Host:
         return HostState.UNFIT if self.unfit else HostState.UP
 
     @property
+    def most_prepared(self) -> int:
+        """How many Dispatches it prepares ahead of their Slots, besides those that it runs."""
+        return self.slots // 2
+
+    @property
     def sandbox(self) -> SandboxLevel | None:
         return next((level for level in SandboxLevel if level.label in self.labels), None)
 

@@ -16,6 +16,7 @@ from foreman.model.scheduling.pins import ANYWHERE, Preference
 MOST_RESERVATIONS = 200
 RESERVATION_SECONDS = 5
 CONTROL_QUEUE = "control"
+_PREPARED_STEPS = (Step.IMPLEMENT, Step.GATE, Step.REVISE, Step.REPAIR, Step.VERIFY, Step.REVIEW)
 
 
 def account_queue(account: Account) -> str:
@@ -46,6 +47,12 @@ class Waiting:
     defect: bool = False
     # For a review: the Account that wrote the change.
     author_id: int | None = None
+    prepared_on: UUID | None = None
+
+    @property
+    def can_be_prepared(self) -> bool:
+        """Whether an install or a setup comes before its turn."""
+        return self.needs_slot and self.step in _PREPARED_STEPS and not self.runs_alone
 
     @property
     def judges(self) -> bool:

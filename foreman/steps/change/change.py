@@ -19,9 +19,11 @@ from foreman.steps.workspace.prepare import prepare
 def make_change(job: Job) -> Ending:
     pull_request.check_access(job)
     if job.work.brief.cause == Cause.QUESTION:
+        job.await_slot()
         return answer_question(job)
-    pull_request.take_back_ready(job)
     progress = prepare(job)
+    job.await_slot()
+    pull_request.take_back_ready(job)
     if progress is None:
         return endings.work_elsewhere()
     if progress.conflicts and not job.work.policy.workers_turn:

@@ -43,9 +43,8 @@ def review(job: Job) -> Ending:
 
 def _hold_round(job: Job) -> None:
     """Returns once a round is recorded. A turn that is worth repeating ends the Dispatch."""
-    attempt, branch, account = job.work.attempt, job.work.branch, job.work.account
+    attempt, branch = job.work.attempt, job.work.branch
     assert attempt, "a round follows the Gates of an attempt"
-    assert account, "the tick gives every turn an Account"
     assert branch
     assert branch.head_sha
     sha = branch.head_sha
@@ -54,9 +53,13 @@ def _hold_round(job: Job) -> None:
     remote = job.mirror.update(job.lease, branch.name)
     if branch.name not in remote.branches:
         raise GitFailed(f'"{branch.name}" is gone from the remote, so it cannot be reviewed.')
+    job.relies_on(remote, branch.name)
     job.mirror.fetch(job.lease, branch.name, sha)
     shown = _with_the_bases_instructions(job.mirror, found)
     checkout = RoleCheckout(job, remote, shown, recipe_for(job, attempt, sha))
+    job.await_slot()
+    account = job.work.account
+    assert account, "the tick gives every turn an Account"
     facts = {"dispatch": job.claim.dispatch_id, "step": Step.REVIEW, "attempt": attempt.number}
     facts |= {"account": account.name, "vendor": account.vendor, "host": job.host.name}
     facts |= {"workspace": str(checkout.workspace.tree), "branch": branch.name, "sha": sha}

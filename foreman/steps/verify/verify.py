@@ -65,6 +65,7 @@ class _Round:
                 recipe, job.cleanup.enter_context(reserved_port()), job.sandbox.network
             )
             process = self._start(app, self._check_out())
+            job.await_slot()
             servers = self._servers(app)
         except AppFailed as error:
             job.check_disk()
@@ -110,6 +111,7 @@ class _Round:
         remote = job.mirror.update(job.lease, self._branch)
         if self._branch not in remote.branches:
             raise GitFailed(f'"{self._branch}" is gone from the remote, so it cannot be verified.')
+        job.relies_on(remote, self._branch)
         job.mirror.fetch(job.lease, self._branch, self._sha)
         workspace = clean_checkout(job, remote, self._sha, "verify")
         make_ready(job, workspace, recipe_for(job, self._attempt, self._sha))

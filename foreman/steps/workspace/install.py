@@ -119,7 +119,7 @@ class _Install:
             self._cache.remove(kept)
             return False
         facts = {"sha": kept.sha, "duration_ms": round((now() - began) * 1000)}
-        job.record(lambda c: job.event(c, "install_copied", host=job.host.name, **facts))
+        job.note(lambda c: job.event(c, "install_copied", host=job.host.name, **facts))
         return True
 
     def _warm_package_caches(self) -> None:
@@ -205,7 +205,7 @@ class _Install:
     def _recorded(self, result: Captured, obstacle: str | None = None) -> Captured:
         job = self._job
         facts = {"command": self._command, "host": job.host.name, "not_shared": obstacle}
-        job.record(lambda connection: job.event(connection, "install", **facts, **asdict(result)))
+        job.note(lambda connection: job.event(connection, "install", **facts, **asdict(result)))
         return result
 
 

@@ -45,6 +45,8 @@ def prepare(job: Job) -> Progress | None:
     job.mirror.refuse_lfs(remote.default_sha)
     attempt = current_attempt(job, work.attempt, remote)
     progress = Progress(workspace, _branch(job, remote, attempt), attempt, kept, remote=remote)
+    lower = (it.branch for it in work.lower_branches)
+    job.relies_on(remote, progress.branch.name, progress.branch.target, work.base_branch, *lower)
     if work.stage == Stage.GATES:
         # They have a checkout of their own, so the Task's Workspace stays where it is.
         if progress.branch.head_sha is None:
@@ -54,7 +56,8 @@ def prepare(job: Job) -> Progress | None:
         return None
     home = work.workspace_host_id if work.stage == Stage.GATES else job.host.id
     default = remote.default_branch
-    job.record(lambda c: branches.note_workspace(c, work, home, progress.branch, default))
+    branch = progress.branch
+    job.note(lambda c: branches.note_workspace(c, work, home, branch, default))
     return progress
 
 
@@ -65,7 +68,7 @@ def current_attempt(job: Job, attempt: Attempt | None, remote: RemoteRefs) -> At
         return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha)
     current = replace(attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
     if (sha, current.recipe.digest()) != (attempt.recipe_sha, attempt.recipe.digest()):
-        job.record(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
+        job.note(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
     return current
 
 
@@ -212,6 +215,9 @@ def _create(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
     if checkpoint and checkpoint.tip_sha != start:
         progress.snapshot = checkpoint.tip_sha
     progress.restored = checkpoint is not None
+    if job.preparation:
+        progress.workspace.archive()  # first, so that only what is made here can be removed
+        job.preparation.undo.append(progress.workspace.remove)
     _start_afresh(job, remote, progress, start)
     return True
 

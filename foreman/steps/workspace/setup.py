@@ -149,4 +149,4 @@ def _tear_down(job: Job, workspace: Workspace, script: str, note: Path) -> None:
 
 
 def _record(job: Job, kind: str, command: str, result: Captured) -> None:
-    job.record(lambda c: job.event(c, kind, command=command, host=job.host.name, **asdict(result)))
+    job.note(lambda c: job.event(c, kind, command=command, host=job.host.name, **asdict(result)))

@@ -57,7 +57,8 @@ def settle_abandoned(host: HostContext) -> None:
     with _settling:
         for note in (host.directory / "teardowns").glob("*.json"):
             # In this order: a Dispatch removes its note before it gives up its lease.
-            if int(note.name.partition(".")[0]) not in host.leases and note.exists():
+            token = int(note.name.partition(".")[0])
+            if token not in host.preparing and token not in host.leases and note.exists():
                 with closing(Sandbox(host.confinement, lambda _: None)) as sandbox:
                     exit_code = settle(sandbox, None, note).exit_code
                 log.info("teardown.late", note=note.stem, exit_code=exit_code)
