@@ -110,8 +110,8 @@ def create(
     initiative_id: int,
     url: str,
     task: PlannedTask,
-    *,
     task_id: int | None = None,
+    /,
     **columns: object,
 ) -> int:
     """One Task in a locked Run. `columns` are those of the table that a plan does not write."""

@@ -137,4 +137,4 @@ def _create(connection: Connection, group: Group, url: str) -> int:
     internal = PlannedTask(name, title, Contract(), Priority.HIGH, base=key.base_branch or None)
     columns = {"kind": Kind.TRIAL, "repository_id": key.repository_id}
     task_id = connection.scalar(trial_task_ids)
-    return tasks.create(connection, key.run_id, url, internal, task_id=task_id, **columns)
+    return tasks.create(connection, key.run_id, url, internal, task_id, **columns)
