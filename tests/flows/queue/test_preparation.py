@@ -16,7 +16,8 @@ class Scene:
         self._go = fleet.scratch / "go"
         self.recipe()
         fleet.agent(
-            f"""echo "turn $FOREMAN_TASK_KEY" >> {self._log}; cat > prompt; cp installed saw
+            f"""echo "turn $FOREMAN_TASK_KEY" >> {self._log}; cat > $FOREMAN_TASK.prompt
+            cp installed $FOREMAN_TASK.saw
             until [ -e {self._go} ]; do sleep 0.05; done""",
             *("--cap", 1),
         )
@@ -81,7 +82,7 @@ def test_it_is_thrown_away_if_the_base_moves(scene, live, origin):
     scene.start("b")
     tip = origin.commit({"README.md": "Newer.\n"})
     scene.finish()
-    assert origin.show("ops-2", "saw") == "Newer."
+    assert origin.show("ops-2", "OPS-2.saw") == "Newer."
     assert git(origin.bare, "rev-parse", "ops-2^") == tip
     assert scene.log.count("teardown ops-2") == scene.log.count("setup ops-2") == 2
     assert list(live.home.glob("hosts/north/workspaces/*.archived-*")) == []
@@ -91,7 +92,7 @@ def test_an_edit_reaches_a_task_that_was_prepared(scene, live, origin):
     scene.start("b")
     live.opsee("task edit OPS-2 --goal", "Do it differently.")
     scene.finish()
-    assert "Do it differently." in origin.show("ops-2", "prompt")
+    assert "Do it differently." in origin.show("ops-2", "OPS-2.prompt")
 
 
 @pytest.mark.parametrize("control", ["foreman cancel OPS-2", "foreman pause 1", "stop"])
