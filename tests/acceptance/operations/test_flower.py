@@ -22,7 +22,7 @@ def fleet(tmp_path_factory):
         fleet.flower = f"http://127.0.0.1:{(port := free_port())}"
         assert fleet.flower in fleet.opsee("foreman up --detach --flower", port).stdout
         fleet.agent()
-        fleet.opsee("foreman account add --name idle --vendor claude --key-env UNSET")
+        fleet.opsee("foreman account add --name idle --vendor claude --key-env UNSET --no-reviews")
         fleet.work_through(Origin(fleet.scratch / "origin"), plan("a"))
         yield fleet
 
