@@ -40,7 +40,7 @@ def test_the_json_shapes(live, origin):
         "caveats": ["It was not reviewed: no Account reviews.", "CI: none reported."],
     }
     events = live.events(initiative)
-    kinds = ["task", "dispatch", "spend", "handoff", "attempt", "task", "summary"]
+    kinds = ["task", "dispatch", "spend", "handoff", "evidence", "attempt", "task", "summary"]
     assert [event["kind"] for event in events] == kinds
     assert [event["task"] for event in events] == [listed["id"]] * 6 + [None]
     assert all(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", event["at"]) for event in events)

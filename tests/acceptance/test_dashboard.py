@@ -140,7 +140,7 @@ def the_graph_follows_the_run_and_leads_to_gates_and_screenshots(night, page):
     slow, later = (nodes.filter(has_text=task).first.bounding_box() for task in ("OPS-1", "OPS-3"))
     assert slow["x"] + slow["width"] < later["x"]
     (night.fleet.scratch / "finish").touch()
-    expect(nodes.first).to_contain_text("in review")
+    expect(nodes.first).to_contain_text("ready")
 
     nodes.nth(1).click()
     attempt = card(page, "Attempt 1")

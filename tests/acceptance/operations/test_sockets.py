@@ -106,5 +106,7 @@ def test_a_home_whose_postgres_trusted_anyone_keeps_its_data_and_demands_the_sec
 
     assert len(fleet.json("initiative list")) == len(stored["initiatives"])
 
-    assert fleet.query("SELECT count(*) FROM tasks") == [(len(stored["tasks"]),)]
+    assert fleet.query("SELECT count(*) FROM tasks WHERE kind <> 'trial'") == [
+        (len(stored["tasks"]),)
+    ]
     assert not answers(url)
