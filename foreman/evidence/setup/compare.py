@@ -15,10 +15,11 @@ from foreman.text import clip
 
 _RUNS_CHECKS = re.compile(
     rf"{RUNNERS.pattern}|\b(?:npm|yarn|pnpm|make|just)\b.{{0,20}}\b(?:test|check)"
-    r"|test[-\w/]{{0,40}}\.sh"
+    r"|test[-\w/]{0,40}\.sh"
 )
 _EXCUSES = re.compile(
-    r"(?:continue-on-error|allow_failure): *+true|\bif: *+false|\|\| *+true|when: *+(?:never|manual)"
+    r"(?:continue-on-error|allow_failure): *+true|\bif: *+false|\|\| *+true"
+    r"|when: *+(?:never|manual)"
 )
 
 

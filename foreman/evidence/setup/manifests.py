@@ -36,7 +36,8 @@ _DEPENDENCY_KEY = re.compile(r"(?i:dependenc|^require|^deps$|_require|^overrides
 _PASSAGES = re.compile(
     r"<(skipTests|maven\.test\.\w++|testFailureIgnore|IsTestProject|VSTestTestCaseFilter)>"
     r"[^<]*+</\1>"
-    r"|(?<=surefire-plugin</artifactId>)(?:(?!</plugin>)[\s\S]){0,5000}+|<Compile Remove=[^>]{0,300}+>"
+    r"|(?<=surefire-plugin</artifactId>)(?:(?!</plugin>)[\s\S]){0,5000}+"
+    r"|<Compile Remove=[^>]{0,300}+>"
     r"|(?m:^([ \t]{0,8})(?:test:?|tasks\.[\w.<(\"':]{0,40}[Tt]est[\w>)\"':.]{0,40}) ?\{"
     r"(?:.{0,300}\}|(?:(?!\n\2\})[\s\S]){0,5000}+\n\2\}),?)"
     r"|(?m:^(?:test\.(?:enabled|onlyIf|ignoreFailures)|script-shell|node-options|ignore-scripts).*)"

@@ -34,9 +34,9 @@ _STATIC = re.compile(
     r"|compileall|pre-commit|types|build|style"
 )
 RUNNERS = re.compile(
-    r"\b(?:pytest|unittest|tox|nox|mocha|jest|vitest|ava|tape?|jasmine|karma|rspec|phpunit|bats|ctest"
-    r"|nextest|gotestsum|(?:go|cargo|dotnet|mvnw?|gradlew?|rake|deno|bun|mix|swift|playwright) test)\b"
-    r"|--test\b"
+    r"\b(?:pytest|unittest|tox|nox|mocha|jest|vitest|ava|tape?|jasmine|karma|rspec|phpunit|bats"
+    r"|ctest|nextest|gotestsum)\b|--test\b"
+    r"|\b(?:go|cargo|dotnet|mvnw?|gradlew?|rake|deno|bun|mix|swift|playwright) test\b"
 )
 
 
