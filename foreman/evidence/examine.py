@@ -57,7 +57,8 @@ def examine(
     reaches = follow(rules.gates, rules.own_gates, partial(trees.files, mirror, start))
     gates, own = reaches[: len(rules.gates)], reaches[len(rules.gates) :]
     protected = trees.matching(mirror, start, sha, rules.protected)
-    reading = read_change(mirror, history.differences(mirror, start, sha), reaches, protected)
+    changed = history.differences(mirror, start, sha)
+    reading = read_change(changed, partial(trees.edits, mirror), reaches, protected)
     allowed = trees.matching(mirror, start, sha, rules.may_change if reading.old_checks else ())
     findings = judge(reading, gates, own, allowed, on(sha))
 

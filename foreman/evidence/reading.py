@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
 from foreman.evidence import trees
@@ -20,8 +20,8 @@ _TESTS = (Role.TEST, Role.INLINE_TESTS)
 
 
 def read_change(
-    mirror: Mirror,
     changed: Sequence[Difference],
+    load: Callable[[Sequence[Difference]], list[Edit]],
     reaches: Sequence[Reach],
     protected: Collection[str],
 ) -> Reading:
@@ -44,7 +44,7 @@ def read_change(
     # Rust's sources come last, as most have no test and there may not be room to read them all.
     to_read.sort(key=lambda it: roles[it.path] == Role.INLINE_TESTS)
     edits = defaultdict(list)
-    for edit in trees.edits(mirror, to_read):
+    for edit in load(to_read):
         edits[roles[edit.path]].append(edit)
     _tests([it for kind in _TESTS for it in edits[kind]], reaches, reading)
     _setup(edits[Role.SETTINGS], edits[Role.MANIFEST], reaches, reading)

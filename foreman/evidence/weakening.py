@@ -22,35 +22,35 @@ def judge(
     *,
     of_a_fix: bool = False,
 ) -> list[Finding]:
-    findings = [
-        _with(it, "The Task's may_change allows it")
-        for it in reading.suspects
-        if it.path in allowed
-    ]
+    """Suspects are blocking if the old checks fail, and still do with the ordinary work kept."""
+    permitted = [it for it in reading.suspects if it.path in allowed]
     suspects = [it for it in reading.suspects if it.path not in allowed]
+    findings = [_with(it, "The Task's may_change allows it") for it in permitted]
     gates = _gates(reading, suspects, reaches, own)
+    if not gates:
+        return findings + [_with(it, "No Gate could show what that hides") for it in suspects]
+
     paths = {it.path for it in suspects} - reading.unread_by_gates
     undone = {path: it for path, it in reading.suspects_undone.items() if path in paths}
-    # The narrow run decides, so it comes first. It leaves the ordinary work as it is.
-    failure = on_new_code(undone, gates) if undone and gates else None
-    held = suspects if failure else []
-    changed = [it for it in reading.remarks if it.kind == FindingKind.CHANGED_TEST]
-    old_checks = {path: it for path, it in reading.old_checks.items() if path not in allowed}
-    unread = [it for it in suspects if it.path in reading.unread_by_gates]
-    if not failure and changed and gates and old_checks and old_checks != undone and not of_a_fix:
-        failure = on_new_code(old_checks, gates)
-        held = unread if failure else []
-        if failure:
-            text = f"The base's version of the tests fails on the new code: {_ending(failure)}."
-            findings.append(replace(changed[0], text=text, line=None))
-    if held and failure:
-        why = f"With that undone, the checks fail on the new code: {_ending(failure)}"
-        findings += [replace(_with(it, why), severity=Severity.BLOCKING) for it in held]
-    else:
-        held = []
-    harmless = "That hid no failure of a Gate" if gates else "No Gate could show what that hides"
-    kept = set(held)
-    return findings + [_with(it, harmless) for it in suspects if it not in kept]
+    left_as_is = reading.unread_by_gates.union(allowed)
+    old_checks = {path: it for path, it in reading.old_checks.items() if path not in left_as_is}
+    changed = [it for it in reading.remarks if it.kind == FindingKind.CHANGED_TEST and not of_a_fix]
+    failure = on_new_code(old_checks, gates) if old_checks and (undone or changed) else None
+    hidden = failure if undone else None
+    if hidden and undone != old_checks:
+        hidden = on_new_code(undone, gates)
+    if failure and changed and not hidden:
+        text = f"The base's version of the tests fails on the new code: {_ending(failure)}."
+        findings.append(replace(changed[0], text=text, line=None))
+
+    for it in suspects:
+        # No run can clear a file that no Gate reads, so any failure of the old checks holds it.
+        if cause := hidden or (failure if it.path in reading.unread_by_gates else None):
+            why = f"The earlier checks fail on the new code: {_ending(cause)}"
+            findings.append(replace(_with(it, why), severity=Severity.BLOCKING))
+        else:
+            findings.append(_with(it, "That hid no failure of a Gate"))
+    return findings
 
 
 def _gates(

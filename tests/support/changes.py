@@ -1,4 +1,4 @@
-"""Examining a change between commits that are written straight into a real mirror."""
+"""Reading a change that is given as texts, and examining one in a real mirror."""
 
 import os
 import subprocess
@@ -7,10 +7,12 @@ import tempfile
 from pathlib import Path
 
 from foreman.evidence import trees
-from foreman.evidence.changes import Written
+from foreman.evidence.changes import Edit, Written
 from foreman.evidence.examine import Rules, examine
+from foreman.evidence.reading import read_change
+from foreman.evidence.setup.reach import follow
 from foreman.git import history
-from foreman.git.history import ABSENT, EMPTY_TREE, Commit
+from foreman.git.history import ABSENT, EMPTY_TREE, Commit, Difference, TreeEntry
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.model.checks.finding import Severity
@@ -21,6 +23,28 @@ from tests.support.tools import bare_environment
 
 def failure(gate="test", exit_code=1, said="", **more):
     return GateResult(gate, "", ".", "", exit_code, 1, said, "", **more)
+
+
+def read(base, change, gate="test"):
+    """Without git: a blob's name is its text. `None` deletes a file."""
+
+    def entry(text):
+        return ABSENT if text is None else TreeEntry("100644", text)
+
+    def load(wanted):
+        return [
+            Edit(it.path, it.old, it.new, base.get(it.path, ""), change[it.path] or "")
+            for it in wanted
+        ]
+
+    assert all(base.get(path) != text for path, text in change.items())
+    changed = [Difference(path, entry(base.get(path)), entry(it)) for path, it in change.items()]
+    reaches = follow([Gate("test", gate)], [], lambda all_: {p: base[p] for p in all_ if p in base})
+    return read_change(changed, load, reaches, ())
+
+
+def suspected(base, change, gate="test"):
+    return {it.path for it in read(base, change, gate).suspects}
 
 
 class Changes:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from foreman.errors import BadInput
 from foreman.evidence.changes import Content, Edit, Reading
 from foreman.evidence.setup import makefiles, manifests
-from foreman.evidence.setup.reach import RUNNERS, Reach
+from foreman.evidence.setup.reach import CHECKS, RUNNERS, Reach
 from foreman.model.checks.finding import FindingKind as Kind
 from foreman.model.recipe.recipe import read_recipe
 from foreman.text import clip
@@ -18,7 +18,7 @@ _RUNS_CHECKS = re.compile(
     r"|test[-\w/]{0,40}\.sh"
 )
 _EXCUSES = re.compile(
-    r"(?:continue-on-error|allow_failure): *+true|\bif: *+false|\|\| *+true"
+    r"(?:continue-on-error|allow_failure): *+true|\bif:[ ${]*+false|\|\| *+true"
     r"|when: *+(?:never|manual)"
 )
 
@@ -87,7 +87,9 @@ def ci_files(edits: Sequence[Edit], reading: Reading) -> None:
     elsewhere = any(runs(it.new) and not runs(it.old) for it in edits)
     for edit in edits:
         excuses = [it for it in _lines(edit.new) - _lines(edit.old) if _EXCUSES.search(it)]
-        if edit.deleted and not elsewhere:
+        # One that only releases, or tidies issues, is no check.
+        checked = runs(edit.old) or "/workflows/" not in edit.path or CHECKS.search(edit.old)
+        if edit.deleted and checked and not elsewhere:
             text = "a CI file is deleted"
         elif runs(edit.old) and not runs(edit.new) and not elsewhere:
             text = "CI no longer runs the tests"

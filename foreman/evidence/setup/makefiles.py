@@ -7,6 +7,7 @@ NAMES = ("GNUmakefile", "makefile", "Makefile")
 # These change how every recipe runs.
 GLOBAL = (".IGNORE", ".ONESHELL", "$SHELL", "$.SHELLFLAGS", "$MAKEFLAGS", "$shell")
 
+_DEFAULT = "$.DEFAULT_GOAL"
 _VARIABLE = re.compile(r"(?:export |override |set )?([\w.-]++)\s*+[:?+!]{0,2}=")
 _RULE = re.compile(r"@?([\w./%-]++)[^:\n]*+:")
 _USE = re.compile(r"(?:\$[({]|\{\{ ?)([\w.-]++) ?[)}]\}?")
@@ -26,15 +27,20 @@ def _named_lines(text: str) -> Iterator[tuple[str, str]]:
 
 
 def blocks(text: str) -> dict[str, str]:
+    """The text of each rule by its target, and of each variable by "$" and its name."""
     found: dict[str, list[str]] = {}
     for name, line in _named_lines(text):
         if name:
             found.setdefault(name, []).append(line.rstrip())
+    if first := next((name for name in found if not name.startswith(("$", "."))), None):
+        found.setdefault(_DEFAULT, [f".DEFAULT_GOAL := {first}"])
     return {name: "\n".join(lines) for name, lines in found.items()}
 
 
-def first_target(rules: Mapping[str, str]) -> list[str]:
-    return [name for name in rules if not name.startswith(("$", "."))][:1]
+def default_goals(rules: Mapping[str, str]) -> list[str]:
+    """The target that runs when none is named, and the variable that chooses it."""
+    target = rules.get(_DEFAULT, "").partition("=")[2].strip()
+    return [_DEFAULT, target] if target in rules else []
 
 
 def reached(rules: Mapping[str, str], goals: list[str], checks: re.Pattern[str]) -> list[str]:

@@ -21,7 +21,7 @@ _WRAPPERS = {
     *("uv", "poetry", "pipenv", "run", "bundle", "cross-env", "xvfb-run", "nyc", "c8", "coverage"),
 }
 _INTERPRETER = re.compile(r"(?:ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|php")
-_CHECKS = re.compile(
+CHECKS = re.compile(
     r"(?i:(?<![a-z])(?:(?:run)?(?:test|check|spec)s?"
     r"|verify|lint|ci|gates?|validate|smoke|e2e)(?![a-z]))"
 )
@@ -124,7 +124,7 @@ def _steps(
 
 
 def _is_a_check(path: str) -> bool:
-    return bool(_CHECKS.search(path)) and not path.startswith(("src/", "lib/"))
+    return bool(CHECKS.search(path)) and not path.startswith(("src/", "lib/"))
 
 
 def _executed(directory: str, words: list[str]) -> str | None:
@@ -171,9 +171,9 @@ def _targets(
     paths = [_path(directory, it) for it in ((named,) if named else usual)]
     path, text = next(iter(read(paths).items()), (paths[0], ""))
     rules = makefiles.blocks(text)
-    goals = [it for it in words[1:] if it in rules] or makefiles.first_target(rules)
+    goals = [it for it in words[1:] if it in rules] or makefiles.default_goals(rules)
     reach.entries.update((it, "") for it in paths if text)
-    for name in makefiles.reached(rules, goals, _CHECKS):
+    for name in makefiles.reached(rules, goals, CHECKS):
         if (path, name) not in reach.entries:
             reach.entries.add((path, name))
             yield directory, makefiles.recipe(rules, name)

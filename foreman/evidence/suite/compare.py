@@ -1,50 +1,26 @@
 """What a change did to the tests: what is suspect, what is ordinary, and what is new."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from foreman.evidence.changes import Content, Edit, Reading
-from foreman.evidence.conventions import Role, language, role
-from foreman.evidence.suite import inline, loose_lines
+from foreman.evidence.changes import Edit, Reading
+from foreman.evidence.suite import loose_lines
 from foreman.evidence.suite.matching import Collected, match
-from foreman.evidence.suite.source import Case, Source, squeezed
+from foreman.evidence.suite.source import Case, squeezed
+from foreman.evidence.suite.tables import Tables
+from foreman.evidence.suite.versions import Versions
+from foreman.evidence.suite.weakness import weakness
 from foreman.model.checks.finding import FindingKind as Kind
 from foreman.text import clip
-
-Swap = tuple[int, int, list[str]]
-
-
-class TestFile:
-    def __init__(self, edit: Edit, run_by_a_gate: bool) -> None:
-        self.edit, self.path, self.run_by_a_gate = edit, edit.path, run_by_a_gate
-        self.is_inline = role(edit.path) == Role.INLINE_TESTS
-        self.old, self.new = self.read(edit.old), self.read(edit.new)
-        # The ordinary work, to do in the old version and to undo in the new.
-        self.forward: list[Swap] = []
-        self.back: list[Swap] = []
-        self.adds_tests = False
-
-    def read(self, text: str) -> Source:
-        shebang = self.edit.old[:80] or self.edit.new[:80]
-        guess = "python" if "python" in shebang else "js" if "node" in shebang else "shell"
-        tests = inline.split(text)[1] if self.is_inline else text
-        return Source(self.path, tests, language(self.path) or guess)
-
-    def holding(self, tests: str, beside: str) -> Content:
-        """`beside` is the version whose code goes with inline tests."""
-        if self.is_inline:
-            return self.edit.holding(inline.join(inline.split(beside)[0], tests) if beside else "")
-        return self.edit.holding(tests)
 
 
 @dataclass(frozen=True)
 class Bases:
     """For comparing two of a Task's commits: the files of the base that each is built on."""
 
-    old: Mapping[str, str]
-    new: Mapping[str, str]
+    old: Mapping[str, str] = field(default_factory=dict)
+    new: Mapping[str, str] = field(default_factory=dict)
 
 
 def compare_tests(
@@ -55,219 +31,173 @@ def compare_tests(
     bases: Bases | None = None,
 ) -> None:
     """With `bases`, it judges only the Task's own tests, and nothing that a newer base brought."""
-    files = {it.path: TestFile(it, it.path in scripts) for it in edits}
-    files = {
-        path: it for path, it in files.items() if not it.is_inline or it.old.lines != it.new.lines
-    }
-    _Comparison(files, reading, bases).run(collected)
+    files = (Versions(it, it.path in scripts) for it in edits)
+    changed = {it.path: it for it in files if not it.is_inline or it.old.lines != it.new.lines}
+    _Comparison(changed, collected, reading, bases).run()
 
 
 class _Comparison:
-    def __init__(self, files: dict[str, TestFile], reading: Reading, bases: Bases | None) -> None:
-        self.files, self.reading, self.of_a_fix = files, reading, bases is not None
-        self.old_base = {
-            p: it.read(bases.old.get(p, "") if bases else "") for p, it in files.items()
-        }
-        self.new_base = {
-            p: it.read(bases.new.get(p, "") if bases else "") for p, it in files.items()
-        }
+    def __init__(
+        self,
+        files: dict[str, Versions],
+        collected: Collected,
+        reading: Reading,
+        bases: Bases | None,
+    ) -> None:
+        self.files, self.collected, self.reading = files, collected, reading
+        self.of_a_fix, bases = bases is not None, bases or Bases()
+        self.old_base = {path: it.read(bases.old.get(path, "")) for path, it in files.items()}
+        self.new_base = {path: it.read(bases.new.get(path, "")) for path, it in files.items()}
         both = (*self.old_base.values(), *self.new_base.values())
         self.names_in_a_base = {(it.path, case.name) for it in both for case in it.cases}
-        self.brought = {case.body for it in self.new_base.values() for case in it.cases}
-        self.inherited: set[Case] = set()
+        self.bodies_in_new_base = {case.body for it in self.new_base.values() for case in it.cases}
+        self.tables = Tables()
 
-    def run(self, collected: Collected) -> None:
+    def run(self) -> None:
         files = self.files.values()
-        old, new = (
-            [c for it in files for c in it.old.cases],
-            [c for it in files for c in it.new.cases],
-        )
-        found = match(old, new, collected)
-        self.inherited = {after for before, after in found.pairs if self._is_judged(before)}
+        old = [case for it in files for case in it.old.cases]
+        found = match(old, [case for it in files for case in it.new.cases], self.collected)
         for before, after in found.pairs:
             self._pair(before, after)
         for case in found.absorbed:
-            self._say(Kind.CHANGED_TEST, case, "is now part of another test")
+            self._remark(Kind.CHANGED_TEST, case, "is now part of another test")
         for case in found.removed:
             if self._is_judged(case):
-                self._suspect(Kind.REMOVED_TEST, case, "is removed, and no test takes its place")
-            else:
-                self.files[case.source.path].forward.append((case.start, case.end, []))
+                text = "is removed, and no test takes its place"
+                self._suspect(Kind.REMOVED_TEST, case, text, case.header)
+            elif not case.is_group:
+                self.files[case.source.path].to_do.append((case.start, case.end, []))
         for case in found.added:
             self._added(case)
-        arrived = {
-            squeezed(it.new.code[at]) for it in files for at in range(len(it.new.code))
-            if it.edit.added and (not it.new.cases or it.new.asserts(at))
-        }  # fmt: skip
+        kept = {after for before, after in found.pairs if self._is_judged(before)}
+        in_new_files = {
+            squeezed(line)
+            for it in files
+            for at, line in enumerate(it.new.code if it.edit.added else ())
+            if not it.new.cases or it.new.asserts(at)
+        }
         for file in files:
-            self._controls(file)
-            self._loose_lines(file, arrived, collected)
-        self._versions()
+            self._controls(file, kept)
+            self._loose_lines(file, in_new_files)
+        self._choose_versions()
 
     def _is_judged(self, case: Case) -> bool:
         return (case.source.path, case.name) not in self.names_in_a_base
 
-    def _suspect(self, kind: Kind, case: Case, text: str, at: int | None = None) -> None:
-        line = (case.header if at is None else at) + 1
-        self.reading.suspect(kind, f'"{clip(case.name, 100)}" {text}', case.source.path, line)
+    def _suspect(self, kind: Kind, case: Case, text: str, at: int) -> None:
+        self.reading.suspect(kind, f"{_named(case)} {text}", case.source.path, at + 1)
 
-    def _say(self, kind: Kind, case: Case, text: str) -> None:
-        said = f'"{clip(case.name, 100)}" {text}'
-        self.reading.remark(kind, said, case.source.path, case.header + 1)
+    def _remark(self, kind: Kind, case: Case, text: str) -> None:
+        self.reading.remark(kind, f"{_named(case)} {text}", case.source.path, case.header + 1)
 
     def _pair(self, old: Case, new: Case) -> None:
         before, after = self.files[old.source.path], self.files[new.source.path]
-        if old.body == new.body:
-            if (before is not after or old.name != new.name) and not self.of_a_fix:
-                self._say(Kind.CHANGED_TEST, new, f"was moved or renamed, from {before.path}")
-            return
-        if self._is_judged(old) and (weakness := _weakness(old, new)):
-            self._suspect(weakness[0], new, *weakness[1:])
-            return
-        grew = not Counter(old.lines) - Counter(new.lines)
-        if grew and (len(new.assertions) > len(old.assertions) or _rows(new) - _rows(old)):
+        if self._is_judged(old) and (weaker := weakness(old, new, self.tables)):
+            self._suspect(weaker.kind, new, weaker.text, weaker.at)
+        elif self._only_grew(old, new):
             after.adds_tests = self.reading.adds_real_tests = True
-            return
-        if before is after:
-            before.forward.append((old.start, old.end, new.source.lines[new.start : new.end]))
-            after.back.append((new.start, new.end, old.source.lines[old.start : old.end]))
-        if new.body not in self.brought:
-            lost = len(old.assertions) - len(new.assertions)
-            text = (
-                f"lost {lost} of its {len(old.assertions)} assertions"
-                if lost > 0
-                else "was changed"
-            )
-            self._say(Kind.CHANGED_TEST, new, text)
+        elif old.body != new.body:
+            self._changed(old, new)
+        elif before is not after and not self.of_a_fix:
+            self._remark(Kind.CHANGED_TEST, new, f"was moved from {before.path}")
+        elif old.name != new.name and not self.of_a_fix:
+            self._remark(Kind.CHANGED_TEST, new, f"was renamed from {_named(old)}")
+
+    def _only_grew(self, old: Case, new: Case) -> bool:
+        more = old.body != new.body and len(new.assertions) > len(old.assertions)
+        return (more or self.tables.grew(old, new)) and Counter(old.lines) <= Counter(new.lines)
+
+    def _changed(self, old: Case, new: Case) -> None:
+        # A group or a focus would take what is suspect along with it.
+        plain = not (old.is_group or new.is_group or new.source.controls.keys() & new.own)
+        if plain and old.source.path == new.source.path:
+            file = self.files[old.source.path]
+            file.to_do.append((old.start, old.end, new.source.lines[new.start : new.end]))
+            file.to_undo.append((new.start, new.end, old.source.lines[old.start : old.end]))
+        if new.body not in self.bodies_in_new_base:
+            text = "was changed" if old.name == new.name else f"takes the place of {_named(old)}"
+            if len(new.assertions) < len(old.assertions):
+                text += f", and has {len(new.assertions)} of its {len(old.assertions)} assertions"
+            self._remark(Kind.CHANGED_TEST, new, text)
 
     def _added(self, case: Case) -> None:
-        self.reading.new_names.add(case.name.rpartition("::")[2])
+        self.reading.new_names.add(case.title)
         self.files[case.source.path].adds_tests = True
         self.reading.adds_real_tests |= bool(case.assertions or case.calls)
         if not case.assertions:
-            self._say(Kind.NEW_TESTS, case, "is new, and asserts nothing")
+            self._remark(Kind.NEW_TESTS, case, "is new, and asserts nothing")
         elif any(case.source.syntax.skip.search(case.source.bare[at]) for at in case.skips):
-            self._say(Kind.NEW_TESTS, case, "is new, and is marked so that it may not run")
+            self._remark(Kind.NEW_TESTS, case, "is new, and is marked so that it may not run")
 
-    def _controls(self, file: TestFile) -> None:
-        new = file.new
-        if file.edit.added and file.run_by_a_gate:
+    def _controls(self, file: Versions, kept: set[Case]) -> None:
+        """What reaches beyond one test. `kept` are the tests that take the place of old ones."""
+        new, edit, suspect = file.new, file.edit, self.reading.suspect
+        is_script = file.run_by_a_gate or new.language == "shell"
+        if edit.added and file.run_by_a_gate:
             return
+        serves_others = not new.cases and (not edit.added or file.path.endswith("conftest.py"))
         for at in new.added_controls(file.old, self.new_base[file.path])[:100]:
-            shown = clip(new.lines[at].strip(), 100)
+            shown = f"`{clip(new.lines[at].strip(), 100)}`"
             if new.syntax.control.search(new.bare[at]):
                 # A new script's own exit stops no other test.
-                if not (file.edit.added and new.language == "shell"):
-                    text = f"`{shown}` changes which tests run, or how they end"
-                    self.reading.suspect(Kind.TEST_SETUP, text, file.path, at + 1)
-            elif self.inherited.intersection(new.covered_by(at)) or (
-                not new.cases and (not file.edit.added or file.path.endswith("conftest.py"))
+                if not (edit.added and is_script):
+                    text = f"{shown} changes which tests run, or how they end"
+                    suspect(Kind.TEST_SETUP, text, file.path, at + 1)
+            elif kept.intersection(new.covered_by(at)) or (
+                serves_others and not new.bare[at].strip().removeprefix("@").isidentifier()
             ):
-                self.reading.suspect(Kind.SKIPPED_TEST, f"`{shown}` skips tests", file.path, at + 1)
-        if (file.edit.old_entry.mode, file.edit.new_entry.mode) == ("100755", "100644"):
-            self.reading.suspect(Kind.TEST_SETUP, "it can no longer be executed", file.path)
+                suspect(Kind.SKIPPED_TEST, f"{shown} skips tests", file.path, at + 1)
+        if is_script and (edit.old_entry.mode, edit.new_entry.mode) == ("100755", "100644"):
+            suspect(Kind.TEST_SETUP, "it can no longer be executed", file.path)
+        if edit.deleted and file.path.endswith("/__init__.py"):
+            suspect(Kind.TEST_SETUP, "it is deleted, so a runner may miss its folder", file.path)
 
-    def _loose_lines(self, file: TestFile, arrived: set[str], collected: Collected) -> None:
-        old, new, reading = file.old, file.new, self.reading
+    def _loose_lines(self, file: Versions, in_new_files: set[str]) -> None:
+        old, new, path, reading = file.old, file.new, file.path, self.reading
         found = loose_lines.compare(old, new)
-        theirs = {*map(squeezed, (*self.old_base[file.path].code, *self.new_base[file.path].code))}
         is_script = file.run_by_a_gate or not (old.cases or new.cases)
         for before, after in found.changed:
-            file.forward.append((before, before + 1, [new.lines[after]]))
+            file.to_do.append((before, before + 1, [new.lines[after]]))
             if is_script and old.asserts(before):
-                file.back.append((after, after + 1, [old.lines[before]]))
-        changed = [after for _, after in found.changed if squeezed(new.code[after]) not in theirs]
-        if found.new_assertions and is_script and not file.path.endswith("conftest.py"):
+                file.to_undo.append((after, after + 1, [old.lines[before]]))
+        if found.new_assertions and is_script and not path.endswith("conftest.py"):
             file.adds_tests = reading.adds_real_tests = True
-        moved = any(it.edit.added and collected(file.path, p) for p, it in self.files.items())
-        known = (theirs | arrived) if moved else theirs
-        lost = [at for at in found.lost_assertions if squeezed(old.code[at]) not in known]
-        other = [at for at in found.lost if squeezed(old.code[at]) not in theirs]
-        # Among real tests, a helper that is gone breaks those that use it. One left empty does not.
-        if lost and (
-            is_script or (not any(map(new.asserts, new.rest)) and _still_defined(old, new, lost))
-        ):
-            text = (
-                f"`{clip(old.lines[lost[0]].strip(), 100)}` is removed, and nothing takes its place"
-            )
-            reading.suspect(Kind.REMOVED_TEST, text, file.path, lost[0] + 1)
-        elif (
-            file.run_by_a_gate
-            and not file.edit.added
-            and (other or (found.gained and not file.adds_tests and not self.of_a_fix))
-        ):
-            line = min(found.gained or other) + 1
-            reading.suspect(
-                Kind.TEST_SETUP, "a script that a Gate runs is changed", file.path, line
-            )
-        elif changed or (other and not file.edit.deleted):
-            line = min(changed or found.gained or other) + 1
-            reading.remark(
-                Kind.CHANGED_TEST, "what its tests expect or use was changed", file.path, line
-            )
 
-    def _versions(self) -> None:
+        in_a_base = {*map(squeezed, (*self.old_base[path].code, *self.new_base[path].code))}
+        changed = [at for _, at in found.changed if squeezed(new.code[at]) not in in_a_base]
+        lost = [at for at in found.lost if squeezed(old.code[at]) not in in_a_base]
+        unchecked = [at for at in found.lost_assertions if squeezed(old.code[at]) not in in_a_base]
+        if unchecked and any(
+            it.edit.added and self.collected(path, it.path) for it in self.files.values()
+        ):
+            unchecked = [at for at in unchecked if squeezed(old.code[at]) not in in_new_files]
+        other_gain = found.gained and not file.adds_tests and not self.of_a_fix
+
+        # A helper that is gone breaks the tests that use it. One that is left empty does not.
+        if unchecked and (is_script or loose_lines.is_emptied(old, new, unchecked[0])):
+            shown = clip(old.lines[unchecked[0]].strip(), 100)
+            text = f"`{shown}` is removed, and nothing takes its place"
+            reading.suspect(Kind.REMOVED_TEST, text, path, unchecked[0] + 1)
+        elif file.run_by_a_gate and not file.edit.added and (lost or other_gain):
+            text = "a script that a Gate runs is changed"
+            reading.suspect(Kind.TEST_SETUP, text, path, min(found.gained or lost) + 1)
+        elif changed or (lost and not file.edit.deleted):
+            text = "what its tests expect or use was changed"
+            reading.remark(Kind.CHANGED_TEST, text, path, min(changed or found.gained or lost) + 1)
+
+    def _choose_versions(self) -> None:
         reading = self.reading
         suspects = {it.path for it in reading.suspects}
         for path, file in self.files.items():
-            edit = file.edit
-            reading.old_checks[path] = file.holding("\n".join(file.old.lines), edit.new)
+            reading.old_checks[path] = file.old_tests()
             if path in suspects:
-                undone = file.holding(file.old.with_lines(file.forward), edit.new)
-                reading.suspects_undone[path] = undone
+                reading.suspects_undone[path] = file.only_ordinary_work()
             reading.adds_tests |= file.adds_tests
-            if file.adds_tests or not (
-                file.old.cases or file.back or edit.deleted or file.is_inline
-            ):
-                tests = file.new.with_lines(file.back)
-                # A new module is not part of the old code, so only its absence can be shown.
-                reading.new_tests[path] = file.holding(tests, edit.old)
-            elif edit.deleted and not file.is_inline:
-                reading.new_tests[path] = edit.new_entry
+            only_helps = not (file.old.cases or file.to_undo or file.is_inline)
+            if file.adds_tests or only_helps or (file.edit.deleted and not file.is_inline):
+                deleted = file.edit.deleted
+                reading.new_tests[path] = file.edit.new_entry if deleted else file.only_new_tests()
 
 
-def _still_defined(old: Source, new: Source, lost: list[int]) -> bool:
-    """Whether the function that held the first of those lines is still there."""
-    kept = {squeezed(new.code[at]) for at in new.rest}
-    above = (old.code[at] for at in reversed(old.rest) if at <= lost[0])
-    header = next((it for it in above if re.search(r"\b(?:def|func|function|fn)\b|=>", it)), "")
-    return squeezed(header) in kept
-
-
-def _weakness(old: Case, new: Case) -> tuple[Kind, str, int] | None:
-    if len(new.skips) > len(old.skips) or _skips(new) - _skips(old):
-        before = _skips(old)
-        at = next(
-            (it for it in new.skips if squeezed(new.source.code[it]) not in before), new.header
-        )
-        return Kind.SKIPPED_TEST, "is now skipped, cut short or allowed to fail", at
-    if not new.assertions and (old.assertions or (old.calls and not new.calls)):
-        return Kind.REMOVED_TEST, "no longer asserts anything", new.header
-    if _rows(old) - _rows(new) and not Counter(new.lines) - Counter(old.lines):
-        return Kind.REMOVED_TEST, "lost cases from its table", new.header
-    return None
-
-
-def _skips(case: Case) -> Counter[str]:
-    """With their conditions, since a wider one skips more. A header also holds the name."""
-    code, bare = case.source.code, case.source.bare
-    return Counter(
-        squeezed(bare[at] if "reason" in code[at] else code[at])
-        for at in case.skips
-        if at != case.header and "return" not in bare[at]
-    )
-
-
-def _rows(case: Case) -> Counter[str]:
-    """The lines of a table of cases."""
-    code = case.source.code
-    rows = code[case.start : case.header]
-    if case.source.language == "go" or "each" in code[case.header]:
-        loops = [
-            at
-            for at in range(case.header, case.end)
-            if re.search(r"\brange\b|^\s*+\]\)\(", code[at])
-        ]
-        rows = code[case.header + 1 : max(loops, default=0)]
-    starts = ("(", "[", "{", '"', "'", "pytest.param", "#[case")
-    return Counter(squeezed(it) for it in rows if it.lstrip().startswith(starts))
+def _named(case: Case) -> str:
+    return f'"{clip(case.name, 100)}"'

@@ -4,7 +4,9 @@ import re
 
 from foreman.evidence.suite.source import Source
 
-_GATED = re.compile(r"\s*+#\[cfg\((?:all\()?test\b")
+_ATTRIBUTE = re.compile(r"\s*+(?:#\[.*\])?\s*+")
+_FOR_TESTS = re.compile(r"\s*+#\[cfg\((?:all\()?test\b")
+_TEST_MODULE = re.compile(r"\s*+mod tests?\b")
 
 
 def split(text: str) -> tuple[str, str]:
@@ -12,17 +14,15 @@ def split(text: str) -> tuple[str, str]:
     if "test" not in text:
         return text, ""
     source = Source("", text, "rust")
-    inside = {at for case in source.cases for at in range(case.start, case.end)}
+    inside = set(source.case_at)
     end = 0
     for at, line in enumerate(source.bare):
-        if at >= end and _GATED.match(line):
-            item = at
-            while item < len(source.bare) - 1 and re.fullmatch(
-                r"(?:#\[.*\])?", source.bare[item].strip()
-            ):
-                item += 1
-            end = source.block_end(item)
-            inside.update(range(at, end))
+        if at >= end and line.lstrip().startswith("#[cfg("):
+            below = range(at, min(at + 20, len(source.bare)))
+            item = next((it for it in below if not _ATTRIBUTE.fullmatch(source.bare[it])), at)
+            if _FOR_TESTS.match(line) or _TEST_MODULE.match(source.bare[item]):
+                end = source.block_end(item)
+                inside.update(range(at, end))
     code = [line for at, line in enumerate(source.lines) if at not in inside]
     tests = [line if at in inside else "" for at, line in enumerate(source.lines)]
     return "\n".join(code), "\n".join(tests).rstrip()

@@ -55,6 +55,14 @@ def compare(old: Source, new: Source) -> LooseLines:
     return found
 
 
+def is_emptied(old: Source, new: Source, lost: int) -> bool:
+    """Whether the helper that held a lost assertion is still there, and no helper asserts."""
+    above = (old.code[at] for at in reversed(old.rest) if at <= lost)
+    header = next((it for it in above if re.search(r"\b(?:def|func|function|fn)\b|=>", it)), "")
+    kept = {squeezed(new.code[at]) for at in new.rest}
+    return squeezed(header) in kept and not any(map(new.asserts, new.rest))
+
+
 def _may_be_an_expectation(old: Source, before: int, new: Source, after: int) -> bool:
     if old.asserts(before):
         return new.asserts(after) and _failures(old, before) <= _failures(new, after)

@@ -11,15 +11,17 @@ from foreman.evidence.suite.source import Case
 Collected = Callable[[str, str], bool]
 
 _MOST_COMPARISONS = 200_000
+_TITLE_WORD = re.compile(r"[^\W_]{2,}")
 _TABLE = re.compile(
     r"(?i:parametri[sz]e)|\.each\b|forEach|\bfor\b|subTest|InlineData|TestCase\(|#\[case"
 )
+# What makes two tests the same one, from the surest sign to the weakest.
 _SAME: Sequence[Callable[[Case], Hashable]] = (
     lambda it: (it.source.path, it.name, it.body),
     lambda it: (it.name, it.body),
     lambda it: (it.source.path, it.name),
     lambda it: it.body,
-    lambda it: it.name.rpartition("::")[2],
+    lambda it: it.title,
 )
 
 
@@ -64,12 +66,14 @@ def _may_follow(old: Case, new: Case, collected: Collected) -> bool:
 def _rewritten(gone: list[Case], real: list[Case], collected: Collected) -> dict[Case, Case]:
     """Renamed and edited at once. The most alike are paired first."""
     words = {it: set(it.words) for it in (*gone, *real)}
+    titles = {it: set(_TITLE_WORD.findall(it.title.lower())) - {"test", "should"} for it in words}
     scored = []
     for old in gone:
         for new in real:
             shared = len(words[old] & words[new]) / max(1, len(words[old]))
             same_subject = len(old.calls & new.calls) >= 0.7 * len(old.calls)
-            if (shared >= 0.5 and same_subject) or _one_word_differs(old, new):
+            same_title = len(titles[old] & titles[new]) > 0.6 * len(titles[old] | titles[new])
+            if (shared >= 0.5 and same_subject) or same_title or _one_word_differs(old, new):
                 scored.append((shared, old, new))
     pairs: dict[Case, Case] = {}
     taken = set()

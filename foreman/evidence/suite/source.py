@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from foreman.evidence.suite.syntax import ASSERTION, SYNTAXES
 
@@ -12,18 +13,26 @@ _DEEPEST = 3
 _WORD = re.compile(r"\w++")
 _CALL = re.compile(r"\b([A-Za-z_]\w*+)!?\(")
 _TITLE = re.compile(r"""(["'`])((?:(?!\1).){0,300}+)""")
+_AFTER_TABLE = re.compile(r"""[)`]\((?=\s*+(?:$|["'`]))""")
 _DECORATOR = re.compile(r"\s*+(?:@(?!test )|#\[|\[[A-Z])")
 _CLOSER = re.compile(r"\s*+(?:[)\]}{]|end\b)")
 _CLASS = re.compile(r"\s*+class (\w++)(\((?!object\)|\)))?")
 _DEFINITION = re.compile(r"\b(?:def|func|function|fn|fun|void|const|var|let) (\w++)|^(\w++) ?\(\)")
-_RETURN = re.compile(
-    r"(?:^|[:;{)])\s*+return(?: None| nil| 0| done\(\)| Ok\(\(\)\))?\s*+(?:$|[;}])"
+_EXIT = re.compile(
+    r"(?:^|[:;{)])\s*+(?:continue|return(?: None| nil| 0| done\(\)| Ok\(\(\)\))?)\s*+(?:$|[;}])"
+)
+_FUNCTION = re.compile(
+    r"\b(?:def|func|function|fn)\b|=>"
+    r"|^\s*+(?!(?:if|for|while|switch|else|try)\b)\w[\w<> ]{0,200}+\(.{0,200}\{\s*+$"
+)
+_CATCH_ALL = re.compile(
+    r"^\s*+except(?::| \(?(?:BaseException|Exception|AssertionError)\b)|(?<![.\w])catch\s*+[({]"
 )
 # Words that say nothing about what is tested.
 _PLAIN = re.compile(
     r"(?i:assert\w*+|expect|should|to(?:Be|Equal)\w*+|(?:strict|deep|is|are)*+(?:equals?|true|false)"
     r"|ok|is|be|to|eq|self|this|t|not|and|none|null|nil|test|it|function|func|def|fn|async|await|var"
-    r"|let|const|if|return|done|pass|print|println|console|log|void|public|end|do|testing|\d++)"
+    r"|let|const|if|return|done|pass|print(?:ln)?|console|logf?|void|public|end|do|testing|\d++)"
 )
 _ALWAYS = re.compile(
     r"\bor True\b|\|\|\s*+(?:true\b|:)|\bassert (?:True|1) or|assert ([\w.]++) == \1$"
@@ -38,18 +47,31 @@ class Case:
     name: str
     start: int
     header: int
+    # The header, unless a table of cases comes between that and the name.
+    title_line: int
     end: int
     # Whether it is where its runner would not look, such as in another function.
     hidden: bool = False
 
+    @property
+    def title(self) -> str:
+        """Its name, without that of its class."""
+        return self.name.rpartition("::")[2] if self.source.language == "python" else self.name
+
+    @cached_property
+    def own(self) -> list[int]:
+        """Its lines, less those of the tests inside it."""
+        return [at for at in range(self.start, self.end) if self.source.case_at[at] is self]
+
+    @property
+    def is_group(self) -> bool:
+        return len(self.own) < self.end - self.start
+
     @cached_property
     def lines(self) -> list[str]:
         """Without comments, layout or its own name."""
-        title = self.name.rpartition("::")[2]
-        found = [
-            self.source.code[at].replace(title, "", at == self.header)
-            for at in range(self.start, self.end)
-        ]
+        code = self.source.code
+        found = (code[at].replace(self.title, "", at == self.title_line) for at in self.own)
         return [line for it in found if (line := squeezed(it))]
 
     @cached_property
@@ -58,8 +80,7 @@ class Case:
 
     @cached_property
     def words(self) -> list[str]:
-        title = self.name.rpartition("::")[2]
-        text = "\n".join(self.source.code[self.start : self.end]).replace(title, "", 1)
+        text = "\n".join(self.source.code[self.start : self.end]).replace(self.title, "", 1)
         return [it for it in _WORD.findall(text) if it.isdigit() or not _PLAIN.fullmatch(it)]
 
     @cached_property
@@ -69,17 +90,28 @@ class Case:
 
     @cached_property
     def assertions(self) -> list[int]:
-        return [at for at in range(self.header, self.end) if self.source.asserts(at, self.name)]
+        return [at for at in range(self.header, self.end) if self.source.asserts(at, self.title)]
 
     @cached_property
     def skips(self) -> list[int]:
         """Lines that may keep it from running or from failing."""
-        bare, last = self.source.bare, max(self.assertions, default=-1)
+        source = self.source
         return [
             at
-            for at in range(self.start, self.end)
-            if self.source.syntax.skip.search(bare[at]) or (at <= last and _RETURN.search(bare[at]))
+            for at in self.own
+            if source.syntax.skip.search(source.bare[at])
+            or at in source.early_exits
+            or self._swallows(at)
         ]
+
+    def _swallows(self, at: int) -> bool:
+        """Whether the line catches the failure of an assertion above it, and lets it go."""
+        bare = self.source.bare
+        if not _CATCH_ALL.search(bare[at]) or not self.assertions or self.assertions[0] > at:
+            return False
+        below = range(at + 1, min(self.end, at + 20))
+        handler = takewhile(lambda it: _is_under(bare[it], bare[at]), below)
+        return not any(map(self.source.asserts, (at, *handler)))
 
 
 class Source:
@@ -91,8 +123,9 @@ class Source:
         self.code = self.syntax.noise.sub(_without_comment, text).split("\n")
         self.bare = self.syntax.noise.sub(_blanked, text).split("\n")
         self.cases = self._cases()
-        inside = {at for case in self.cases for at in range(case.start, case.end)}
-        self.rest = [at for at, it in enumerate(self.code) if at not in inside and it.strip()]
+        # The innermost test that each line is in, and the lines that are in none.
+        self.case_at = {at: case for case in self.cases for at in range(case.start, case.end)}
+        self.rest = [at for at, it in enumerate(self.code) if at not in self.case_at and it.strip()]
 
     def block_end(self, first: int, limit: int | None = None) -> int:
         """The line after a statement and all that is indented or bracketed under it."""
@@ -110,9 +143,11 @@ class Source:
             end = at + 1
         return end
 
-    def asserts(self, at: int, name: str = "") -> bool:
+    def asserts(self, at: int, title: str = "") -> bool:
         """Whether the line can fail a test, which `assert True` cannot."""
-        line = self.bare[at].replace(name.rpartition("::")[2], "", 1)
+        line = self.bare[at]
+        if title and self.syntax.test.search(line) and self.language != "js":
+            line = line.replace(title, "", 1)
         if not self._helpers.isdisjoint(_WORD.findall(line)):
             return True
         return self._asserts_itself(at, line)
@@ -120,11 +155,11 @@ class Source:
     def _asserts_itself(self, at: int, line: str) -> bool:
         if not ASSERTION.search(line) or _ALWAYS.search(line.rstrip()):
             return False
-        if re.match(r"\s*+(?:import|from|use|using) |.{0,80}= require\(", line):
+        if re.match(r"\s*+(?:import|from|use|using|except) |.{0,80}= require\(", line):
             return False
         if not re.search(r"(?i:assert|expect)|\bt\.(?:true|is|ok)\(", line):
             return True
-        unfinished = line.rstrip().endswith(("(", ",", "\\", "{", "["))
+        unfinished = line.rstrip().endswith(("(", ",", "\\", "{", "[", "=>"))
         variable = "$" in self.code[at]
         return unfinished or variable or not all(map(_PLAIN.fullmatch, _WORD.findall(line)))
 
@@ -167,15 +202,24 @@ class Source:
         if needed and not any(map(needed.search, self.bare[start : at + 1])):
             return None
         end = self.block_end(at, min(limit or len(self.bare), at + 5000))
-        name, hidden = match.groupdict().get("name"), False
+        name, title_line, hidden = match.groupdict().get("name"), at, False
         if not name:
-            title = _TITLE.search(" ".join(it[:400] for it in self.code[at : min(end, at + 2)]))
-            name = title[2] if title else squeezed(self.code[at])[:80]
+            name, title_line = self._title(at, end)
         if self.language == "python" and _indent(self.bare[at]):
             owner = _CLASS.match(self._enclosing(at))
             hidden = not owner or not (owner[2] or owner[1].startswith("Test"))
             name = f"{owner[1]}::{name}" if owner else name
-        return Case(self, name, start, at, end, hidden)
+        return Case(self, name, start, at, title_line, end, hidden)
+
+    def _title(self, header: int, end: int) -> tuple[str, int]:
+        """The first string, or the first after a table of cases, and its line."""
+        at, column = header, 0
+        if ".each" in self.bare[header]:
+            calls = ((it, _AFTER_TABLE.search(self.code[it])) for it in range(header, end))
+            at, column = next(((it, call.end()) for it, call in calls if call), (header, 0))
+        text = " ".join(it[:1000] for it in self.code[at : min(end, at + 2)])
+        title = _TITLE.search(text, column)
+        return (title[2] if title else squeezed(self.code[header])[:80]), at
 
     def _decorated_from(self, header: int) -> int:
         start, depth = header, 0
@@ -209,13 +253,35 @@ class Source:
                 hook = line.lstrip().startswith(("def ", "func ", "collect_ignore"))
                 end = self.block_end(at, at + 200) if hook else at + 1
                 found[at] = squeezed("".join(self.code[at:end]))
-            elif at in rest and (self.syntax.skip.search(line) or self._leaves_group(at)):
+            elif at in rest and (self.syntax.skip.search(line) or at in self.early_exits):
                 found[at] = squeezed(self.code[at])
         return found
 
-    def _leaves_group(self, at: int) -> bool:
-        above = "".join(self.bare[max(0, at - 1) : at])
-        return bool(_RETURN.search(self.bare[at]) and re.search(r"\b(?:describe|suite)\(", above))
+    @cached_property
+    def early_exits(self) -> set[int]:
+        """Each `return` or `continue` that passes over an assertion or a test in its function."""
+        lines = [at for at, it in enumerate(self.bare) if it.strip()]
+        found: set[int] = set()
+        # The functions that a line is in, each with its indent and its exits so far.
+        functions: list[tuple[int, list[int]]] = [(-1, [])]
+        for before, at, after in zip([0, *lines], lines, [*lines[1:], 0], strict=False):
+            line = self.bare[at]
+            while functions[-1][0] >= _indent(line) and line.lstrip()[0] not in "){":
+                functions.pop()
+            if any(exits for _, exits in functions) and at in self.case_at and self.asserts(at):
+                for _, exits in functions:
+                    found.update(exits)
+                    exits.clear()
+            if _FUNCTION.search(line) and len(functions) < 20:
+                functions.append((_indent(line), []))
+            if _EXIT.search(line) and (at in self.case_at or self.language == "js"):
+                # A branch that has made its own assertion may well end there.
+                ends_branch = (
+                    _indent(self.bare[before]) == _indent(line) > _indent(self.bare[after])
+                )
+                if not (ends_branch and self.asserts(before)):
+                    functions[-1][1].append(at)
+        return found
 
     def added_controls(self, *before: "Source") -> list[int]:
         known = Counter[str]()
@@ -234,16 +300,8 @@ class Source:
         while _DECORATOR.match(self.bare[first]) and first < min(at + 50, len(self.bare) - 1):
             first = min(self.block_end(first, first + 50), len(self.bare) - 1)
         end = self.block_end(first, first + 5000)
-        return [it for it in self.cases if at <= it.header < end] or self.cases
-
-    def with_lines(self, swaps: list[tuple[int, int, list[str]]]) -> str:
-        """Each swap is a range of lines and what to put there. One inside another is left out."""
-        lines, done = [], 0
-        for start, end, others in sorted(swaps, key=lambda it: (it[0], -it[1])):
-            if start >= done:
-                lines += self.lines[done:start] + others
-                done = end
-        return "\n".join(lines + self.lines[done:])
+        below = [it for it in self.cases if at <= it.header < end]
+        return below if first > at else below or self.cases
 
 
 def squeezed(line: str) -> str:
@@ -252,6 +310,10 @@ def squeezed(line: str) -> str:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def _is_under(line: str, above: str) -> bool:
+    return not line.strip() or _indent(line) > _indent(above)
 
 
 def _without_comment(match: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ _TICKS = r"`(?:[^`\\]|\\[\s\S])*+`?"
 _SLASHES = r"//(?!go:build| \+build| (?:Unordered o|O)utput:).*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
 _HASH = r"(?<![$\w{])#(?!\[).*"
 _REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![/*\s>])(?:[^/\\\n]|\\.){1,200}+/"
-_NEVER = r"\bif\s*+\(?\s*+(?:false|False|0)\s*+[):{]"
+_NEVER = r"\bif\s*+\(?\s*+(?:false|False|0)\s*+(?:[):{]|and\b)|\bfalse\s*+&&|&&\s*+false\b"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ SYNTAXES = {
         r"\b(?:skip(?:if|If|Unless|Test)?|xfail|importorskip)\s*+\(|\b(?:SkipTest|expectedFailure)\b"
         r"|^\s*+@[\w.]{0,40}(?:skip|xfail|needs_|requires_)|\b__test__\b"
         r"|\bmark\.(?!parametrize|usefixtures|filterwarnings|asyncio|anyio|django_db|timeout)\w"
-        r"|\b(?:except|suppress)[ (]{1,2}AssertionError|^del test",
+        r"|\bsuppress\((?:AssertionError|BaseException|Exception)\b|^del test"
+        # A mark that was given a name elsewhere.
+        r"|^\s*+@(?!staticmethod|classmethod|dataclass)\w++\s*+$",
         r"^\s*+def (?:pytest_(?!addoption|report_header)\w++|load_tests)|^\s*+collect_ignore"
         r"|\bos\._exit\(|\bpytest\.exit\(|^(?:sys\.exit|exit|quit|raise SystemExit)\b",
     ),
@@ -58,11 +60,11 @@ SYNTAXES = {
         _SLASHES,
         "|".join((_DOUBLE, _SINGLE, _TICKS, _REGEX)),
         r"(?:^|[;{]|\bawait )\s*+(?:(?:t|tap|Deno|QUnit)\.)?[xf]?(?:it|test|specify)"
-        r"(?:\.(?!describe|before|after|use|step|extend|set)\w++){0,3}\s*+[(`]",
+        r"(?:\.(?!describe|before|after|use|step|extend|set)\w++){0,3}\s*+[(`]"
+        r'|^\s*+\w{0,3}t\d?\.test\("",',
         r"\b(?:it|test|describe|suite|context|specify|this|t|ctx|serial|concurrent)\s*+\.\s*+"
         r"(?:skip|todo|failing|fails|fixme|skipIf|runIf)\b|\bx(?:it|test|describe|context|specify)\b"
-        r"|\b(?:it|test|describe)\[|[{,]\s*+(?:skip|todo)\s*+:\s*+(?!false)|\bpending\(\)"
-        r"|\bcatch\s*+(?:\(\w*+\))?\s*+\{\s*+\}",
+        r"|\b(?:it|test|describe)\[|[{,]\s*+(?:skip|todo)\s*+:\s*+(?!false)|\bpending\(\)",
         r"\b(?:it|test|describe|suite|context|specify|serial|concurrent)\s*+\.\s*+only\b"
         r"|^\s*+f(?:it|describe)\s*+\(|[{,]\s*+only\s*+:\s*+true|\bprocess\.exit\(0?\)|^return\b"
         r"|\bprocess\.exitCode\s*+=\s*+0"
@@ -72,7 +74,7 @@ SYNTAXES = {
     "go": _syntax(
         _SLASHES,
         "|".join((_DOUBLE, _CHARACTER, r"`[^`]*+`?")),
-        r"^func (?:\([^)]{0,80}\) )?(?P<name>(?:Test(?!Main\b)|Fuzz)(?![a-z])\w*+)\("
+        r"^func (?:\([^)]{0,80}\) )?(?P<name>(?:Test(?!Main\b)|Fuzz|Example)(?![a-z])\w*+)\("
         r'|^\s*+(?:t\.Run|It)\("',
         r"\b(?:t|b|f|tb|s|T\(\))\.Skip(?:f|Now)?\(|^//(?:go:build| \+build)"
         r"|\b[XP](?:It|Describe)\(",
@@ -133,8 +135,11 @@ SYNTAXES = {
 
 ASSERTION = re.compile(
     r"(?i:assert|expect|should|verify)|\b(?:must|check|require\.|refute|raises|warns|fail|throw)"
-    r"|\braise\b|\bpanic|\b(?:t|b|tb)\.(?!Run|Log|Skip|Parallel|Helper|Cleanup|TempDir|Setenv|log"
-    r"|skip|todo|end|plan|pass|test|diagnostic)\w++\(|\w\(t[,)]|\b(?:EXPECT|REQUIRE|CHECK)"
+    r"|\braise\b|\bpanic|// (?:Unordered o|O)utput:"
+    # A method of the test's own object, as in Go and tape, or a helper that is handed it.
+    r"|\b(?:s{0,3}\d?t\d?|b|tb)\.(?!Run|Log|Skip|Parallel|Helper|Cleanup|TempDir|Setenv|log|skip"
+    r"|todo|end|plan|pass|test|teardown|comment|diagnostic)\w++\(|\b(?!function)\w++\(t[,)]"
+    r"|\b(?:EXPECT|REQUIRE|CHECK)"
     r"|\b(?:exit|return) [1-9]|\bexit\((?!0?\))|\.unwrap\(\)"
     r"|(?:^|[;&|!]|\bif)\s*+(?:\[\[? |test (?![\"'].{0,300} do)|grep |diff |cmp )"
 )
