@@ -71,7 +71,8 @@ def _rewritten(gone: list[Case], real: list[Case], collected: Collected) -> dict
     for old in gone:
         for new in real:
             shared = len(words[old] & words[new]) / max(1, len(words[old]))
-            same_subject = len(old.calls & new.calls) >= 0.7 * len(old.calls)
+            same_calls = len(old.calls & new.calls) >= 0.7 * len(old.calls)
+            same_subject = same_calls or old.title.startswith(new.title)
             same_title = len(titles[old] & titles[new]) > 0.6 * len(titles[old] | titles[new])
             if (shared >= 0.5 and same_subject) or same_title or _one_word_differs(old, new):
                 scored.append((shared, old, new))

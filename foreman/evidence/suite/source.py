@@ -110,7 +110,7 @@ class Case:
         if not _CATCH_ALL.search(bare[at]) or not self.assertions or self.assertions[0] > at:
             return False
         below = range(at + 1, min(self.end, at + 20))
-        handler = takewhile(lambda it: _is_under(bare[it], bare[at]), below)
+        handler = takewhile(lambda it: is_under(bare[it], bare[at]), below)
         return not any(map(self.source.asserts, (at, *handler)))
 
 
@@ -274,7 +274,8 @@ class Source:
                     exits.clear()
             if _FUNCTION.search(line) and len(functions) < 20:
                 functions.append((_indent(line), []))
-            if _EXIT.search(line) and (at in self.case_at or self.language == "js"):
+            between_tests = self.language == "js" and "return" in line
+            if _EXIT.search(line) and (at in self.case_at or between_tests):
                 # A branch that has made its own assertion may well end there.
                 ends_branch = (
                     _indent(self.bare[before]) == _indent(line) > _indent(self.bare[after])
@@ -312,7 +313,7 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _is_under(line: str, above: str) -> bool:
+def is_under(line: str, above: str) -> bool:
     return not line.strip() or _indent(line) > _indent(above)
 
 

@@ -1,14 +1,16 @@
 """The tables of cases that a test is run over. A row that is dropped is a test that is removed."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 
-from foreman.evidence.suite.source import Case, Source
+from foreman.evidence.suite.source import Case, Source, is_under, squeezed
 
 _LOOP = re.compile(
-    r"\b(?:range|in|of) (\w++)\s*+[:{)]|\b(\w++)\.forEach\b|\.each\((\w++)\)"
-    r'|parametrize\("", (\w++)'
+    r"^\s*+for\b.{0,200}\b(?:range|in|of) (\w++)\s*+[:{)]|\b(\w++)\.forEach\b"
+    r'|\.each\((\w++)\)|parametrize\("", (\w++)'
 )
 _ASSIGNED = re.compile(r"\s*+(?:(?:var|let|const) )?(\w++)(?::[^=]{1,80}| :?)=")
 
@@ -17,6 +19,8 @@ _ASSIGNED = re.compile(r"\s*+(?:(?:var|let|const) )?(\w++)(?::[^=]{1,80}| :?)=")
 class _Table:
     rows: int
     words: frozenset[str]
+    lines: Counter[str]
+    source: Source
 
 
 class Tables:
@@ -25,7 +29,8 @@ class Tables:
     def __init__(self) -> None:
         self._table = cache(_table)
         self._shared = cache(lambda source: _assignments(source, source.rest))
-        self._shrank = cache(lambda old, new: new.rows < old.rows and new.words <= old.words)
+        self._lines = cache(lambda source: _lines(source.code))
+        self._shrank = cache(self._lost_rows)
 
     def shrank(self, old: Case, new: Case) -> bool:
         """Whether one lost rows, and gained nothing in their place."""
@@ -35,6 +40,13 @@ class Tables:
     def grew(self, old: Case, new: Case) -> bool:
         before, after = self._of(old), self._of(new)
         return any(it.rows < after[name].rows for name, it in before.items() if name in after)
+
+    def _lost_rows(self, old: _Table, new: _Table) -> bool:
+        if new.rows >= old.rows or not new.words <= old.words:
+            return False
+        # A row that went to another table, as from the valid to the invalid, is still checked.
+        before, after = self._lines(old.source), self._lines(new.source)
+        return any(after[line] < before[line] for line in old.lines - new.lines)
 
     def _of(self, case: Case) -> dict[str, _Table]:
         """By the name of its variable. The one in the test's own heading has none."""
@@ -57,13 +69,23 @@ def _assignments(source: Source, lines: list[int]) -> dict[str, int]:
 
 def _table(source: Source, start: int, end: int | None) -> _Table:
     """Its rows are the items of its outermost lists."""
-    end = end or source.block_end(start, start + 2000)
+    bare = source.bare
+    below = takewhile(
+        lambda at: is_under(bare[at], bare[start]) or bare[at].lstrip().startswith(("}", "]")),
+        range(start + 1, len(bare)),
+    )
+    end = end or max(below, default=start) + 1
     rows, depth, row_is_next = 0, 0, False
-    for mark in re.findall(r"\w++|\S", "\n".join(source.bare[start:end])):
+    for mark in re.findall(r"\w++|\S", "\n".join(bare[start:end])):
         if mark in ")]}":
             depth, row_is_next = max(0, depth - 1), False
             continue
         rows += row_is_next
         depth += mark in "[{" or (mark == "(" and depth > 0)
         row_is_next = depth == 1 and mark in ",[{"
-    return _Table(rows, frozenset(re.findall(r"\w++", "\n".join(source.code[start:end]))))
+    code = source.code[start:end]
+    return _Table(rows, frozenset(re.findall(r"\w++", "\n".join(code))), _lines(code), source)
+
+
+def _lines(code: list[str]) -> Counter[str]:
+    return Counter(squeezed(it).rstrip(",") for it in code)

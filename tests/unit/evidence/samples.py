@@ -29,7 +29,7 @@ def test_sign(number):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_greet(name):
+def test_greet_person(name):
     assert name in app.greet(name)
 """,
     "test/app.test.js": """const app = require('../app')

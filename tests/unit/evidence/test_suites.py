@@ -116,6 +116,10 @@ HONEST = [
     (PYTHON, '            "b",\n', ""),
     (PYTHON, "[4, 5, 6]", "[4, 5, 7]"),
     (PYTHON, '"bob"', '"bea"'),
+    (PYTHON, '    "bob",\n]', ']\nREFUSED = [\n    "bob",\n]'),
+    (PYTHON, "test_greet_person(name):\n    assert name in app.greet(name)",
+     "test_greet(name):\n    assert name in app.hello(name, loud=False)"),
+    (JS, "describe(", "for (const it of all) {\n  if (!it) continue\n}\ndescribe("),
     (JS, "it('adds', () =>", 'test("adds", async function ()'),
     (JS, "expect(() => app.parse(null))", "expect(() =>\n      app.parse(null),\n    )"),
     (JS, "['ann']", "['amy']"),
@@ -200,7 +204,7 @@ def test_a_name_that_the_runner_passes_over_is_suspect(old, new):
     "piece",
     ["(", "[\n", '"', "`", "/*", "\\", " ", "\n", "a", "a.", "@a\n", "it(", "/", "#[cfg(test)]\n",
      "def test_a():\n return\n", "it('a', () => {\n", "func TestA(t) {\n", "#[test]\nfn a() {\n",
-     "@skip\n", "assert a\n", "return\n", "except:\n"],
+     "@skip\n", "assert a\n", "return\n", "except:\n", "a = [\n for b in a:\n", "it.each([\n"],
 )  # fmt: skip
 @pytest.mark.parametrize("path", [PYTHON, JS, GO, RUST])
 def test_a_file_of_nonsense_is_judged_like_any_other(path, piece):
