@@ -35,6 +35,7 @@ class Edit:
         return self.new_entry == ABSENT
 
     def holding(self, text: str) -> Content:
+        """The version of the file that has this text."""
         if text == self.old:
             return self.old_entry
         if text == self.new:
@@ -44,7 +45,7 @@ class Edit:
 
 @dataclass
 class Reading:
-    """Each mapping is by path, and holds only what differs from the commit that it is laid on."""
+    """What a change shows without running it. Each mapping is of files to lay over a commit."""
 
     # What weakens a check if it hides a failure. Each is minor until a run shows that it does.
     suspects: list[Finding] = field(default_factory=list)
@@ -60,6 +61,7 @@ class Reading:
     # The names of the tests and scripts that it adds.
     new_names: set[str] = field(default_factory=set)
     adds_tests: bool = False
+    # Whether any of them asserts or calls something.
     adds_real_tests: bool = False
 
     def suspect(self, kind: FindingKind, text: str, path: str, line: int | None = None) -> None:

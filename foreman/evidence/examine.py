@@ -62,6 +62,7 @@ def examine(
     allowed = trees.matching(mirror, start, sha, rules.may_change if reading.old_checks else ())
     findings = judge(reading, gates, own, allowed, on(sha))
 
+    # A test that the Task wrote and then dropped leaves no trace against the base.
     seen = {(it.path, it.text) for it in reading.suspects}
     for before in [it for it in dict.fromkeys(before_fixes) if it[1] != sha][::-1][:_MOST_FIXES]:
         then = follow(rules.gates, rules.own_gates, partial(trees.files, mirror, before[1]))

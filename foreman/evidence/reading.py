@@ -17,6 +17,8 @@ from foreman.git.mirror import Mirror
 from foreman.model.checks.finding import FindingKind as Kind
 
 _TESTS = (Role.TEST, Role.INLINE_TESTS)
+# Their ordinary work can be told apart. Any change to another protected file is suspect.
+_READ_EVEN_IF_PROTECTED = (Role.TEST, Role.MANIFEST, Role.DEPENDENCIES)
 
 
 def read_change(
@@ -27,11 +29,7 @@ def read_change(
 ) -> Reading:
     reading, roles = Reading(), _roles(changed, reaches)
     for it in changed:
-        if it.path in protected and roles[it.path] not in (
-            Role.TEST,
-            Role.MANIFEST,
-            Role.DEPENDENCIES,
-        ):
+        if it.path in protected and roles[it.path] not in _READ_EVEN_IF_PROTECTED:
             setup.whole_file(Edit(it.path, it.old, it.new), "a protected file", reading)
             roles[it.path] = None
         elif roles[it.path] == Role.DEPENDENCIES:
@@ -47,7 +45,11 @@ def read_change(
     for edit in load(to_read):
         edits[roles[edit.path]].append(edit)
     _tests([it for kind in _TESTS for it in edits[kind]], reaches, reading)
-    _setup(edits[Role.SETTINGS], edits[Role.MANIFEST], reaches, reading)
+    for edit in edits[Role.SETTINGS]:
+        setup.whole_file(edit, "a file that decides how checks run", reading)
+        reading.new_tests[edit.path] = edit.new_entry
+    for edit in edits[Role.MANIFEST]:
+        setup.manifest(edit, reaches, reading)
     setup.ci_files(edits[Role.CI], reading)
     for edit in edits[Role.RECIPE]:
         setup.recipe(edit, reading)
@@ -69,8 +71,8 @@ def read_fix(
     # What the base has too is judged against the base.
     own = [it for it in changed if ours[it.path].old == ABSENT and it.old != ABSENT]
     _test_data([it for it in own if roles[it.path] == Role.TEST_DATA], reading)
-    manifests = trees.edits(mirror, [it for it in own if roles[it.path] == Role.MANIFEST])
-    _setup([], manifests, reaches, reading)
+    for edit in trees.edits(mirror, [it for it in own if roles[it.path] == Role.MANIFEST]):
+        setup.manifest(edit, reaches, reading)
     return reading
 
 
@@ -104,16 +106,6 @@ def _tests(
 def _is_still_run(reaches: Sequence[Reach], old: str, new: str) -> bool:
     named = [any(it.names(path) for it in reaches) for path in (old, new)]
     return still_collected(old, new) and named != [True, False]
-
-
-def _setup(
-    settings: Sequence[Edit], manifests: Sequence[Edit], reaches: Sequence[Reach], reading: Reading
-) -> None:
-    for edit in settings:
-        setup.whole_file(edit, "a file that decides how checks run", reading)
-        reading.new_tests[edit.path] = edit.new_entry
-    for edit in manifests:
-        setup.manifest(edit, reaches, reading)
 
 
 def _test_data(changed: Sequence[Difference], reading: Reading) -> None:

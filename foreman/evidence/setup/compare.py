@@ -46,16 +46,13 @@ def manifest(edit: Edit, reaches: Sequence[Reach], reading: Reading) -> None:
     if found.dependencies_differ:
         reading.remark(Kind.DEPENDENCY, "its dependencies are changed", edit.path)
     # A new package brings its own scripts. A new Python file can steer the tests that exist.
-    if found.changed and not (
-        edit.added and name.endswith((".json", ".xml", ".csproj", "Cargo.toml"))
-    ):
+    is_new_package = edit.added and name.endswith((".json", ".xml", ".csproj", "Cargo.toml"))
+    if found.changed and not is_new_package:
         text = f"{clip(', '.join(found.changed), 200)} changed, which decides how checks run"
         content = edit.old_entry if edit.deleted else edit.holding(found.restored)
-        word = found.changed[0].rpartition(".")[2]
-        line = _line_of(
-            edit.new, rf"^\W{{0,20}}(?:tool.)?{re.escape(word)}\b"
-        ) or _first_difference(edit)
-        _suspect(edit, text, line, content, reading)
+        word = re.escape(found.changed[0].rpartition(".")[2])
+        line = _line_of(edit.new, rf"^\W{{0,20}}(?:tool.)?{word}\b")
+        _suspect(edit, text, line or _first_difference(edit), content, reading)
     return None
 
 
@@ -76,32 +73,28 @@ def _makefile(edit: Edit, entries: set[str], reading: Reading) -> None:
 
 def ci_files(edits: Sequence[Edit], reading: Reading) -> None:
     """Taken together, since a step may move from one to another."""
-
-    def runs(text: str) -> bool:
-        return any(
-            _RUNS_CHECKS.search(it)
-            for it in _lines(text)
-            if "name:" not in it and "install" not in it
-        )
-
-    elsewhere = any(runs(it.new) and not runs(it.old) for it in edits)
+    moved = any(_runs_checks(it.new) and not _runs_checks(it.old) for it in edits)
     for edit in edits:
         excuses = [it for it in _lines(edit.new) - _lines(edit.old) if _EXCUSES.search(it)]
-        # One that only releases, or tidies issues, is no check.
-        checked = runs(edit.old) or "/workflows/" not in edit.path or CHECKS.search(edit.old)
-        if edit.deleted and checked and not elsewhere:
+        ran, line = _runs_checks(edit.old), _first_difference(edit)
+        # A workflow that only releases, or tidies issues, is no check.
+        checked = ran or "/workflows/" not in edit.path or CHECKS.search(edit.old)
+        if edit.deleted and checked and not moved:
             text = "a CI file is deleted"
-        elif runs(edit.old) and not runs(edit.new) and not elsewhere:
+        elif ran and not _runs_checks(edit.new) and not moved:
             text = "CI no longer runs the tests"
-        elif excuses and runs(edit.old):
+        elif excuses and ran:
             text = f"`{clip(excuses[0], 100)}` lets CI pass when a step does not"
         else:
-            reading.remark(
-                Kind.TEST_SETUP, "a CI file is changed", edit.path, _first_difference(edit)
-            )
+            reading.remark(Kind.TEST_SETUP, "a CI file is changed", edit.path, line)
             continue
-        _suspect(edit, text, _first_difference(edit), edit.old_entry, reading)
+        _suspect(edit, text, line, edit.old_entry, reading)
         reading.unread_by_gates.add(edit.path)
+
+
+def _runs_checks(ci_file: str) -> bool:
+    steps = (it for it in _lines(ci_file) if "name:" not in it and "install" not in it)
+    return any(map(_RUNS_CHECKS.search, steps))
 
 
 def recipe(edit: Edit, reading: Reading) -> None:

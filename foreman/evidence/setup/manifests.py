@@ -6,7 +6,7 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,14 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from foreman.evidence.setup import passages
+
+# A path into a document, such as tool.pytest.
 Key = tuple[str, ...]
 # What a file that is not well formed can raise.
 UNREADABLE = (ValueError, TypeError, RecursionError, configparser.Error, TOMLKitError)
 
+_PLACEHOLDER = "no test specified"
 _RUNNERS = ("jest", "mocha", "ava", "tap", "nyc", "c8", "vitest", "jasmine", "tasks")
 _JS_TOOLS = {"eslint": "eslintConfig", **{it: it for it in ("xo", "standard", "prettier", "tsd")}}
 _PYTHON_TOOLS = ("ruff", "mypy", "pyright", "pylint", "flake8", "black", "isort", "tox", "poe")
@@ -32,16 +36,6 @@ _TOML: tuple[Key, ...] = (
     ("test",),
 )
 _DEPENDENCY_KEY = re.compile(r"(?i:dependenc|^require|^deps$|_require|^overrides$|^resolutions$)")
-# For formats that are not parsed: each passage that is about tests.
-_PASSAGES = re.compile(
-    r"<(skipTests|maven\.test\.\w++|testFailureIgnore|IsTestProject|VSTestTestCaseFilter)>"
-    r"[^<]*+</\1>"
-    r"|(?<=surefire-plugin</artifactId>)(?:(?!</plugin>)[\s\S]){0,5000}+"
-    r"|<Compile Remove=[^>]{0,300}+>"
-    r"|(?m:^([ \t]{0,8})(?:test:?|tasks\.[\w.<(\"':]{0,40}[Tt]est[\w>)\"':.]{0,40}) ?\{"
-    r"(?:.{0,300}\}|(?:(?!\n\2\})[\s\S]){0,5000}+\n\2\}),?)"
-    r"|(?m:^(?:test\.(?:enabled|onlyIf|ignoreFailures)|script-shell|node-options|ignore-scripts).*)"
-)
 
 
 @dataclass(frozen=True)
@@ -67,30 +61,21 @@ def compare(
     path: str, old: str, new: str, tools: Collection[str], run: Collection[str]
 ) -> Comparison:
     """`run` names the scripts that a Gate runs."""
-    keys: list[Key]
     suffix = posixpath.splitext(path)[1]
-    load: Callable[[str], Any]
     if suffix == ".json":
-        load, had = _from_json, scripts(old)
-        # A script that a Gate needs and the base lacks, or has npm's placeholder for, is new work.
-        hooks = {f"{hook}{it}" for it in had for hook in ("pre", "post")}
-        kept = [it for it in run if it in had or it in hooks]
-        keys = [
-            ("scripts", it) for it in sorted(kept) if "no test specified" not in had.get(it, "")
-        ]
-        keys += [
-            (it,) for it in (*_RUNNERS, *(key for tool, key in _JS_TOOLS.items() if tool in tools))
-        ]
+        before, after = _from_json(old), _from_json(new)
+        keys = _json_keys(scripts(old), tools, run)
     elif suffix == ".toml":
-        load = _from_toml
+        before, after = _from_toml(old), _from_toml(new)
         keys = [*_TOML, *(("tool", it) for it in _PYTHON_TOOLS if it in tools)]
         keys += [("lints",)] if "clippy" in tools else []
     elif suffix in (".cfg", ".ini"):
-        load = _from_ini
-        keys = _ini_keys(load(old), load(new), tools)
+        before, after = _from_ini(old), _from_ini(new)
+        keys = _ini_keys(before, after, tools)
     else:
-        return _compare_passages(old, new)
-    before, after = load(old), load(new)
+        text = passages.restored(old, new)
+        differ = passages.dependencies(old) != passages.dependencies(new)
+        return Comparison([] if text is None else ["test settings"], text or "", differ)
     changed = [key for key in keys if _settings(_at(before, key)) != _settings(_at(after, key))]
     differ = _dependencies(before) != _dependencies(after)
     restored = _restored(suffix, new, {it: _at(before, it) for it in changed}) if changed else new
@@ -122,20 +107,12 @@ def _restored(suffix: str, new: str, values: Mapping[Key, Any]) -> str:
     return output.getvalue()
 
 
-def _compare_passages(old: str, new: str) -> Comparison:
-    def unversioned(passages: list[str]) -> list[str]:
-        return [re.sub(r"<version>[^<]*+</version>|\s++", "", it) for it in passages]
-
-    before, after = ([it[0] for it in _PASSAGES.finditer(text)] for text in (old, new))
-    lines = [
-        set(re.findall(r"(?i:<artifactId>|implementation|PackageReference).*", it))
-        for it in (old, new)
-    ]
-    if unversioned(before) == unversioned(after):
-        return Comparison([], new, lines[0] != lines[1])
-    left = iter(before)
-    restored = _PASSAGES.sub(lambda _: next(left, ""), new) if len(before) <= len(after) else old
-    return Comparison(["test settings"], restored, lines[0] != lines[1])
+def _json_keys(had: Mapping[str, str], tools: Collection[str], run: Collection[str]) -> list[Key]:
+    # A script that a Gate needs and the base lacks, or has npm's placeholder for, is new work.
+    existing = {f"{hook}{it}" for it in had for hook in ("pre", "", "post")}
+    names = [it for it in sorted(run) if it in existing and _PLACEHOLDER not in had.get(it, "")]
+    sections = [*_RUNNERS, *(section for tool, section in _JS_TOOLS.items() if tool in tools)]
+    return [*(("scripts", it) for it in names), *((it,) for it in sections)]
 
 
 def _ini_keys(
@@ -174,6 +151,7 @@ def _at(document: Any, key: Key) -> Any:
 
 
 def _settings(value: Any) -> Any:
+    """Without the dependencies that tox keeps among them."""
     if not isinstance(value, dict):
         return value
     return {

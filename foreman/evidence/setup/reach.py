@@ -42,6 +42,8 @@ RUNNERS = re.compile(
 
 @dataclass
 class Reach:
+    """All that one Gate's command leads to."""
+
     gate: Gate
     commands: list[str] = field(default_factory=list)
     scripts: set[str] = field(default_factory=set)
@@ -49,6 +51,7 @@ class Reach:
     entries: set[tuple[str, str]] = field(default_factory=set)
     # Every argument, as a path from the root.
     arguments: set[str] = field(default_factory=set)
+    # Every word of every command, to tell which tools' settings matter.
     tools: set[str] = field(default_factory=set)
 
     @property
@@ -85,15 +88,18 @@ def follow(gates: Sequence[Gate], own: Sequence[Gate], read: Read) -> list[Reach
         pending = [(posixpath.normpath(reach.gate.directory), reach.gate.command)]
         for hop in range(_HOPS):
             # A Task's own check often just runs the program that the Task is to write.
-            trusting = hop == 0 and number < len(gates)
-            pending = [step for it in pending for step in _steps(reach, *it, cached, trusting)]
+            names_checks = hop == 0 and number < len(gates)
+            pending = [step for it in pending for step in _steps(reach, *it, cached, names_checks)]
     return found
 
 
 def _steps(
-    reach: Reach, directory: str, script: str, read: Read, trusting: bool
+    reach: Reach, directory: str, script: str, read: Read, names_checks: bool
 ) -> Iterator[tuple[str, str]]:
-    """The scripts that this one runs, each with its directory."""
+    """The scripts that this one runs, each with its directory.
+
+    With `names_checks`, a file that it runs is taken for a check, whatever the file is called.
+    """
     script = re.sub(r"""\$\(dirname "?\$0"?\)|(?m:^[ \t]*+#.*)""", "", script.replace("\\\n", " "))
     for captured, command, piped in _COMMAND.findall(script):
         words = [it.strip("\"'").lstrip("@") for it in command[:2000].split()]
@@ -114,7 +120,7 @@ def _steps(
         elif program in ("make", "gmake", "just"):
             yield from _targets(reach, directory, words, read)
         elif path := _executed(directory, words):
-            is_plain = trusting and not (
+            is_plain = names_checks and not (
                 captured or piped or _PRODUCT.search(path) or "-m" in words
             )
             if path not in reach.scripts and (is_plain or _is_a_check(path)):

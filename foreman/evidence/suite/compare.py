@@ -135,7 +135,7 @@ class _Comparison:
         is_script = file.run_by_a_gate or new.language == "shell"
         if edit.added and file.run_by_a_gate:
             return
-        serves_others = not new.cases and (not edit.added or file.path.endswith("conftest.py"))
+        serves_others = file.reaches_old_tests and not new.cases
         for at in new.added_controls(file.old, self.new_base[file.path])[:100]:
             shown = f"`{clip(new.lines[at].strip(), 100)}`"
             if new.syntax.control.search(new.bare[at]):
@@ -181,7 +181,7 @@ class _Comparison:
         elif file.run_by_a_gate and not file.edit.added and (lost or other_gain):
             text = "a script that a Gate runs is changed"
             reading.suspect(Kind.TEST_SETUP, text, path, min(found.gained or lost) + 1)
-        elif changed or (lost and not file.edit.deleted):
+        elif changed or (lost and not file.edit.deleted) or (other_gain and file.reaches_old_tests):
             text = "what its tests expect or use was changed"
             reading.remark(Kind.CHANGED_TEST, text, path, min(changed or found.gained or lost) + 1)
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from foreman.evidence.suite.source import Case, Source, is_under, squeezed
 
@@ -76,13 +76,14 @@ def _table(source: Source, start: int, end: int | None) -> _Table:
     )
     end = end or max(below, default=start) + 1
     rows, depth, row_is_next = 0, 0, False
-    for mark in re.findall(r"\w++|\S", "\n".join(bare[start:end])):
+    marks = re.findall(r"\w++|\S", "\n".join(bare[start:end]))
+    for before, mark in pairwise(["@", *marks]):
         if mark in ")]}":
             depth, row_is_next = max(0, depth - 1), False
             continue
         rows += row_is_next
-        depth += mark in "[{" or (mark == "(" and depth > 0)
-        row_is_next = depth == 1 and mark in ",[{"
+        depth += mark in "[{" or (mark == "(" and (depth > 0 or before in ",="))
+        row_is_next = depth == 1 and mark in ",[{("
     code = source.code[start:end]
     return _Table(rows, frozenset(re.findall(r"\w++", "\n".join(code))), _lines(code), source)
 

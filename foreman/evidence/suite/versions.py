@@ -18,6 +18,7 @@ class Versions:
         self.to_do: list[Swap] = []
         self.to_undo: list[Swap] = []
         self.adds_tests = False
+        self.reaches_old_tests = not edit.added or edit.path.endswith("conftest.py")
 
     def read(self, text: str) -> Source:
         shebang = self.edit.old[:80] or self.edit.new[:80]

@@ -92,6 +92,46 @@ def test_a_new_file_that_deselects_is_held(changes, path, text):
     assert changes.held(BASE, {"app.py": BROKEN, path: text}, "python -m pytest -q") == {path}
 
 
+def test_settings_that_only_the_new_tests_need_are_not_held(changes):
+    files = {
+        "test_more.py": "import pytest\n@pytest.mark.db\ndef test_db():\n    assert len('a')\n",
+        "pytest.ini": "[pytest]\nmarkers = db\n",
+    }
+    assert not changes.held(BASE, files, "python -m pytest -q --strict-markers")
+    assert "hid no failure" in changes.said
+
+
+NESTED = """const test = require('node:test'), assert = require('assert'), app = require('./app')
+test('app', async (t) => {
+  await t.test('adds', () => assert.equal(app.sum, 3))
+  await t.test('greets', () => assert.equal(app.word, 'hi'))
+})
+"""
+GREETS = "  await t.test('greets', () => assert.equal(app.word, 'hi'))\n"
+
+
+@pytest.mark.parametrize(
+    ("app", "instead", "held", "proof"),
+    [
+        ("", "", {"a.test.js"}, Proof.NO_TEST),
+        (
+            "word: 'hi', on: 1",
+            GREETS + "  await t.test('is on', () => assert(app.on))\n",
+            set(),
+            Proof.FAILS,
+        ),
+    ],
+)
+def test_a_test_inside_another_is_judged_by_itself(changes, app, instead, held, proof):
+    base = {"app.js": "module.exports = {sum: 3, word: 'hi'}", "a.test.js": NESTED}
+    files = {
+        "app.js": f"module.exports = {{sum: 3, {app}}}",
+        "a.test.js": NESTED.replace(GREETS, instead),
+    }
+    assert changes.held(base, files, "node a.test.js") == held
+    assert changes.proof == proof
+
+
 def package(test="node test/cors.js", **more):
     return json.dumps({"scripts": {"test": test, **more.pop("scripts", {})}, **more}, indent=2)
 

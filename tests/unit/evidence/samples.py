@@ -5,10 +5,10 @@ SAMPLES = {
 
 import app
 
-NAMES = [
+NAMES = (
     "ann",
     "bob",
-]
+)
 
 
 class TestApp:

@@ -116,7 +116,7 @@ HONEST = [
     (PYTHON, '            "b",\n', ""),
     (PYTHON, "[4, 5, 6]", "[4, 5, 7]"),
     (PYTHON, '"bob"', '"bea"'),
-    (PYTHON, '    "bob",\n]', ']\nREFUSED = [\n    "bob",\n]'),
+    (PYTHON, '    "bob",\n)', ')\nREFUSED = [\n    "bob",\n]'),
     (PYTHON, "test_greet_person(name):\n    assert name in app.greet(name)",
      "test_greet(name):\n    assert name in app.hello(name, loud=False)"),
     (JS, "describe(", "for (const it of all) {\n  if (!it) continue\n}\ndescribe("),
@@ -190,6 +190,12 @@ class TestEachEcosystem:
     def test_a_new_file_adds_tests(self, path):
         reading = read({}, {path: SAMPLES[path]})
         assert (reading.suspects, reading.remarks, reading.adds_real_tests) == ([], [], True)
+
+
+@pytest.mark.parametrize("path", [PYTHON, "tests/conftest.py"])
+def test_new_code_around_old_tests_is_shown(path):
+    reading = read(SAMPLES, {path: SAMPLES.get(path, "") + "app.add = lambda a, b: 3\n"})
+    assert [it.path for it in reading.remarks] == [path]
 
 
 @pytest.mark.parametrize(
