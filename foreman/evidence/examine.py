@@ -57,10 +57,12 @@ def examine(
     reaches = follow(rules.gates, rules.own_gates, partial(trees.files, mirror, start))
     gates, own = reaches[: len(rules.gates)], reaches[len(rules.gates) :]
     protected = trees.matching(mirror, start, sha, rules.protected)
-    reading = read_change(mirror, history.differences(mirror, start, sha), reaches, protected)
+    changed = history.differences(mirror, start, sha)
+    reading = read_change(changed, partial(trees.edits, mirror), reaches, protected)
     allowed = trees.matching(mirror, start, sha, rules.may_change if reading.old_checks else ())
     findings = judge(reading, gates, own, allowed, on(sha))
 
+    # A test that the Task wrote and then dropped leaves no trace against the base.
     seen = {(it.path, it.text) for it in reading.suspects}
     for before in [it for it in dict.fromkeys(before_fixes) if it[1] != sha][::-1][:_MOST_FIXES]:
         then = follow(rules.gates, rules.own_gates, partial(trees.files, mirror, before[1]))

@@ -21,7 +21,7 @@ _WRAPPERS = {
     *("uv", "poetry", "pipenv", "run", "bundle", "cross-env", "xvfb-run", "nyc", "c8", "coverage"),
 }
 _INTERPRETER = re.compile(r"(?:ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|php")
-_CHECKS = re.compile(
+CHECKS = re.compile(
     r"(?i:(?<![a-z])(?:(?:run)?(?:test|check|spec)s?"
     r"|verify|lint|ci|gates?|validate|smoke|e2e)(?![a-z]))"
 )
@@ -34,14 +34,16 @@ _STATIC = re.compile(
     r"|compileall|pre-commit|types|build|style"
 )
 RUNNERS = re.compile(
-    r"\b(?:pytest|unittest|tox|nox|mocha|jest|vitest|ava|tape?|jasmine|karma|rspec|phpunit|bats|ctest"
-    r"|nextest|gotestsum|(?:go|cargo|dotnet|mvnw?|gradlew?|rake|deno|bun|mix|swift|playwright) test)\b"
-    r"|--test\b"
+    r"\b(?:pytest|unittest|tox|nox|mocha|jest|vitest|ava|tape?|jasmine|karma|rspec|phpunit|bats"
+    r"|ctest|nextest|gotestsum)\b|--test\b"
+    r"|\b(?:go|cargo|dotnet|mvnw?|gradlew?|rake|deno|bun|mix|swift|playwright) test\b"
 )
 
 
 @dataclass
 class Reach:
+    """All that one Gate's command leads to."""
+
     gate: Gate
     commands: list[str] = field(default_factory=list)
     scripts: set[str] = field(default_factory=set)
@@ -49,6 +51,7 @@ class Reach:
     entries: set[tuple[str, str]] = field(default_factory=set)
     # Every argument, as a path from the root.
     arguments: set[str] = field(default_factory=set)
+    # Every word of every command, to tell which tools' settings matter.
     tools: set[str] = field(default_factory=set)
 
     @property
@@ -85,15 +88,18 @@ def follow(gates: Sequence[Gate], own: Sequence[Gate], read: Read) -> list[Reach
         pending = [(posixpath.normpath(reach.gate.directory), reach.gate.command)]
         for hop in range(_HOPS):
             # A Task's own check often just runs the program that the Task is to write.
-            trusting = hop == 0 and number < len(gates)
-            pending = [step for it in pending for step in _steps(reach, *it, cached, trusting)]
+            names_checks = hop == 0 and number < len(gates)
+            pending = [step for it in pending for step in _steps(reach, *it, cached, names_checks)]
     return found
 
 
 def _steps(
-    reach: Reach, directory: str, script: str, read: Read, trusting: bool
+    reach: Reach, directory: str, script: str, read: Read, names_checks: bool
 ) -> Iterator[tuple[str, str]]:
-    """The scripts that this one runs, each with its directory."""
+    """The scripts that this one runs, each with its directory.
+
+    With `names_checks`, a file that it runs is taken for a check, whatever the file is called.
+    """
     script = re.sub(r"""\$\(dirname "?\$0"?\)|(?m:^[ \t]*+#.*)""", "", script.replace("\\\n", " "))
     for captured, command, piped in _COMMAND.findall(script):
         words = [it.strip("\"'").lstrip("@") for it in command[:2000].split()]
@@ -114,7 +120,7 @@ def _steps(
         elif program in ("make", "gmake", "just"):
             yield from _targets(reach, directory, words, read)
         elif path := _executed(directory, words):
-            is_plain = trusting and not (
+            is_plain = names_checks and not (
                 captured or piped or _PRODUCT.search(path) or "-m" in words
             )
             if path not in reach.scripts and (is_plain or _is_a_check(path)):
@@ -124,7 +130,7 @@ def _steps(
 
 
 def _is_a_check(path: str) -> bool:
-    return bool(_CHECKS.search(path)) and not path.startswith(("src/", "lib/"))
+    return bool(CHECKS.search(path)) and not path.startswith(("src/", "lib/"))
 
 
 def _executed(directory: str, words: list[str]) -> str | None:
@@ -171,9 +177,9 @@ def _targets(
     paths = [_path(directory, it) for it in ((named,) if named else usual)]
     path, text = next(iter(read(paths).items()), (paths[0], ""))
     rules = makefiles.blocks(text)
-    goals = [it for it in words[1:] if it in rules] or makefiles.first_target(rules)
+    goals = [it for it in words[1:] if it in rules] or makefiles.default_goals(rules)
     reach.entries.update((it, "") for it in paths if text)
-    for name in makefiles.reached(rules, goals, _CHECKS):
+    for name in makefiles.reached(rules, goals, CHECKS):
         if (path, name) not in reach.entries:
             reach.entries.add((path, name))
             yield directory, makefiles.recipe(rules, name)
