@@ -42,7 +42,7 @@ def test_the_json_shapes(live, origin):
     events = live.events(initiative)
     kinds = ["task", "dispatch", "spend", "handoff", "evidence", "attempt", "task", "summary"]
     assert [event["kind"] for event in events] == kinds
-    assert [event["task"] for event in events] == [listed["id"]] * 6 + [None]
+    assert [event["task"] for event in events] == [listed["id"]] * 7 + [None]
     assert all(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", event["at"]) for event in events)
     assert events[2]["cost_usd"] is None
     [account] = live.json("foreman status")["accounts"]
