@@ -5,14 +5,17 @@ import platform
 import signal
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import click
 
-from bench import commands, dispatches, memory, sandbox, scale, slots, ticks
+from bench import commands, dispatches, memory, night, sandbox, scale, slots, ticks
 from bench.lab import Lab, open_lab
 from bench.results import Line
 
 MEASURES: dict[str, Callable[[Lab], Iterable[Line]]] = {
+    "node": partial(night.measure, night.NODE),
+    "uv": partial(night.measure, night.UV),
     "overhead": slots.overhead,
     "refill": slots.refill,
     "sandbox": sandbox.measure,

@@ -12,10 +12,12 @@ from foreman.worker.steps import STEPS
 
 
 def nothing(job: Job) -> Ending:
+    job.await_slot()
     return completed()
 
 
 def turn(job: Job) -> Ending:
+    job.await_slot()
     result = ask(job, request_for(job, job.work.title, job.host.directory), lambda *_: None)
     return after_failure(job, result.failure) if result.failure else completed()
 

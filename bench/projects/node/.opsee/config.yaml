@@ -1,0 +1,3 @@
+foreman:
+  gates:
+    test: npm test

@@ -1,0 +1,3 @@
+foreman:
+  gates:
+    test: .venv/bin/pytest -q
