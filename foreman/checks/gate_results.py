@@ -1,7 +1,8 @@
 """What is known of a round of Gates: its results, what it skipped, and what its commit lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
 from sqlalchemy import Connection, select
 from sqlalchemy.dialects.postgresql import insert
@@ -23,20 +24,22 @@ def of_round(
     recorded = select(events.c.data).filter_by(
         run_id=claim.run_id, task_id=claim.task_id, kind="gate"
     )
-    names = {field.name for field in fields(GateResult)}
     found = connection.scalars(
         recorded.where(events.c.data.contains(this_round)).order_by(events.c.id)
     )
-    return {data["gate"]: GateResult(**{k: data[k] for k in names & data.keys()}) for data in found}
+    return {data["gate"]: _result(data) for data in found}
 
 
-def has_passed(connection: Connection, task_id: int, sha: str, gate: Gate, digest: str) -> bool:
-    """Whether the Task's commit last passed this Gate, under the recipe with that digest."""
+def pass_of(
+    connection: Connection, task_id: int, sha: str, gate: Gate, digest: str
+) -> GateResult | None:
+    """None unless the Task's commit last passed this Gate, under the recipe with that digest."""
     run_id = select(tasks.c.initiative_id).filter_by(id=task_id).scalar_subquery()
     recorded = select(events.c.data).filter_by(run_id=run_id, task_id=task_id, kind="gate")
     this = events.c.data.contains({"sha": sha, "gate": gate.name, "command": gate.command})
     last = connection.scalar(recorded.where(this).order_by(events.c.id.desc()).limit(1))
-    return bool(last and last["passed"] and last.get("checks", "").startswith(digest[:16]))
+    holds = last and last["passed"] and last.get("checks", "").startswith(digest[:16])
+    return _result(last) if last and holds else None
 
 
 def left_out(connection: Connection, claim: Claim, attempt: Attempt) -> list[str]:
@@ -52,3 +55,7 @@ def left_out(connection: Connection, claim: Claim, attempt: Attempt) -> list[str
 def note_skipped(connection: Connection, task_id: int, names: Sequence[str]) -> None:
     row = insert(skipped_gates).values(task_id=task_id, names=names)
     connection.execute(row.on_conflict_do_update("skipped_gates_pkey", set_={"names": names}))
+
+
+def _result(data: Mapping[str, Any]) -> GateResult:
+    return GateResult(**{it.name: data[it.name] for it in fields(GateResult) if it.name in data})

@@ -173,6 +173,8 @@ class GateResult:
     stderr_tail: str
     timed_out: bool = False
     flaky: bool = False
+    # The commit, with the same files, on which it really ran.
+    inherited_from: str | None = None
 
     @property
     def passed(self) -> bool:

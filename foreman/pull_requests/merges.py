@@ -23,6 +23,9 @@ _PUSHED = f"""
            (SELECT recipe FROM attempts WHERE task_id = t.id AND number = t.attempts),
            (t.state = 'in_review' OR t.state = 'blocked' AND t.kind <> 'factory') AND NOT EXISTS (
                SELECT FROM dispatches WHERE branch_id = b.id AND state <> 'ended'
+           ) OR EXISTS (
+               SELECT FROM dispatches WHERE task_id = t.id AND step = 'restack'
+                                        AND state = 'scheduled' AND setbacks = 0
            ) AS at_rest
     FROM tasks t JOIN branches b ON b.id = t.branch_id
     LEFT JOIN pull_requests p ON p.task_id = t.id

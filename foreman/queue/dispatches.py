@@ -38,10 +38,11 @@ _FOLLOW_UP = text("""
     )
     INSERT INTO dispatches
         (run_id, task_id, repository_id, branch_id, step, stage, state, route, priority, needs,
-         brief, home_host_id, attempt_id, session_account_id)
-    SELECT t.initiative_id, t.id, t.repository_id, t.branch_id, :step, :stage, 'queued', :route,
+         brief, home_host_id, attempt_id, session_account_id, expires_at)
+    SELECT t.initiative_id, t.id, t.repository_id, t.branch_id, :step, :stage, :state, :route,
            t.priority, :needs, CAST(:brief AS jsonb), t.workspace_host_id, reopened.id,
-           CASE WHEN reopened.session_id IS NOT NULL THEN reopened.account_id END
+           CASE WHEN reopened.session_id IS NOT NULL THEN reopened.account_id END,
+           clock_timestamp() + CAST(:delay AS interval)
     FROM tasks t LEFT JOIN reopened ON true WHERE t.id = :task
 """)
 
@@ -128,6 +129,7 @@ def add_follow_up(
     stage: Stage,
     needs: Iterable[str],
     brief: DispatchBrief,
+    delay_seconds: float,
 ) -> None:
     """Opens the Task's latest attempt again, if it has had one."""
     values = {
@@ -135,6 +137,8 @@ def add_follow_up(
         "attempt": task.attempts,
         "step": step,
         "stage": stage,
+        "state": "scheduled" if delay_seconds else "queued",
+        "delay": timedelta(seconds=delay_seconds) or None,
         "route": route_of(task.labels),
         "needs": ",".join(sorted(needs)),
         "brief": json.dumps(brief.stored()),

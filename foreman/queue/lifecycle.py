@@ -29,6 +29,9 @@ from foreman.queue import (
 )
 from foreman.queue.record import attempts
 
+# A restack waits this long after a merge, so that several in a row cost each branch only one.
+NEXT_MERGE_SECONDS = 3.0
+
 
 def admit(connection: Connection, run_id: int) -> None:
     """After a Run's Tasks were added or edited: queues each that is Ready, and blocks each that
@@ -47,6 +50,7 @@ def enqueue(
     needs: Iterable[str] = (),
     brief: DispatchBrief = NO_BRIEF,
     reason: str | None = None,
+    delay_seconds: float = 0,
 ) -> bool:
     """Queues one step for a Task, as part of its latest attempt if it has had one.
 
@@ -58,7 +62,7 @@ def enqueue(
         return False
     if dispatches.is_busy(connection, task_id, task.branch_id):
         return False
-    dispatches.add_follow_up(connection, task, step, stage, needs, brief)
+    dispatches.add_follow_up(connection, task, step, stage, needs, brief, delay_seconds)
     task_state.move(connection, state, {task_id: reason})
     if step != Step.RETRIAL:
         runs.wake(connection, task.initiative_id)
@@ -158,7 +162,9 @@ def set_reason(connection: Connection, task: TaskRow, reason: str | None) -> Non
         task_state.move(connection, task.state, {task.id: reason})
 
 
-def follow_change(connection: Connection, run_id: int, task_ids: Sequence[int]) -> None:
+def follow_change(
+    connection: Connection, run_id: int, task_ids: Sequence[int], *, merged: bool = False
+) -> None:
     """After Tasks came to rest, or their branches moved: tells all that depends on them."""
     _follow_drops(connection, run_id)
     related = stacks.related(connection, task_ids)
@@ -166,15 +172,15 @@ def follow_change(connection: Connection, run_id: int, task_ids: Sequence[int]) 
         _queue_ready(connection, run_id, waiting)
     for task_id, state in related.items():
         if state == TaskState.IN_REVIEW:
-            restack_if_stale(connection, task_id)
+            restack_if_stale(connection, task_id, NEXT_MERGE_SECONDS if merged else 0)
     resume_fixed(connection, run_id)
     dependents.tell_watchers(connection, run_id, task_ids)
     runs.wake(connection, run_id)
 
 
-def restack_if_stale(connection: Connection, task_id: int) -> None:
+def restack_if_stale(connection: Connection, task_id: int, delay_seconds: float = 0) -> None:
     if stacks.is_stale(connection, task_id):
-        enqueue(connection, task_id, Step.RESTACK, Stage.HANDOFF)
+        enqueue(connection, task_id, Step.RESTACK, Stage.HANDOFF, delay_seconds=delay_seconds)
 
 
 def resume_fixed(connection: Connection, run_id: int) -> bool:
@@ -211,7 +217,7 @@ def _stop(
         why = idle[task_id]
         attempts.close(connection, task_id, outcome, why.reason if isinstance(why, Block) else why)
     if moved := task_state.move(connection, state, idle):
-        follow_change(connection, run_id, moved)
+        follow_change(connection, run_id, moved, merged=state == TaskState.DONE)
 
 
 def _queue_ready(connection: Connection, run_id: int, among: Collection[int] | None = None) -> None:

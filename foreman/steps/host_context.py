@@ -16,6 +16,7 @@ from foreman.model.repository import parse_repository
 from foreman.sandbox.confinement import Confinement
 from foreman.settings import Settings
 from foreman.steps.full_disk import Disks
+from foreman.steps.workspace.trash import Trash
 
 
 @dataclass
@@ -40,6 +41,7 @@ class HostContext:
 
     def __post_init__(self) -> None:
         self.disks = Disks(self.directory)
+        self.trash = Trash(self.directory / "trash")
         self.installs = InstallCache(self.directory / "installs")
 
     def mirror(self, repository_id: int, url: str) -> Mirror:

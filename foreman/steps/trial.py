@@ -152,7 +152,7 @@ class _Batches:
             it for it in map(self._members.__getitem__, batch) if mirror.tree_of(it.sha) == tree
         ]
         return self._job.read(
-            lambda c: any(gate_results.has_passed(c, it.id, it.sha, gate, digest) for it in same)
+            lambda c: any(gate_results.pass_of(c, it.id, it.sha, gate, digest) for it in same)
         )
 
     def _merged(self, batch: Batch) -> merge.Merge:

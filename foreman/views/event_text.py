@@ -70,6 +70,8 @@ def _gate(event: Event) -> str | None:
         return None
     ended = "passed" if event["passed"] else f"failed, exit {event['exit_code']}"
     where = " on the base commit" if event["kind"] == "base_gate" else ""
+    if earlier := event.get("inherited_from"):
+        where = f" on the same files, at {earlier[:7]}"
     return f'Gate "{event["gate"]}" {ended}{where}'
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from uuid import uuid4
 
 import structlog
 
@@ -25,7 +24,6 @@ from foreman.sandbox.sandbox import Sandbox
 from foreman.steps.host_context import HostContext
 from foreman.steps.sandbox import site_of
 from foreman.text import storable
-from foreman.untrusted import remove_tree
 
 log = structlog.get_logger()
 
@@ -43,15 +41,11 @@ class GarbageCollection:
         with _one_at_a_time:
             findings = [*self._checkpoints(), *self._workspaces(), *self._installs()]
             if not self.dry_run:
-                remove_tree(self._trash)
+                self.host.trash.empty()
         gone = [finding.size_bytes for finding in findings if not finding.kept_because]
         if gone and not self.dry_run:
             log.info("retention.collected", count=len(gone), bytes=sum(gone))
         return findings
-
-    @property
-    def _trash(self) -> Path:
-        return self.host.directory / "trash"
 
     def _is_due(self, owner: Owner, setting: float) -> bool:
         return owner.is_past(setting if self.older_than_days is None else self.older_than_days)
@@ -131,12 +125,11 @@ class GarbageCollection:
             return replace(found, kept_because=f"it holds {work}", saved_as=None)
         if self.dry_run:
             return found
-        self._trash.mkdir(exist_ok=True)
         # Moved under the Run's lock, so that no Dispatch starts in a half-deleted Workspace.
         with self.host.database.transaction() as connection:
             if not retention.hold_still(connection, owner):
                 return replace(found, kept_because="its Task has just moved on")
-            workspace.path.rename(self._trash / uuid4().hex)
+            self.host.trash.take(workspace.path)
         return found
 
 

@@ -26,6 +26,7 @@ from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
+from foreman.queue import lifecycle
 from foreman.scheduler.tick import tick
 from foreman.settings import load_settings
 from foreman.worker import host as worker
@@ -46,6 +47,7 @@ class Workshop(Fleet):
         self._log = (scratch / "workshop.log").open("w")
         plain = [structlog.processors.format_exc_info, structlog.dev.ConsoleRenderer(colors=False)]
         structlog.configure(plain, logger_factory=structlog.WriteLoggerFactory(self._log))
+        monkeypatch.setattr(lifecycle, "NEXT_MERGE_SECONDS", 0)
         # Or a host would take the suite's other children for strays, and kill them.
         monkeypatch.setattr(worker, "adopt_strays", lambda: None)
         monkeypatch.setattr(

@@ -18,7 +18,7 @@ from foreman.model.ending import Ending
 from foreman.model.recipe.recipe import Gate
 from foreman.model.secrets.redaction import redact
 from foreman.queue import tasks
-from foreman.steps.change.gates import triggered
+from foreman.steps.change.gates import before_the_restack, triggered
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 from foreman.steps.run_gate import GateCheckout
@@ -36,12 +36,19 @@ def gather_evidence(job: Job, progress: Progress) -> Ending | None:
     start = job.mirror.fork_point(progress.branch.base_sha, sha)
     rules = Rules(triggered(job, progress, sha), work.own_gates, recipe.protected, work.may_change)
     checks = _digest(
-        start, recipe.digest(), asdict(rules), asdict(work.contract), work.brief.recheck
+        job.mirror.tree_of(start),
+        recipe.digest(),
+        asdict(rules),
+        asdict(work.contract),
+        work.brief.recheck,
     )
     known = job.read(lambda connection: kept.at(connection, work.owner_id, sha, checks))
     tip = progress.remote.branches.get(work.base_branch or progress.remote.default_branch)
-    found = known or _examine(job, progress, start, sha, rules)
-    found = replace(found, base_tip=tip if tip == start else None)
+    found = known
+    if not found and (twin := before_the_restack(job, sha)):
+        found = job.read(lambda connection: kept.at(connection, work.owner_id, twin, checks))
+    found = found or _examine(job, progress, start, sha, rules)
+    found = replace(found, sha=sha, start=start, base_tip=tip if tip == start else None)
 
     def record(connection: Connection) -> None:
         kept.record(connection, work.owner_id, checks, found)

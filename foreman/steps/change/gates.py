@@ -9,7 +9,7 @@ from foreman.checks import gate_results
 from foreman.git import history
 from foreman.git.mirror import Mirror
 from foreman.model import ending as endings
-from foreman.model.dispatch import Attempt, GateResult, Stage
+from foreman.model.dispatch import Attempt, GateResult, Stage, Step
 from foreman.model.ending import Ending
 from foreman.model.recipe.recipe import Gate
 from foreman.queue.record import attempts
@@ -35,8 +35,12 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
     checks, recorded = f"{digest[:16]}{job.work.brief.recheck or ''}", {}
     if job.work.stage == Stage.GATES:  # after a round that was cut short, or that waited
         recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha, checks))
+    twin = before_the_restack(job, sha)
     for gate in (*shared, *own):
-        result = recorded.get(gate.name) or _judge(job, attempt, checkout, gate, checks)
+        result = recorded.get(gate.name)
+        if twin and not result:
+            result = _inherit(job, attempt, gate, (twin, sha), digest, checks)
+        result = result or _judge(job, attempt, checkout, gate, checks)
         if result.passed:
             continue
         # If it was the install or the setup that failed, that is all to try on the base.
@@ -45,6 +49,13 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
         ending = None if failed in own else blame_the_base(job, progress, failed, result)
         return ending or _after_failure(job, progress, result)
     return None
+
+
+def before_the_restack(job: Job, sha: str) -> str | None:
+    """The commit that a restack began from, if it has left every file as it was."""
+    work, mirror = job.work, job.mirror
+    old = work.branch.head_sha if work.branch and work.step == Step.RESTACK else None
+    return old if old and mirror.has(old) and mirror.tree_of(old) == mirror.tree_of(sha) else None
 
 
 def changes_any(mirror: Mirror, gate: Gate, since: str, sha: str) -> bool:
@@ -68,6 +79,19 @@ def _note_round(
     skipped = [gate.name for gate in attempt.recipe.gates if gate not in shared]
     gate_results.note_skipped(connection, job.claim.task_id, skipped)
     attempts.change_open(connection, job.claim.task_id, own_gates=[gate.name for gate in own])
+
+
+def _inherit(
+    job: Job, attempt: Attempt, gate: Gate, commits: tuple[str, str], digest: str, checks: str
+) -> GateResult | None:
+    old, new = commits
+    if not (
+        was := job.read(lambda c: gate_results.pass_of(c, job.claim.task_id, old, gate, digest))
+    ):
+        return None
+    result = replace(was, sha=new, inherited_from=was.inherited_from or old)
+    job.record(lambda c: attempts.record_gate(c, job.claim, attempt, result, checks))
+    return result
 
 
 def _judge(

@@ -14,7 +14,7 @@ def clean_checkout(
     job.leave_workspace()
     teardown.settle_abandoned(job.host)
     workspace = job.workspace(purpose)
-    workspace.remove()
-    job.cleanup.callback(workspace.remove)
+    job.host.trash.take(workspace.path)
+    job.cleanup.callback(job.host.trash.take, workspace.path)
     workspace.create(job.lease, remote, branch or workspace.path.name, sha)
     return workspace

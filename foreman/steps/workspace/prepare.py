@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from foreman.git import history, merge
 from foreman.git.errors import GitFailed, Rewired
@@ -122,7 +123,9 @@ def _bring_up_to_date(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
 def _make_ready(job: Job, progress: Progress, *, retry_install: bool) -> None:
     workspace, recipe = progress.workspace, progress.attempt.recipe
     setup.enter(job, workspace, recipe)
-    installed = install(job, workspace, recipe, even_if_it_failed=retry_install)
+    installed = None
+    if job.work.stage == Stage.TURN or not progress.kept:  # a restack can leave it to the next turn
+        installed = install(job, workspace, recipe, even_if_it_failed=retry_install)
     if not _may_be_the_workers_doing(job, progress):
         setup.refuse_if_confined(job, workspace, installed)
     result = setup.set_up(job, workspace, recipe)
@@ -217,7 +220,7 @@ def _create(job: Job, remote: RemoteRefs, progress: Progress) -> bool:
     progress.restored = checkpoint is not None
     if job.preparation:
         progress.workspace.archive()  # first, so that only what is made here can be removed
-        job.preparation.undo.append(progress.workspace.remove)
+        job.preparation.undo.append(partial(job.host.trash.take, progress.workspace.path))
     _start_afresh(job, remote, progress, start)
     return True
 
