@@ -1,4 +1,4 @@
-"""Worker hosts, each in a network namespace of its own, on a switch in the run's namespace."""
+"""Worker hosts, each in a network namespace of its own, with a cable to the run's namespace."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from tests.support.waiting import until
 
 SERVERS = "10.77.0.1"
 NETWORK = "10.77.0.0/24"
-_SWITCH = "switch"
+_NOBODY = "02:00:00:00:00:ff"
 
 
 def _ip(*commands, inside=()):
@@ -24,14 +24,8 @@ def _namespace_of(pid):
     return None
 
 
-def make_switch():
-    _ip(
-        "link set lo up",
-        # An address of its own, or it would borrow a port's and change when that one is unplugged.
-        f"link add {_SWITCH} address 02:00:00:00:00:01 type bridge",
-        f"address add {SERVERS}/24 dev {_SWITCH}",
-        f"link set {_SWITCH} up",
-    )
+def make_network():
+    _ip("link set lo up", f"address add {SERVERS}/32 dev lo")
 
 
 class Machine:
@@ -45,13 +39,15 @@ class Machine:
         pid = self._holder.pid
         until(lambda: _namespace_of(pid) != _namespace_of("self"), "a network namespace")
         self._inside = ["nsenter", f"--net=/proc/{pid}/ns/net"]
-        _ip(f"link add {self.name} up master {_SWITCH} type veth peer name eth0 netns {pid}")
+        self._address = f"10.77.0.{number + 1}"
+        _ip(f"link add {self.name} up type veth peer name eth0 netns {pid}")
         _ip(
             "link set lo up",
-            f"address add 10.77.0.{number + 1}/24 dev eth0",
+            f"address add {self._address}/24 dev eth0",
             "link set eth0 up",
             inside=self._inside,
         )
+        _ip(f"route add {self._address}/32 dev {self.name} src {SERVERS}")
 
     def start(self):
         """As a service manager would: again and again, while the servers are away."""
@@ -68,10 +64,14 @@ class Machine:
 
     def unplug(self):
         """Packets vanish with no error, as they do when a switch fails."""
-        _ip(f"link set {self.name} nomaster")
+        self._neighbours(f"replace {{}} lladdr {_NOBODY}")
 
     def plug(self):
-        _ip(f"link set {self.name} master {_SWITCH}")
+        self._neighbours("delete {}")
+
+    def _neighbours(self, change):
+        _ip(f"neighbour {change.format(self._address)} dev {self.name}")
+        _ip(f"neighbour {change.format(SERVERS)} dev eth0", inside=self._inside)
 
     def processes(self):
         """A zombie has no namespace, and so is not among them."""

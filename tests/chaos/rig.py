@@ -13,7 +13,7 @@ from foreman.home import Home
 from foreman.local.servers import postgres_command, redis_command
 from foreman.settings import Settings
 from tests.chaos import agent
-from tests.chaos.machines import NETWORK, SERVERS, Machine, make_switch
+from tests.chaos.machines import NETWORK, SERVERS, Machine, make_network
 from tests.support.fleet import Fleet
 from tests.support.origin import Origin, git
 from tests.support.waiting import until
@@ -45,7 +45,7 @@ class Server:
 
 class Rig:
     def __init__(self, scratch, hosts, caps, env):
-        make_switch()
+        make_network()
         self.origin = Origin(scratch / "origin")
         self.origin.gate(_GATE)
         git(self.origin.bare, "config", "receive.autogc", "false")
