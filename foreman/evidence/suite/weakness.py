@@ -25,7 +25,9 @@ def weakness(old: Case, new: Case, tables: Tables) -> Weakness | None:
     if not new.assertions and (had or (old.calls and not new.calls and not old.is_group)):
         return Weakness(Kind.REMOVED_TEST, "no longer asserts anything", new.header)
     fewer = len(new.assertions) < len(old.assertions) and _own_assertions(new) < had
-    if fewer and old.body != new.body and set(new.words) <= set(old.words):
+    # An expected failure has an assertion of its own, which goes when the test is let run on.
+    runs_more = len(new.skips) < len(old.skips)
+    if fewer and not runs_more and old.body != new.body and set(new.words) <= set(old.words):
         return Weakness(Kind.REMOVED_TEST, "lost an assertion, and gained nothing", new.header)
     if tables.shrank(old, new):
         return Weakness(Kind.REMOVED_TEST, "lost cases from its table", new.header)

@@ -192,6 +192,12 @@ class TestEachEcosystem:
         assert (reading.suspects, reading.remarks, reading.adds_real_tests) == ([], [], True)
 
 
+def test_an_expected_failure_may_be_taken_out():
+    excuse = "        if OLD:\n            with raises(KeyError):\n                add()\n"
+    _, base = edited(PYTHON, ADD, f"{excuse}            return\n{ADD}")
+    assert not suspected(base, {PYTHON: SAMPLES[PYTHON]})
+
+
 @pytest.mark.parametrize("path", [PYTHON, "tests/conftest.py"])
 def test_new_code_around_old_tests_is_shown(path):
     reading = read(SAMPLES, {path: SAMPLES.get(path, "") + "app.add = lambda a, b: 3\n"})
