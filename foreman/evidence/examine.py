@@ -58,7 +58,8 @@ def examine(
     gates, own = reaches[: len(rules.gates)], reaches[len(rules.gates) :]
     protected = trees.matching(mirror, start, sha, rules.protected)
     changed = history.differences(mirror, start, sha)
-    reading = read_change(changed, partial(trees.edits, mirror), reaches, protected)
+    modules = trees.new_go_modules(mirror, start, changed)
+    reading = read_change(changed, partial(trees.edits, mirror), reaches, protected, modules)
     allowed = trees.matching(mirror, start, sha, rules.may_change if reading.old_checks else ())
     findings = judge(reading, gates, own, allowed, on(sha))
 

@@ -26,8 +26,9 @@ def read_change(
     load: Callable[[Sequence[Difference]], list[Edit]],
     reaches: Sequence[Reach],
     protected: Collection[str],
+    new_modules: Collection[str] = (),
 ) -> Reading:
-    reading, roles = Reading(), _roles(changed, reaches)
+    reading, roles = Reading(), _roles(changed, reaches) | dict.fromkeys(new_modules, Role.SETTINGS)
     for it in changed:
         if it.path in protected and roles[it.path] not in _READ_EVEN_IF_PROTECTED:
             setup.whole_file(Edit(it.path, it.old, it.new), "a protected file", reading)

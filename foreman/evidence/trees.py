@@ -77,6 +77,12 @@ def matching(mirror: Mirror, old: str, new: str, globs: Sequence[str]) -> set[st
     return set(mirror.run(*query, *history.pathspecs(patterns)).split("\0"))
 
 
+def new_go_modules(mirror: Mirror, old: str, changed: Iterable[Difference]) -> list[str]:
+    """A `go.mod` in a directory that was there already takes its tests out of `go test ./...`."""
+    added = (it.path for it in changed if it.old == ABSENT and it.path.endswith("/go.mod"))
+    return [it for it in added if mirror.run("ls-tree", old, "--", it.removesuffix("/go.mod"))]
+
+
 def commit_with(mirror: Mirror, parent: str, contents: Mapping[str, Content]) -> str:
     if not contents:
         return parent

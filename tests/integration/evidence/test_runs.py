@@ -280,3 +280,10 @@ def test_what_a_newer_base_brought_is_not_blamed_on_a_fix(changes):
     sha = changes.commit(change(app, GREET_HELLO, DOUBLE), start)
     changes.examine(start, sha, UNITTEST, before_fixes=[(old, first)])
     assert (changes.proof, changes.findings) == (Proof.FAILS, [])
+
+
+@pytest.mark.parametrize(("directory", "is_held"), [("tax", True), ("tool", False)])
+def test_a_go_module_may_not_hide_a_package_that_was_there(changes, directory, is_held):
+    base, module = {"go.mod": "module shop\n", "tax/tax_test.go": ""}, f"{directory}/go.mod"
+    held = changes.held(base, {module: "module it\n"}, "go test ./...", run=lambda *_: failure())
+    assert held == ({module} if is_held else set())
