@@ -11,6 +11,12 @@ from tasks.app import JOBS, TICK, make_app
 TICK_SECONDS = 1
 
 
+class _Sleeping(Scheduler):
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Celery's own wakes 10 ms early, and spins until it is time."""
+        return n
+
+
 def run_beat(addresses: Addresses, on_ready: Callable[[], None]) -> None:
     app = make_app(addresses.broker_url)
     # Ticks expire, so that those nobody took do not pile up into a burst.
@@ -19,6 +25,6 @@ def run_beat(addresses: Addresses, on_ready: Callable[[], None]) -> None:
         task: {"task": task, "schedule": TICK_SECONDS, "options": options} for task in (TICK, JOBS)
     }
     # The plain Scheduler keeps no file: when the last tick was does not matter.
-    service = Service(app, max_interval=TICK_SECONDS, scheduler_cls=Scheduler)
+    service = Service(app, max_interval=TICK_SECONDS, scheduler_cls=_Sleeping)
     on_ready()
     service.start()

@@ -9,7 +9,7 @@ from functools import partial
 
 import click
 
-from bench import commands, dispatches, memory, night, sandbox, scale, slots, ticks
+from bench import commands, dispatches, idle, memory, night, sandbox, scale, slots, ticks
 from bench.lab import Lab, open_lab
 from bench.results import Line
 
@@ -20,6 +20,7 @@ MEASURES: dict[str, Callable[[Lab], Iterable[Line]]] = {
     "refill": slots.refill,
     "sandbox": sandbox.measure,
     "dispatches": dispatches.measure,
+    "idle": idle.measure,
     "tick": ticks.measure,
     "submit": commands.submit,
     "memory": memory.measure,

@@ -50,6 +50,8 @@ def start_consumer(
 ) -> threading.Thread:
     """`queues` is asked all the time, so the set may change."""
 
+    wake_seconds = _WAKE_SECONDS if app.conf.worker_disable_prefetch else 1
+
     class FollowQueues(bootsteps.StartStopStep):
         requires = ("celery.worker.consumer.tasks:Tasks",)
         timer: Any = None
@@ -57,7 +59,7 @@ def start_consumer(
         def start(self, parent: Any) -> None:
             self.connected_at = time.monotonic()
             parent.task_consumer.channel.do_restore = False  # the tick sends a lost one again
-            self.timer = parent.timer.call_repeatedly(_WAKE_SECONDS, self.follow, (parent,))
+            self.timer = parent.timer.call_repeatedly(wake_seconds, self.follow, (parent,))
             on_consuming()
 
         def stop(self, parent: Any) -> None:

@@ -254,6 +254,7 @@ class Assignment:
     # Of the Task whose branch it is: its own Gates, and the tests that it is meant to loosen.
     own_gates: tuple[Gate, ...]
     may_change: tuple[str, ...]
+    has_issue: bool
     # What its branch's latest repair for a clash was for, if it has had one.
     clash: str | None = None
 

@@ -88,6 +88,7 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         base_branch=row.owners_base,
         lands_on_id=row.lands_on_id,
         clash=row.clash,
+        has_issue=row.issue_key is not None,
         drafted_verification=row.drafted_verification,
         lower_branches=stacks.lower_branches(connection, row.owner_id),
         has_merged_blockers=row.has_merged_blockers,

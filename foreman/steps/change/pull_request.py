@@ -62,6 +62,8 @@ def check_access(job: Job) -> None:
 
 def take_back_ready(job: Job) -> None:
     """The Task is being worked on again, and the watcher writes nothing while that lasts."""
+    if job.work.branch is None:
+        return
     _await_the_watcher(job)
     row = job.read(lambda connection: pull_requests.find(connection, job.work.owner_id))
     if row and row.number and says_ready(row):

@@ -21,7 +21,7 @@ def refresh_issue(job: Job) -> None:
     """If the Task has changed, this Dispatch ends at no cost, and the Task is queued as it now is.
     With no answer, as when the tracker is down, the turn goes ahead."""
     task_id = job.claim.task_id
-    if job.read(lambda connection: issues.link(connection, task_id)) is None:
+    if not (job.work.has_issue and job.read(lambda connection: issues.link(connection, task_id))):
         return
     job.record(lambda connection: issues.ask_for_refresh(connection, task_id))
     deadline = time.monotonic() + _PATIENCE_SECONDS
