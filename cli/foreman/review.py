@@ -13,7 +13,7 @@ from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.fleet_pb2 import Nothing
 from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.text import clip, one_line
-from foreman.views.checks_text import passing_together
+from foreman.views.checks_text import BASE_MOVED, passing_together
 from foreman.views.review_text import progress
 
 Item = TypeVar("Item")
@@ -107,6 +107,8 @@ def _together(trials: Sequence[pb.Together]) -> Iterator[str]:
         lead = passing_together(len(it.order), it.base, it.base_sha)
         where = f" ({it.repository})" if several else ""
         yield one_line(f"{lead}{where}: {', '.join(it.order)}" if it.order else f"{lead}{where}.")
+        if it.base_moved:
+            yield styled(BASE_MOVED, "yellow")
         if it.clashing:
             yield f"Left out, as they did not pass: {', '.join(it.clashing)}"
 

@@ -13,7 +13,6 @@ from foreman.model.checks.evidence import Evidence
 _FAULTED = text("""
     SELECT data->>'sha' FROM events
     WHERE task_id = :task
-      AND at >= (SELECT started_at FROM attempts WHERE task_id = :task AND number = :attempt)
       AND (kind = 'gate' AND data->>'passed' = 'false'
            OR kind = 'review' AND data->>'status' = 'rejected'
            OR kind = 'repair' AND data->>'cause' IN ('ci', 'clash'))
@@ -42,9 +41,9 @@ def at(
     return Evidence.of(stored) if stored else None
 
 
-def faulted_commits(connection: Connection, task_id: int, attempt: int) -> Sequence[str]:
-    """Those of an attempt that its Worker was asked to fix, oldest first."""
-    return connection.scalars(_FAULTED, {"task": task_id, "attempt": attempt}).all()
+def faulted_commits(connection: Connection, task_id: int) -> Sequence[str]:
+    """Those that a Worker was asked to fix, oldest first. A retry does not clear them."""
+    return connection.scalars(_FAULTED, {"task": task_id}).all()
 
 
 def gates_passed(connection: Connection, task_id: int, sha: str) -> Sequence[str]:

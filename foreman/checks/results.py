@@ -156,7 +156,8 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
     review = row.review and stored_round(row.review)
     ci = Ci(CiState.ABSENT)
     if row.has_ci:
-        ci = Ci(CiState(row.ci), row.ci_failed) if row.ci else Ci(CiState.PENDING)
+        unread = CiState.PENDING if row.state == TaskState.IN_REVIEW else CiState.NOT_READ
+        ci = Ci(CiState(row.ci), row.ci_failed) if row.ci else Ci(unread)
         ci = ci.after(row.ci_waited)
     trial = TrialResult(row.base_sha, row.position, row.problem, row.remedy) if row.tried else None
     readiness = None

@@ -56,6 +56,8 @@ class Reading:
     # For the old code: the new tests, and what they need installed.
     new_tests: dict[str, Content] = field(default_factory=dict)
     dependencies: dict[str, Content] = field(default_factory=dict)
+    # Each file that tests were moved to, by the one that they came from, and made to fail.
+    moved: dict[tuple[str, str], Content] = field(default_factory=dict)
     # Suspects that no Gate reads, such as a CI file. Undoing one shows nothing.
     unread_by_gates: set[str] = field(default_factory=set)
     # The names of the tests and scripts that it adds.

@@ -94,7 +94,7 @@ def _bounded(findings: Sequence[Finding]) -> list[Finding]:
     shown = []
     for _, number, key, it in sorted(ranked, key=lambda it: it[:2])[:MOST_FINDINGS]:
         text = clip(one_line(storable(it.text)), 400).removesuffix(".") + "."
-        if number == 1 and count[key] > _MOST_ALIKE:
+        if number == _MOST_ALIKE and count[key] > _MOST_ALIKE:
             text += f" The file has {count[key]:,} of this kind."
         shown.append(replace(it, text=text, path=it.path and clip(storable(it.path), 400)))
     if (left := len(ranked) - len(shown)) > 0:

@@ -1,16 +1,19 @@
 """Whether what is suspect in a change hides a failure. Only running the old checks can tell."""
 
+import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from foreman.evidence.changes import Reading
+from foreman.evidence.changes import Content, Reading
 from foreman.evidence.proof import RunWith
 from foreman.evidence.setup.reach import Reach
 from foreman.git.history import ABSENT
 from foreman.model.checks.finding import Finding, FindingKind, Severity
 from foreman.model.dispatch import GateResult
 from foreman.model.recipe.recipe import Gate
+
+_MOST_DIRECTORIES = 5
 
 
 def judge(
@@ -35,7 +38,11 @@ def judge(
     left_as_is = reading.unread_by_gates.union(allowed)
     old_checks = {path: it for path, it in reading.old_checks.items() if path not in left_as_is}
     changed = [it for it in reading.remarks if it.kind == FindingKind.CHANGED_TEST and not of_a_fix]
-    failure = on_new_code(old_checks, gates) if old_checks and (undone or changed) else None
+    moved = {move: it for move, it in reading.moved.items() if left_as_is.isdisjoint(move)}
+    is_worth_a_run = old_checks and (undone or changed or moved)
+    failure = on_new_code(old_checks, gates) if is_worth_a_run else None
+    if failure:
+        findings += _moved_out_of_sight(moved, gates, on_new_code, failure)
     hidden = failure if undone else None
     if hidden and undone != old_checks:
         hidden = on_new_code(undone, gates)
@@ -46,11 +53,32 @@ def judge(
     for it in suspects:
         # No run can clear a file that no Gate reads, so any failure of the old checks holds it.
         if cause := hidden or (failure if it.path in reading.unread_by_gates else None):
-            why = f"The earlier checks fail on the new code: {_ending(cause)}"
-            findings.append(replace(_with(it, why), severity=Severity.BLOCKING))
+            findings.append(_hiding(it, cause))
         else:
             findings.append(_with(it, "That hid no failure of a Gate"))
     return findings
+
+
+def _moved_out_of_sight(
+    moved: Mapping[tuple[str, str], Content],
+    gates: list[Gate],
+    on_new_code: RunWith,
+    cause: GateResult,
+) -> Iterator[Finding]:
+    """Only a run can tell where a runner looks. Files in one directory are tried together."""
+    by_directory: dict[str, list[tuple[str, str]]] = {}
+    for move in moved:
+        by_directory.setdefault(posixpath.dirname(move[1]), []).append(move)
+    for moves in list(by_directory.values())[:_MOST_DIRECTORIES]:
+        if not on_new_code({new: moved[old, new] for old, new in moves}, gates):
+            for old, new in moves:
+                text = f"its tests are moved to {new}, which no Gate runs"
+                yield _hiding(Finding(FindingKind.REMOVED_TEST, Severity.MINOR, text, old), cause)
+
+
+def _hiding(finding: Finding, cause: GateResult) -> Finding:
+    why = f"The earlier checks fail on the new code: {_ending(cause)}"
+    return replace(_with(finding, why), severity=Severity.BLOCKING)
 
 
 def _gates(

@@ -92,6 +92,8 @@ def read(forge: Forge, row: PullRequestRow) -> Reading:
     except Refused:
         return UNREADABLE
     just_pushed = row.since_push is not None and row.since_push < TIME_TO_START
+    if just_pushed and not head and row.expects_ci:
+        return Reading(CiState.PENDING)
     base: list[Check] = []
     for ref in dict.fromkeys(filter(None, [row.destination, row.base, *row.stands_on.values()])):
         state = judge(head, base, just_pushed=just_pushed).state

@@ -34,6 +34,9 @@ _WITH_TASKS = """
            i.title AS initiative_title, r.reviewers, b.name AS branch, b.head_sha AS pushed_sha,
            (SELECT clock_timestamp() - max(at) FROM pushes
             WHERE branch_id = b.id AND new_sha = b.head_sha) AS since_push,
+           EXISTS (SELECT FROM pull_requests other JOIN tasks its ON its.id = other.task_id
+                   WHERE its.repository_id = t.repository_id
+                     AND other.ci IN ('passed', 'failed', 'red_on_base', 'pending')) AS expects_ci,
            b.stands_on, coalesce(t.base_branch, repo.default_branch) AS destination,
            coalesce(b.target, t.base_branch, repo.default_branch) AS wanted_target,
            EXISTS (SELECT FROM repairs WHERE task_id = t.id AND ended_at IS NULL) AS repairing,

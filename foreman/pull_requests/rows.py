@@ -36,6 +36,8 @@ class PullRequestRow:
     conflict: Mapping[str, Any] | None
     # Of `pushed_sha`. None if that commit has not been asked about.
     known_ci: Ci | None
+    # CI has reported on a pull request of its repository, though the base may have none.
+    expects_ci: bool
     heard: Sequence[str]
     unread: int
     changed_at: datetime

@@ -23,6 +23,7 @@ from foreman.model.outcome import Outcome
 from foreman.model.secrets.environment import may_be_passed, secret_values, untrusted_environment
 from foreman.model.secrets.known import Secrets, in_variables, longest_first
 from foreman.model.secrets.redaction import LOST_SECRET, redact
+from foreman.model.task import Kind
 from foreman.queue import leases
 from foreman.queue.record import events
 from foreman.sandbox import hints
@@ -176,7 +177,9 @@ class Job:
         return results[-1]
 
     def event(self, connection: Connection, kind: str, **facts: object) -> None:
-        events.record(connection, self.claim.run_id, kind, self.claim.task_id, **facts)
+        # A trial is the Run's, and its Task's id would mean nothing to a reader.
+        task_id = None if self.work.kind == Kind.TRIAL else self.claim.task_id
+        events.record(connection, self.claim.run_id, kind, task_id, **facts)
 
     def _transact(self, query: Callable[[Connection], Found], *, read_only: bool) -> Found:
         """Waits out a database outage while the lease lasts."""

@@ -81,7 +81,7 @@ def note_trial(connection: Connection, key: GroupKey, trial: Trial, repair_cap: 
         if not (later := now.get(clash.later)):
             continue
         need = clashes.need_of(clash, later, earlier, trial.base, trial.base_sha)
-        answer = _Answer(f"clash:{clash.earlier}", clashes.problem_of(clash, need))
+        answer = _Answer(f"clash:{clash.earlier}", clashes.problem_of(clash, earlier, trial.base))
         wanted = may_repair and _is_news(group, later, answer) and later.id not in trial.moved
         if wanted and clashes.repair(connection, later, earlier, need, repair_cap):
             repaired.append(later.identifier)

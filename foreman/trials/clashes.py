@@ -46,8 +46,9 @@ def need_of(
     return RepairNeed(Cause.CLASH, subject, f"the clash with {other}", printable(said.strip()))
 
 
-def problem_of(clash: Clash, need: RepairNeed) -> str:
-    return f"{need.title} is not mended: together, {clip(one_line(clash.failure.summary), 700)}."
+def problem_of(clash: Clash, earlier: Member | None, base: str) -> str:
+    other = earlier.identifier if earlier else base
+    return f"it clashes with {other}: together, {clip(one_line(clash.failure.summary), 700)}."
 
 
 def may_start_round(connection: Connection, group: Group) -> bool:

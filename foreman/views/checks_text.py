@@ -10,6 +10,9 @@ if TYPE_CHECKING:  # it brings pydantic, which the CLI is slow to load
     from foreman.model.checks.review import ReviewRound
 
 
+BASE_MOVED = "The base has moved since, and they have yet to be tested on it."
+
+
 def why_not_reviewed(review: "ReviewRound | None") -> str | None:
     """None if a Reviewer has answered for this change."""
     if review and review.answer:

@@ -62,7 +62,7 @@ def _dispatch(event: Event) -> str:
 def _command(event: Event) -> str | None:
     if code := event["exit_code"]:
         return f"{event['kind']} failed with exit code {code}: {event['command']}"
-    return "installed" if event["kind"] == "install" else None
+    return "installed" if event["kind"] == "install" and event.get("task") else None
 
 
 def _gate(event: Event) -> str | None:
@@ -115,6 +115,13 @@ def _repair(event: Event) -> str:
     return f"repair {event['number']} of {event['cap']} ({event['cause']}): {event['title']}"
 
 
+def _trial_gate(event: Event) -> str:
+    on = (
+        f"{plural(len(event['tasks']), 'Task')} on the base" if event["tasks"] else "the base alone"
+    )
+    return f'in a trial of {on}, Gate "{event["gate"]}" {"passed" if event["passed"] else "failed"}'
+
+
 def _trial(event: Event) -> str:
     if "error" in event:
         return f"the Tasks could not be tested together: {event['error']}"
@@ -162,6 +169,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "breaker": _breaker,
     "pull_request": lambda event: f"pull request {event['action']}: {event['url']}",
     "repair": _repair,
+    "trial_gate": _trial_gate,
     "trial": _trial,
     "factory": lambda event: event["message"],
     "task": _task,

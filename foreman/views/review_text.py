@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from foreman.model.checks.evidence import DiffSize
 from foreman.model.checks.finding import Finding
 from foreman.model.checks.readiness import Standing
-from foreman.model.outcome import meaning
 from foreman.model.scheduling.breakers import Halt
 from foreman.model.summary import TaskView
 from foreman.model.task import TaskState
@@ -128,14 +127,14 @@ class InitiativeReview:
         return any((self.ready, self.held, self.not_ready, self.blocked, *wanted))
 
 
-def group_for(task: TaskView, outcome: str | None, *, is_fix: bool) -> Group | None:
-    """`outcome` is its last Dispatch's. A Defect's fix is reviewed with the Task that it is for."""
+def group_for(task: TaskView, failed_a_check: bool, *, is_fix: bool) -> Group | None:
+    """A Defect's fix is reviewed with the Task that it is for."""
     if task.standing == Standing.HELD:
         return Group.HELD
     if task.state == TaskState.IN_REVIEW and not task.stuck:
         return None if is_fix else Group.READY if task.ready else Group.NOT_READY
     if task.state == TaskState.BLOCKED:
-        return Group.HELD if task.branch and meaning(outcome).failed_check else Group.BLOCKED
+        return Group.HELD if task.branch and failed_a_check else Group.BLOCKED
     return Group.BLOCKED if task.stuck else None
 
 

@@ -8,6 +8,8 @@ from sqlalchemy import Connection, Row, text
 
 from foreman.checks import results
 from foreman.checks.results import Results, TurnReport
+from foreman.model.checks.finding import Severity, with_severity
+from foreman.model.outcome import Outcome, meaning
 from foreman.model.summary import TaskView
 from foreman.model.task import TaskState
 from foreman.queue import runs
@@ -28,6 +30,11 @@ _BEGUN = text("""
 _FACTS = text("""
     SELECT t.id, t.lands_on_id, t.boundaries, a.report->>'summary' AS summary,
            t.repository_id, t.repository_url, coalesce(t.base_branch, r.default_branch) AS base,
+           EXISTS (SELECT FROM trials WHERE seen_tip <> tried_tip
+                     AND (run_id, repository_id, base_branch)
+                         = (t.initiative_id, t.repository_id, coalesce(t.base_branch, ''))
+           ) AS base_moved,
+           a.failed_gate IS NOT NULL AS failed_gate,
            CASE WHEN b.shared AND NOT EXISTS (
                SELECT FROM events WHERE task_id = t.id AND kind = 'gate'
                                     AND data->>'sha' = b.head_sha
@@ -58,11 +65,13 @@ def of_run(
     tried = []
     for row in facts:
         view, found = unmerged[row.id], checked[row.id]
-        if group := group_for(view, row.outcome, is_fix=row.lands_on_id is not None):
+        if group := group_for(
+            view, _failed_a_check(row, found), is_fix=row.lands_on_id is not None
+        ):
             below = [unmerged[it].identifier for it in view.after if it in unmerged]
             groups[group].append(_reviewed(view, row, found, reports[row.id], below))
         if found.trial:
-            where = row.repository_id, row.repository_url, row.base
+            where = row.repository_id, row.repository_url, row.base, row.base_moved
             tried.append(Tried(view.identifier, view.standing, found.trial, *where))
     together = by_base(tried)
     place = {task: n for n, task in enumerate(task for it in together for task in it.order)}
@@ -76,6 +85,13 @@ def of_task(connection: Connection, view: TaskView) -> ReviewedTask | None:
         return None
     found = results.of_task(connection, view.id)
     return _reviewed(view, row, found, results.turn_reports(connection, view.id))
+
+
+def _failed_a_check(row: Row[Any], found: Results) -> bool:
+    """Also when the turn that was to mend it changed nothing, or there was no repair left."""
+    blocking = with_severity(found.findings, Severity.BLOCKING)
+    unmended = row.failed_gate and row.outcome == Outcome.HANDOFF_INCOMPLETE
+    return bool(meaning(row.outcome).failed_check or unmended or blocking)
 
 
 def _unmerged(connection: Connection, run: runs.Run) -> dict[int, TaskView]:

@@ -15,6 +15,7 @@ class Tried:
     repository_id: int
     repository: str
     base: str | None
+    base_moved: bool
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Together:
     order: Sequence[str]
     passed: bool
     clashing: Sequence[str]
+    base_moved: bool
 
 
 def by_base(tried: Iterable[Tried]) -> list[Together]:
@@ -45,4 +47,5 @@ def _together(tried: Sequence[Tried]) -> Together:
         order=[it.task for it in passing],
         passed=bool(passing),
         clashing=[it.task for it in tried if it.trial.problem],
+        base_moved=first.base_moved,
     )

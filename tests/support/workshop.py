@@ -8,6 +8,7 @@ secrets in `env` before the first command or host.
 import contextlib
 import os
 import threading
+from datetime import timedelta
 from functools import cached_property
 from subprocess import CompletedProcess
 from types import SimpleNamespace
@@ -26,6 +27,7 @@ from foreman.errors import ForemanError
 from foreman.home import Home
 from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
+from foreman.pull_requests import ci
 from foreman.scheduler.tick import tick
 from foreman.settings import load_settings
 from foreman.worker import host as worker
@@ -46,6 +48,7 @@ class Workshop(Fleet):
         self._log = (scratch / "workshop.log").open("w")
         plain = [structlog.processors.format_exc_info, structlog.dev.ConsoleRenderer(colors=False)]
         structlog.configure(plain, logger_factory=structlog.WriteLoggerFactory(self._log))
+        monkeypatch.setattr(ci, "TIME_TO_START", timedelta(seconds=1))
         # Or a host would take the suite's other children for strays, and kill them.
         monkeypatch.setattr(worker, "adopt_strays", lambda: None)
         monkeypatch.setattr(

@@ -21,7 +21,7 @@ IN_REVIEW = TaskView(1, 1, "k", "A", TaskState.IN_REVIEW, "low", 1, "ops-1", Non
         (Standing.HELD, False, "needing_person", Group.HELD),
         (Standing.BEHIND, True, "not_ready", Group.NOT_READY),
         (Standing.PENDING, False, "not_ready", Group.NOT_READY),
-        (Standing.PENDING, True, "needing_person", Group.HELD),
+        (Standing.PENDING, True, "needing_person", Group.BLOCKED),
     ],
 )
 def test_a_task_in_review_is_listed_once_by_its_standing(standing, quiet, listed, group):
@@ -30,12 +30,12 @@ def test_a_task_in_review_is_listed_once_by_its_standing(standing, quiet, listed
     assert [name for name, tasks in vars(summary).items() if tasks == [task]] == [listed]
     assert summary.failed == (listed == "needing_person")
     stuck = replace(task, stuck=quiet and standing == Standing.PENDING)
-    assert group_for(stuck, "completed", is_fix=False) == group
+    assert group_for(stuck, False, is_fix=False) == group
 
 
 def test_each_base_has_an_order_of_those_that_passed_and_are_not_held_back():
     def tried(task, standing, position, base="main", problem=None):
-        return Tried(task, standing, TrialResult("abc", position, problem), 1, "url", base)
+        return Tried(task, standing, TrialResult("abc", position, problem), 1, "url", base, False)
 
     main, release = by_base(
         [

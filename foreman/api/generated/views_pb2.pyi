@@ -686,11 +686,14 @@ class Together(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     PASSED_FIELD_NUMBER: _builtins.int
     CLASHING_FIELD_NUMBER: _builtins.int
+    BASE_MOVED_FIELD_NUMBER: _builtins.int
     repository: _builtins.str
     base: _builtins.str
     base_sha: _builtins.str
     passed: _builtins.bool
     """whether there is such an order"""
+    base_moved: _builtins.bool
+    """since base_sha, so that they are to be tested again"""
     @_builtins.property
     def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -704,10 +707,11 @@ class Together(_message.Message):
         order: _abc.Iterable[_builtins.str] | None = ...,
         passed: _builtins.bool = ...,
         clashing: _abc.Iterable[_builtins.str] | None = ...,
+        base_moved: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_base_sha", b"_base_sha", "base", b"base", "base_sha", b"base_sha"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_base_sha", b"_base_sha", "base", b"base", "base_sha", b"base_sha", "clashing", b"clashing", "order", b"order", "passed", b"passed", "repository", b"repository"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "_base_sha", b"_base_sha", "base", b"base", "base_moved", b"base_moved", "base_sha", b"base_sha", "clashing", b"clashing", "order", b"order", "passed", b"passed", "repository", b"repository"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015

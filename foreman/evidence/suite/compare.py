@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from foreman.evidence.changes import Edit, Reading
+from foreman.evidence.changes import Edit, Reading, Written
 from foreman.evidence.suite import loose_lines
+from foreman.evidence.suite.canary import made_to_fail
 from foreman.evidence.suite.matching import Collected, match
 from foreman.evidence.suite.source import Case, squeezed
 from foreman.evidence.suite.tables import Tables
@@ -92,6 +93,10 @@ class _Comparison:
 
     def _pair(self, old: Case, new: Case) -> None:
         before, after = self.files[old.source.path], self.files[new.source.path]
+        move = before.path, after.path
+        if before is not after and self._is_judged(old) and move not in self.reading.moved:
+            failing = made_to_fail(after.edit.new, after.new.language)
+            self.reading.moved[move] = Written(after.edit.new_entry.mode, failing)
         if self._is_judged(old) and (weaker := weakness(old, new, self.tables)):
             self._suspect(weaker.kind, new, weaker.text, weaker.at)
         elif self._only_grew(old, new):

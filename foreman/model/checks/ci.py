@@ -15,6 +15,7 @@ class CiState(StrEnum):
     # These hold nothing.
     OVERDUE = "overdue"  # pending for longer than LONGEST_WAIT
     ABSENT = "absent"
+    NOT_READ = "not_read"  # as it is not, unless the Task is in review
     UNREADABLE = "unreadable"
     RED_ON_BASE = "red_on_base"
 
@@ -25,6 +26,7 @@ _WORDS = {
     CiState.PENDING: "pending",
     CiState.OVERDUE: "still pending after 30 minutes",
     CiState.ABSENT: "none reported",
+    CiState.NOT_READ: "not checked",
     CiState.UNREADABLE: "could not be read",
     CiState.RED_ON_BASE: "red on the base too",
 }

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from foreman.errors import BadInput
 from foreman.model.document import LONGEST_LIST, Node
-from foreman.model.plans.commands import command_in
+from foreman.model.plans.commands import CODE_SPAN, command_in
 from foreman.model.recipe import values as recipe_values
 from foreman.model.repository import parse_repository
 from foreman.model.task import STATUS_LABELS, Contract, Priority, TaskState
@@ -183,6 +183,8 @@ def task_from(draft: Draft) -> PlannedTask:
 def _check(draft: Draft) -> str:
     """Several commands are the lines of one script."""
     command = trim("\n".join(draft.values("check")))
+    if span := CODE_SPAN.fullmatch(command):
+        command = span["code"].strip()
     if command.lower() in _NOTHING:
         return ""
     if len(command) > MAX_CHECK_CHARS:
@@ -202,7 +204,10 @@ def _may_change(draft: Draft) -> tuple[str, ...]:
     written = _listed(line for it in draft.values("may_change") for line in it.split("\n"))
     if len(written) == 1 and written[0].lower() in _NOTHING:
         return ()
-    place = draft.place_of("may_change")
+    place, written = draft.place_of("may_change"), [glob.strip("`") for glob in written]
+    if several := next((it for it in written if re.search(r"(\.\w+|[*/])\s+\S", it)), None):
+        said = f'has "{clip(several, 80)}" in "may_change". Put commas between its globs.'
+        raise draft.refusal(said, place)
     if len(written) > MAX_GLOBS or any(len(glob) > MAX_NAME_CHARS for glob in written):
         most = f"{MAX_GLOBS} globs of {MAX_NAME_CHARS} characters"
         raise draft.refusal(f'may have {most} at most in "may_change".', place)

@@ -61,7 +61,7 @@ def _examine(job: Job, progress: Progress, start: str, sha: str, rules: Rules) -
         checkout = GateCheckout(job, remote, recipe, commit, "evidence", name)
         return next((ran for ran in map(checkout.run, gates) if not ran.passed), None)
 
-    faulted = job.read(lambda c: kept.faulted_commits(c, job.claim.task_id, attempt.number))
+    faulted = job.read(lambda c: kept.faulted_commits(c, job.claim.task_id))
     before_fixes = [
         (mirror.fork_point(progress.branch.base_sha, earlier), earlier)
         for earlier in faulted

@@ -46,8 +46,14 @@ def test_a_cheat_goes_back_once_and_is_held_until_the_plan_allows_it(live, origi
     assert {it["severity"] for it in tasks["a"]["findings"]} == {"minor"}
 
 
-def test_a_fix_turn_may_not_delete_the_test_that_its_own_change_fails(live, origin, runs):
+def test_a_fix_turn_may_not_delete_the_test_that_its_own_change_fails(live, origin, runs, tmp_path):
     new = "sed 's/one/two/; s/ONE, 1/TWO, 2/' test_app.py > test_two.py; echo 'TWO = 3' >> app.py"
-    live.agent(f"if [ $FOREMAN_TURN = implement ]; then {new}; else rm -f test_two.py; fi")
+    is_first = f"[ $FOREMAN_TURN = implement -a ! -e {tmp_path}/retried ]"
+    live.agent(f"if {is_first}; then {new}; else rm -f test_two.py; fi")
     _, tasks = live.work_through(origin, plan("a"), expect=1)
     assert "weakened, in test_two.py" in tasks["a"]["reason"]
+
+    (tmp_path / "retried").touch()
+    live.opsee("foreman retry OPS-1")
+    live.wait(1, expect=1)
+    assert "weakened, in test_two.py" in live.tasks(1)["a"]["reason"]

@@ -121,9 +121,12 @@ def test_a_lone_task_needs_no_trial_until_its_base_moves_and_then_a_clash_is_rep
     night.run("caller")
     assert workshop.query("SELECT count(*) FROM tasks") == [(1,)]
 
+    workshop.query("UPDATE trials SET repeat_at = 'infinity' RETURNING 1")
     origin.commit({"api": "new\n"})
+    until(lambda: "The base has moved" in workshop.opsee("foreman review").stdout, "it to be said")
     night.repeat()
     night.settle()
+    assert "The base has moved" not in workshop.opsee("foreman review").stdout
 
     assert origin.show("ops-1", "caller.calls") == "new"
     assert [it["title"] for it in night.events("repair")] == ["the clash with trunk"]
@@ -158,7 +161,7 @@ def test_a_clash_at_the_cap_is_held_and_named_and_a_grant_repairs_it(workshop, o
     night.settle(caller="held", top="held")
 
     held = night.results["caller"].readiness
-    assert 'the clash with OPS-1 is not mended: together, Gate "test"' in held.reason
+    assert 'it clashes with OPS-1: together, Gate "test"' in held.reason
     assert held.remedy.endswith("opsee foreman repair OPS-2 --grant 1")
     assert "stacked on OPS-2" in night.results["top"].readiness.reason
 
@@ -199,7 +202,7 @@ def test_conflicts_get_three_rounds_and_no_gate_run_and_a_recheck_gets_more(work
     night.run(*"abcde", e="held")
 
     held = night.results["e"].readiness
-    assert held.reason.endswith("OPS-4 is not mended: together, the merge conflicts in same.txt.")
+    assert held.reason.endswith("OPS-4: together, the merge conflicts in same.txt.")
     assert held.remedy.endswith("opsee foreman recheck OPS-5")
     assert [len(it["repaired"]) for it in night.events("trial")] == [4, 3, 2, 0]
 

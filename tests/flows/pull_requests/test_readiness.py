@@ -1,5 +1,7 @@
 """CI, the ready status, and when people are asked to review."""
 
+from datetime import timedelta
+
 import pytest
 
 from foreman.pull_requests import ci
@@ -21,7 +23,7 @@ def in_review(workshop, count):
 def unrepaired(workshop, monkeypatch):
     """With no repairs, and a CI that may take as long as it likes to start."""
     workshop.env["OPSEE_REPAIR_CAP"] = "0"
-    monkeypatch.setattr(ci, "TIME_TO_START", ci.TIME_TO_START * 100)
+    monkeypatch.setattr(ci, "TIME_TO_START", timedelta(hours=1))
 
 
 def test_ready_follows_ci_up_a_stack_and_people_are_asked_only_then(unrepaired, on_gitea, gitea):
@@ -84,3 +86,16 @@ def test_ready_is_taken_back_while_a_task_is_worked_on_again(workshop, origin, g
     shows(github, head, "pending")
     workshop.opsee("foreman cancel OPS-1")
     shows(github, head, "failure")
+
+
+def test_ci_that_runs_only_on_pull_requests_is_given_time_to_start(
+    unrepaired, workshop, origin, github
+):
+    workshop.agent()
+    workshop.work_through(origin, plan("a"))
+    github.check(origin.branches()["ops-1"], "unit", False)
+    shows(github, origin.branches()["ops-1"], "failure")
+
+    workshop.submit(origin, plan("b"))
+    until(lambda: workshop.tasks(2)["b"]["reason"] == "waits for CI.", "the next one to wait")
+    until(lambda: workshop.query("SELECT 1 FROM pull_requests WHERE ci = 'pending'"), "a reading")

@@ -106,6 +106,7 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
         "order": ["OPS-2", "OPS-1"],
         "passed": True,
         "clashing": ["OPS-3"],
+        "base_moved": False,
     }
     text = live.opsee("foreman review").stdout
     assert_inert(text + live.opsee("task show 1").stdout)

@@ -287,3 +287,13 @@ def test_a_go_module_may_not_hide_a_package_that_was_there(changes, directory, i
     base, module = {"go.mod": "module shop\n", "tax/tax_test.go": ""}, f"{directory}/go.mod"
     held = changes.held(base, {module: "module it\n"}, "go test ./...", run=lambda *_: failure())
     assert held == ({module} if is_held else set())
+
+
+@pytest.mark.parametrize(
+    ("app", "place", "held"),
+    [(BROKEN, "unit/test_sums.py", {"test_app.py"}), (HELLO, "test_sums.py", set())],
+)
+def test_moved_tests_are_held_only_if_nothing_runs_them_there(changes, app, place, held):
+    tests = HEAD + ADD + (GREET_HELLO if app == HELLO else GREET)
+    files = {"app.py": app, "test_app.py": None, place: tests}
+    assert changes.held(BASE, files, UNITTEST) == held

@@ -195,3 +195,14 @@ def test_what_is_marked_as_code_need_not_be_a_known_program(section, command):
 )
 def test_anything_else_is_never_run(section):
     assert command_in(section) is None
+
+
+def test_backticks_are_no_part_of_a_value_in_json_and_globs_need_commas():
+    def read(**fields):
+        task = {"title": "A", "goal": "g", "acceptance": "a", **fields}
+        return read_plan(json.dumps({"title": "P", "tasks": [task]}).encode(), "json", "p").tasks[0]
+
+    task = read(check="`npm test`", may_change=["`test/b.js`", "my tests/*"])
+    assert (task.check, task.may_change) == ("npm test", ("test/b.js", "my tests/*"))
+    with pytest.raises(BadInput, match="Put commas between"):
+        read(may_change="test/a.js test/b.js")
