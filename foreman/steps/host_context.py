@@ -1,6 +1,7 @@
 """What a host lends to each of its Dispatches and periodic jobs."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -11,12 +12,15 @@ from foreman.db.database import Database
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
+from foreman.guard.program import now
 from foreman.installs.cache import InstallCache
 from foreman.model.repository import parse_repository
 from foreman.sandbox.confinement import Confinement
 from foreman.settings import Settings
 from foreman.steps.full_disk import Disks
 from foreman.steps.workspace.trash import Trash
+
+_LONGEST_WAIT_SECONDS = 0.5
 
 
 @dataclass
@@ -36,6 +40,8 @@ class HostContext:
     # The tokens of the Dispatches that it began before their claims.
     preparing: set[int] = field(default_factory=set)
     on_turn_end: Callable[[], None] = lambda: None
+    # Until when a prepared turn may be starting.
+    next_start: float = 0.0
     _mirrors: dict[int, Mirror] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -43,6 +49,12 @@ class HostContext:
         self.disks = Disks(self.directory)
         self.trash = Trash(self.directory / "trash")
         self.installs = InstallCache(self.directory / "installs")
+
+    def let_turns_start(self) -> None:
+        """For work that holds no Slot, and would take the processor from work that does."""
+        latest = now() + _LONGEST_WAIT_SECONDS
+        while (seconds := min(self.next_start, latest) - now()) > 0:
+            time.sleep(seconds)
 
     def mirror(self, repository_id: int, url: str) -> Mirror:
         with self._lock:

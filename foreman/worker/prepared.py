@@ -20,6 +20,9 @@ from foreman.worker.run_dispatch import NotClaimed, carry_out, logging_for
 
 log = structlog.get_logger()
 
+# From the end of one turn until the next one's agent is running.
+_START_SECONDS = 0.15
+
 
 @dataclass
 class _Entry:
@@ -51,7 +54,7 @@ class PreparedDispatches:
                 elif entry.state == "wanted":
                     entry.job.lease.extend(self._terms.deadline(now()))
             new = [it for it in wanted if it not in self._entries.keys() | self._failed]
-        for dispatch_id in new:
+        for dispatch_id in new if now() > self._host.next_start else ():
             self._start(dispatch_id)
 
     def token_for(self, dispatch_id: int) -> int | None:
@@ -61,6 +64,7 @@ class PreparedDispatches:
     def expect_claim(self) -> None:
         """A turn has just ended, so each looks at its remote while the tick decides."""
         for entry in self._entries.copy().values():
+            self._host.next_start = now() + _START_SECONDS
             entry.preparation.wake()
 
     def take(self, work: Assignment) -> Job | None:

@@ -131,6 +131,7 @@ def _run(
     ask(job, replace(request, about=about, resume=session), conclude, own_session=True)
     if ending is None:
         job.host.ask_for_tick()
+        job.host.let_turns_start()
     return ending
 
 
