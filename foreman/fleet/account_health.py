@@ -20,6 +20,16 @@ from foreman.text import clip, one_line, rfc3339
 _ACCEPTED = {None, FailureKind.INVALID_REPORT, FailureKind.MAX_TURNS, FailureKind.OVER_BUDGET}
 _SAME_PAUSE = timedelta(minutes=5)
 
+# A turn that began before a pause says nothing about whether that is over.
+_ACCEPT = text("""
+    WITH no_longer_limited AS (
+        UPDATE accounts SET limited_since = NULL
+        WHERE id = :account AND limited_since IS NOT NULL AND paused_until <= clock_timestamp()
+    )
+    UPDATE offers SET credential_failures = 0
+    WHERE account_id = :account AND host_id = :host AND credential_failures > 0
+""")
+
 _RUNS_THAT_SAW_IT_OUT = text("""
     SELECT run_id FROM (
         SELECT DISTINCT ON (run_id) run_id, data FROM events
@@ -96,11 +106,7 @@ class _EndedTurn:
         self._connection.execute(self._this_account.values(utilisation=merged))
 
     def accepted(self) -> None:
-        # One that began before the pause says nothing about whether it is over.
-        over = accounts.c.limited_since.is_not(None) & (accounts.c.paused_until <= NOW)
-        self._connection.execute(self._this_account.where(over).values(limited_since=None))
-        counting = self._this_offer.where(offers.c.credential_failures > 0)
-        self._connection.execute(counting.values(credential_failures=0))
+        self._connection.execute(_ACCEPT, {"account": self._account.id, "host": self._host_id})
 
     def rate_limited(self, failure: Failure) -> None:
         current = select(NOW, accounts.c.paused_until).where(accounts.c.id == self._account.id)

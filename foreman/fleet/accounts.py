@@ -5,7 +5,7 @@ from dataclasses import asdict, astuple
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, text, update
+from sqlalchemy import Connection, Row, bindparam, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import NOW, accounts, dispatches, offers, secret_variables, turns
@@ -26,6 +26,8 @@ from foreman.queue.record import turns as ledger
 
 _RECENT = timedelta(days=1)
 _CEILING_HELD = "waiting for its running turns, which may use all that is left of its daily ceiling"
+
+_BY_ID = select(accounts).where(accounts.c.id == bindparam("id"))
 
 
 def _account(row: Row[Any]) -> Account:
@@ -60,7 +62,7 @@ def registered(connection: Connection) -> list[Account]:
 
 
 def by_id(connection: Connection, account_id: int) -> Account:
-    return _account(connection.execute(select(accounts).where(accounts.c.id == account_id)).one())
+    return _account(connection.execute(_BY_ID, {"id": account_id}).one())
 
 
 def by_name(connection: Connection, name: str) -> Account:

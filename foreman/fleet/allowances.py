@@ -5,7 +5,6 @@ from uuid import UUID
 from sqlalchemy import Connection, func, select, text
 
 from foreman.db.tables import NOW, runs, turns
-from foreman.fleet import accounts
 from foreman.model.fleet.account import Account
 from foreman.model.scheduling.budget import Balance, Measure, Spent, balances, share
 from foreman.queue.record import turns as ledger
@@ -22,25 +21,23 @@ _AT_ONCE = text("""
 """)
 
 
-def left_for(connection: Connection, run_id: int, account_id: int, turn_id: UUID) -> list[Balance]:
+def left_for(connection: Connection, run_id: int, account: Account, turn_id: UUID) -> list[Balance]:
     """As every other turn leaves them."""
-    account = accounts.by_id(connection, account_id)
     budgets, _ = _budgets(connection, run_id, turn_id)
     ceilings, _ = _ceilings(connection, account, turn_id)
     return [*budgets, *ceilings]
 
 
-def set_aside(connection: Connection, run_id: int, account_id: int, turn_id: UUID) -> float | None:
+def set_aside(connection: Connection, run_id: int, account: Account, turn_id: UUID) -> float | None:
     """The dollars for a turn whose vendor must be told at its start, if any limit counts them.
 
     The Run is locked, and so is the ceiling from here on: no dollar is given to two turns.
     """
-    account = accounts.by_id(connection, account_id)
     if account.sharing.daily_cost:
-        connection.execute(select(func.pg_advisory_xact_lock(_CEILING_LOCK, account_id)))
+        connection.execute(select(func.pg_advisory_xact_lock(_CEILING_LOCK, account.id)))
     limits = (
         (*_budgets(connection, run_id, turn_id), {"run": run_id, "account": None}),
-        (*_ceilings(connection, account, turn_id), {"run": None, "account": account_id}),
+        (*_ceilings(connection, account, turn_id), {"run": None, "account": account.id}),
     )
     shares = (
         share(balance, turns=connection.scalar(_AT_ONCE, under), holders=spent.holders)

@@ -8,11 +8,13 @@ from sqlalchemy.dialects.postgresql import insert
 from foreman.db.tables import NOW, last_tick
 
 _BEAT_SILENCE = timedelta(seconds=10)
+_ROW = insert(last_tick).values(single=True)
+_TICKED = _ROW.on_conflict_do_update("last_tick_pkey", set_={"at": NOW})
+_BEAT = _ROW.on_conflict_do_update("last_tick_pkey", set_={"beat_at": NOW})
 
 
 def note_tick(connection: Connection) -> None:
-    row = insert(last_tick).values(single=True)
-    connection.execute(row.on_conflict_do_update("last_tick_pkey", set_={"at": NOW}))
+    connection.execute(_TICKED)
 
 
 def last_ticked(connection: Connection) -> datetime | None:
@@ -21,8 +23,7 @@ def last_ticked(connection: Connection) -> datetime | None:
 
 
 def note_beat(connection: Connection) -> None:
-    row = insert(last_tick).values(single=True)
-    connection.execute(row.on_conflict_do_update("last_tick_pkey", set_={"beat_at": NOW}))
+    connection.execute(_BEAT)
 
 
 def beat_alive(connection: Connection) -> bool:

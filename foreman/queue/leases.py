@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection, case, select, text, update
+from sqlalchemy import Connection, case, text, update
 
 from foreman.db.tables import NOW, dispatches
 from foreman.errors import LeaseLost
@@ -11,6 +11,11 @@ from foreman.model.fleet.host import Incarnation
 from foreman.queue import runs
 
 HELD = "id = :dispatch AND token = :token AND state = 'running' AND expires_at > clock_timestamp()"
+
+_LOCK_RUN = text("""
+    SELECT id FROM runs WHERE id = (SELECT run_id FROM dispatches WHERE id = :dispatch)
+    FOR NO KEY UPDATE
+""")
 
 # A message is only a hint. Whatever the tick knew is checked again here, in the compare-and-set.
 _CLAIM = text("""
@@ -49,10 +54,8 @@ def acquire(
     lease_seconds: float,
     token: int | None,
 ) -> Claim | None:
-    run_id = connection.scalar(select(dispatches.c.run_id).where(dispatches.c.id == dispatch_id))
-    if run_id is None:
+    if connection.scalar(_LOCK_RUN, {"dispatch": dispatch_id}) is None:
         return None
-    runs.lock(connection, run_id)
     lease = timedelta(seconds=lease_seconds)
     who = {"host": me.host_id, "incarnation": me.number, "token": token}
     row = connection.execute(_CLAIM, {"dispatch": dispatch_id, "lease": lease, **who}).one_or_none()
@@ -60,7 +63,7 @@ def acquire(
         return None
     # Or the Run's next summary would be announced as the end of more work.
     if row.step not in TRIALS:
-        runs.change(connection, run_id, last_served_at=NOW)
+        runs.change(connection, row.run_id, last_served_at=NOW)
     return Claim(row.id, row.token, row.run_id, row.task_id)
 
 

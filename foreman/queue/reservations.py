@@ -16,6 +16,14 @@ _PUT_BACK = """
     SET state = 'queued', account_id = NULL, slot = NULL, host_id = NULL, expires_at = NULL
 """
 
+_DUE = f"""ARRAY(
+    SELECT id FROM dispatches WHERE state = '{{}}' AND expires_at <= now()
+    ORDER BY expires_at LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
+)"""
+_REQUEUE = text(
+    f"{_PUT_BACK} WHERE id = ANY({_DUE.format('scheduled')} || {_DUE.format('reserved')})"
+)
+
 _RESERVE = text("""
     UPDATE dispatches d
     SET state = 'reserved', account_id = r.account_id, slot = r.slot, host_id = r.host_id,
@@ -45,12 +53,7 @@ def reserve(connection: Connection, reservations: Sequence[Reservation]) -> list
 
 def requeue_due(connection: Connection) -> None:
     """Backoffs that have run out, and reservations whose message was lost."""
-    for state in ("scheduled", "reserved"):
-        due = f"""
-            SELECT id FROM dispatches WHERE state = '{state}' AND expires_at <= now()
-            ORDER BY expires_at LIMIT {_BATCH} FOR NO KEY UPDATE SKIP LOCKED
-        """
-        connection.execute(text(f"{_PUT_BACK} WHERE id = ANY(ARRAY({due}))"))
+    connection.execute(_REQUEUE)
 
 
 def cancel_on_account(connection: Connection, account_id: int) -> None:

@@ -25,7 +25,6 @@ class Meter:
     def __init__(self, job: Job, account: Account, turn_id: UUID) -> None:
         self.held_usd: float | None = None
         self._job, self._account, self._turn_id = job, account, turn_id
-        self._which = job.claim.run_id, account.id, turn_id
         self._left: Sequence[Balance] = ()
         self._turn: VendorTurn | None = None
         self._stored = Usage()
@@ -33,10 +32,11 @@ class Meter:
 
     def admit(self, connection: Connection) -> str | None:
         """Why the turn may not start. Others may have spent since the tick gave it its Slot."""
-        if TURNS[self._account.vendor].keeps_to_a_cost:
-            self.held_usd = allowances.set_aside(connection, *self._which)
-        self._left = allowances.left_for(connection, *self._which)
         account = accounts.by_id(connection, self._account.id)
+        which = self._job.claim.run_id, account, self._turn_id
+        if TURNS[account.vendor].keeps_to_a_cost:
+            self.held_usd = allowances.set_aside(connection, *which)
+        self._left = allowances.left_for(connection, *which)
         return why_stop(self._left, Spent(), {it for it in Measure if account.blind_to(it)})
 
     def __enter__(self) -> Self:
@@ -53,7 +53,9 @@ class Meter:
             try:
                 with self._job.host.database.transaction() as connection:
                     self._store(turn, connection)
-                    self._left = allowances.left_for(connection, *self._which)
+                    account = accounts.by_id(connection, self._account.id)
+                    which = self._job.claim.run_id, account, self._turn_id
+                    self._left = allowances.left_for(connection, *which)
                 self._stored = usage
             except Unavailable:
                 self._retry_at = now() + _RETRY_SECONDS

@@ -38,11 +38,26 @@ _PARENT = """
                      nullif(parent.acceptance, '')), parent.identifier, parent.by_agent
     FROM tasks t JOIN tasks parent ON parent.id = t.parent_id WHERE t.id = :task
 """
-_EARLIER = text("""
-    SELECT coalesce(reason, report->>'summary') FROM attempts
+_EARLIER = """
+    SELECT coalesce(reason, report->>'summary'), '', false FROM attempts
     WHERE task_id = :task AND (reason, report) IS DISTINCT FROM (NULL, NULL)
     ORDER BY number DESC LIMIT 1
-""")
+"""
+_PARTS = (
+    _PARENT,
+    _MEMORY.format(_OF_BLOCKERS),
+    _MEMORY.format("m.kind IN ('decision', 'context')"),
+    _MEMORY.format("m.kind = 'learning'"),
+    _COMMENTS,
+    _EARLIER,
+)
+# In one statement, since a Slot waits for it.
+_ALL = text(
+    "SELECT "
+    + ", ".join(
+        f"ARRAY(SELECT json_build_array(a, b, c) FROM ({part}) AS note(a, b, c))" for part in _PARTS
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -69,18 +84,11 @@ def read(connection: Connection, claim: Claim) -> Context:
         "foreman": comments.FOREMAN,
         "worker": WORKER,
     }
-
-    def notes(query: str) -> list[Note]:
-        return bounded(Note(*row) for row in connection.execute(text(query), given))
-
-    return Context(
-        parent=next(iter(notes(_PARENT)), None),
-        outcomes=notes(_MEMORY.format(_OF_BLOCKERS)),
-        decisions=notes(_MEMORY.format("m.kind IN ('decision', 'context')")),
-        proposed_learnings=notes(_MEMORY.format("m.kind = 'learning'")),
-        comments=notes(_COMMENTS),
-        earlier=connection.scalar(_EARLIER, given),
-    )
+    *parts, earlier = connection.execute(_ALL, given).one()
+    parent, *lists = (bounded(Note(*row) for row in rows) for rows in parts)
+    outcomes, decisions, learnings, said = lists
+    last = earlier[0][0] if earlier else None
+    return Context(next(iter(parent), None), outcomes, decisions, learnings, said, last)
 
 
 def remember(connection: Connection, claim: Claim, attempt: int, report: Mapping[str, Any]) -> None:
@@ -88,7 +96,10 @@ def remember(connection: Connection, claim: Claim, attempt: int, report: Mapping
     decisions = "".join(f"\n- {decision}" for decision in report["decisions"])
     outcome = f"{report['outcome']}, in attempt {attempt}: {report['summary']}"
     known = text("SELECT kind, body FROM memories WHERE task_id = :task AND kind <> 'outcome'")
-    said_before = set(map(tuple, connection.execute(known, {"task": claim.task_id})))
+    has_more = report["learnings"] or report["blockers"]
+    said_before = set(
+        map(tuple, connection.execute(known, {"task": claim.task_id}) if has_more else ())
+    )
     entries = [
         ("outcome", f"{outcome}\n\nDecisions:{decisions}" if decisions else outcome),
         *(("learning", body.strip()) for body in report["learnings"]),

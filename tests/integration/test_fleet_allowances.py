@@ -27,7 +27,7 @@ def store(database):
 def begin(store, claim):
     """A turn of claude's, and the dollars that it is given."""
     turn_id, account = uuid4(), store.do(assignment.read, claim).account
-    held = store.do(allowances.set_aside, claim.run_id, account.id, turn_id)
+    held = store.do(allowances.set_aside, claim.run_id, account, turn_id)
     store.do(turns.begin, claim, turn_id, None, held, own_session=False)
     return turn_id, held
 

@@ -1,34 +1,37 @@
 """Attempts: a Task's tries, each from its first turn to its last Gate."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from sqlalchemy import ARRAY, BigInteger, Connection, any_, insert, literal, select, text, update
+from sqlalchemy import ARRAY, BigInteger, Connection, any_, literal, select, text, update
 
-from foreman.db.tables import attempts, tasks
+from foreman.db.tables import attempts
 from foreman.model.dispatch import Attempt, Claim, GateResult
 from foreman.model.outcome import Outcome
-from foreman.queue import leases
 from foreman.queue.record import events
 from foreman.text import clip
 
 _MAX_COMMAND_CHARS = 4000
 
+_OPEN = text("""
+    WITH opened AS (
+        INSERT INTO attempts (task_id, number, recipe, recipe_sha, host_id, account_id)
+        VALUES (:task, :number, CAST(:recipe AS jsonb), :recipe_sha, :host, :account) RETURNING id
+    ), counted AS (
+        UPDATE tasks SET attempts = :number WHERE id = :task
+    )
+    UPDATE dispatches SET attempt_id = (SELECT id FROM opened) WHERE id = :dispatch
+""")
+
 
 def open_next(connection: Connection, claim: Claim, attempt: Attempt) -> None:
-    close(connection, claim.task_id, Outcome.INTERRUPTED, "its session could not be resumed")
-    row = insert(attempts).values(
-        task_id=claim.task_id,
-        number=attempt.number,
-        recipe=asdict(attempt.recipe),
-        recipe_sha=attempt.recipe_sha,
-        host_id=attempt.host_id,
-        account_id=attempt.account_id,
-    )
-    leases.change(connection, claim, attempt_id=connection.scalar(row.returning(attempts.c.id)))
-    connection.execute(
-        update(tasks).where(tasks.c.id == claim.task_id).values(attempts=attempt.number)
-    )
+    if attempt.number > 1:
+        close(connection, claim.task_id, Outcome.INTERRUPTED, "its session could not be resumed")
+    which = {"task": claim.task_id, "dispatch": claim.dispatch_id, "number": attempt.number}
+    recipe = {"recipe": json.dumps(asdict(attempt.recipe)), "recipe_sha": attempt.recipe_sha}
+    who = {"host": attempt.host_id, "account": attempt.account_id}
+    connection.execute(_OPEN, which | recipe | who)
 
 
 def change_open(connection: Connection, task_id: int, **values: object) -> None:

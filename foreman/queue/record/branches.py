@@ -5,12 +5,23 @@ from uuid import UUID
 from sqlalchemy import Connection, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
-from foreman.db.tables import branches, dispatches, pushes, repositories, tasks
+from foreman.db.tables import branches, dispatches, pushes, tasks
 from foreman.errors import Interrupted
 from foreman.model.dispatch import Assignment, Branch, Claim, Stage
 from foreman.model.stop import Stop
 from foreman.queue import leases
 from foreman.queue.record import checkpoints, events
+
+_NOTE_WORKSPACE = text("""
+    WITH writer AS (
+        UPDATE dispatches SET branch_id = :branch WHERE id = :dispatch
+    ), task AS (
+        UPDATE tasks SET branch_id = :branch, workspace_host_id = :host WHERE id = :task
+        RETURNING repository_id
+    )
+    UPDATE repositories SET default_branch = :default
+    WHERE id = (SELECT repository_id FROM task) AND default_branch IS DISTINCT FROM :default
+""")
 
 _UNDER_A_PERSON = text("""
     SELECT EXISTS (
@@ -55,14 +66,8 @@ def note_workspace(
 ) -> None:
     """Makes this host's Workspace the current one, and this Dispatch the branch's writer."""
     branch_id = save(connection, work.repository_id, branch)
-    leases.change(connection, work.claim, branch_id=branch_id)
-    this_task = update(tasks).where(tasks.c.id == work.claim.task_id)
-    connection.execute(this_task.values(branch_id=branch_id, workspace_host_id=host_id))
-    renamed = update(repositories).where(
-        repositories.c.id == work.repository_id,
-        repositories.c.default_branch.is_distinct_from(default_branch),
-    )
-    connection.execute(renamed.values(default_branch=default_branch))
+    ids = {"dispatch": work.claim.dispatch_id, "task": work.claim.task_id, "branch": branch_id}
+    connection.execute(_NOTE_WORKSPACE, {**ids, "host": host_id, "default": default_branch})
 
 
 def intend_push(

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, insert, select
 from foreman.db.tables import events, tasks
 
 PAGE = 1000
+_INSERT = insert(events)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def record(
     connection: Connection, run_id: int, kind: str, task_id: int | None, /, **data: object
 ) -> None:
     """The caller holds the Run's lock."""
-    connection.execute(insert(events).values(run_id=run_id, kind=kind, task_id=task_id, data=data))
+    connection.execute(_INSERT, {"run_id": run_id, "kind": kind, "task_id": task_id, "data": data})
 
 
 def page_after(connection: Connection, run_id: int, after_id: int) -> list[EventRow]:

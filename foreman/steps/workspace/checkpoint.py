@@ -1,5 +1,6 @@
 """Storing a Workspace's unpushed work in Postgres, so that it outlives its host."""
 
+import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -83,7 +84,8 @@ class Checkpointer:
             self._note_failure(error)
 
     def _repeat(self, over: threading.Event) -> None:
-        wait = every = self._job.host.settings.checkpoint_seconds
+        every = self._job.host.settings.checkpoint_seconds
+        wait = random.uniform(every / 2, every)  # so that turns which began together take turns
         while not over.wait(wait) and self._job.lease.held:
             wait = every if self.take() else min(every, _RETRY_SECONDS)
 
