@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
@@ -49,6 +50,18 @@ def survey(workspace: Path, made: Iterable[str], workspace_id: str) -> Survey:
         elif S_ISREG(stat.st_mode) and stat.st_size:
             _search(workspace, path, workspace_id.encode(), found)
     return found
+
+
+def environment_in(lent: Iterable[Path], since: float) -> Path | None:
+    """A Python environment that was made or changed in a directory which Workspaces share."""
+    for directory, folders, names in (it for root in lent for it in os.walk(root)):
+        if "pyvenv.cfg" in names or os.path.basename(directory) == "site-packages":
+            with suppress(FileNotFoundError):
+                if os.stat(directory).st_mtime >= since:
+                    return Path(directory)
+        if os.path.basename(directory) == "site-packages":
+            folders.clear()
+    return None
 
 
 def rewrite(root: Path, paths: Iterable[str], old_name: str, new_name: str) -> None:

@@ -45,6 +45,7 @@ class Confinement:
         self.logins: frozenset[Path] = frozenset()
         self._lent = Files(self._paths(settings.sandbox_read), self._paths(settings.sandbox_write))
         self.lent_paths = frozenset((*self._lent.readable, *self._lent.writable))
+        self.lent_to_write = self._lent.writable
         keys = self._paths(os.pathsep.join((settings.signing_key, settings.api_tls_key)))
         self._hidden = [home.path, home.sockets, self.user_home / ".ssh", *keys]
         self._kept: TTLCache[object, object] = TTLCache(32, _SECONDS_TO_KEEP)

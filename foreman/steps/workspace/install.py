@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,7 +19,7 @@ from foreman.guard.program import now
 from foreman.guard.running import Captured
 from foreman.installs.cache import KeptInstall, package_caches_in
 from foreman.installs.inputs import Inputs, inputs_of, may_name_files
-from foreman.installs.relocation import survey
+from foreman.installs.relocation import environment_in, survey
 from foreman.installs.watch import Watch
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.task import Kind
@@ -61,6 +62,7 @@ class _Install:
         self._job, self._workspace, self._recipe, self._command = job, workspace, recipe, command
         self._cache, self._repository = job.host.installs, job.mirror.path.stem
         self._in_ci = bool(job.variables.get("CI"))
+        self._began = time.time()
 
     def alone(self) -> Captured:
         return self._recorded(self._job.git_in(self._workspace).aside(self._run))
@@ -156,7 +158,11 @@ class _Install:
         made = [it for it in made if it != "clone.git/worktrees/tree/index"]
         found = survey(root, made, job.variables["FOREMAN_WORKSPACE_ID"])
         inputs = self._inputs(watch, found.to_rewrite)
-        most_bytes = job.host.settings.install_cache_megabytes * _MEGABYTE
+        settings = job.host.settings
+        most_bytes = settings.install_cache_megabytes * _MEGABYTE
+        spare_bytes = shutil.disk_usage(root).free - settings.min_free_disk_mb * _MEGABYTE
+        if found.size_bytes > spare_bytes:
+            return "the disk has no room for it"
         obstacle = self._obstacle(watch, inputs, made, gone) or found.obstacle
         if found.size_bytes > most_bytes:
             obstacle = "it is larger than install_cache_megabytes"
@@ -194,6 +200,8 @@ class _Install:
             return "it uses git, and so may depend on the commit"
         if gone or len(made) > _MOST_PATHS:
             return f"it deleted {gone[0]}" if gone else f"it wrote in over {_MOST_PATHS:,} places"
+        if shared := environment_in(self._job.host.confinement.lent_to_write, self._began):
+            return f"it changed the Python environment in {shared}"
         own = {"FOREMAN_WORKSPACE_ID", "FOREMAN_PORT", *self._recipe.ports}
         derived = {k: v for k, v in self._recipe.env.items() if own & set(re.findall(r"\w+", v))}
         # A tool may find a directory by a variable that no script names.

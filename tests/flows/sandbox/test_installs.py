@@ -136,3 +136,14 @@ def test_the_cache_has_a_limit_and_is_collected(bubblewrap, origin):
 
     assert sizes("kept") == sizes("collected", "--older-than", 0) == [0, 7]
     assert list(bubblewrap.home.glob("hosts/north/installs/*")) == []
+
+
+def test_an_environment_in_a_lent_directory_is_made_for_each_workspace(
+    bubblewrap, origin, tmp_path
+):
+    (lent := tmp_path / "environments").mkdir()
+    bubblewrap.env["OPSEE_SANDBOX_WRITE"] = str(lent)
+    own = f"{lent}/$(pwd | cksum | cut -d' ' -f1)"
+    set_up(bubblewrap, origin, install=f"mkdir {own}; touch {own}/pyvenv.cfg", gate=f"ls {own}")
+    bubblewrap.work_through(origin, plan("a"))
+    assert "it changed the Python environment in" in installs(bubblewrap)[0][1]
