@@ -24,7 +24,13 @@ _SETTINGS = re.compile(
     r"|(GNUm|M|m)akefile|(setup|__init__|build|hatch_build)\.py|build\.rs"
 )
 _CHANGES_THE_CHECKOUT = (".gitattributes", ".gitignore", ".gitmodules")
-_USES_A_LISTING = re.compile(r"[*?]|\b(ls|find|tree|du|tar|zip|cp|rsync)\b")
+# A package manager's own install, or a command that looks at no directory.
+_PLAIN = re.compile(
+    r"(\S*/)?((npm|pnpm|yarn|bun|uv|poetry|pipenv|pdm|bundle|composer|cargo)"
+    r" (ci|i|install|sync|fetch)"
+    r"|(uv |python\S* -m )?(pip3? install|venv)|go mod download|corepack enable|yarn$"
+    r"|cd|echo|printf|date|sleep|mkdir|touch|export|true)( [^*?`]*)?|(\.|source) \S*/activate"
+)
 _LIFECYCLE_SCRIPT = re.compile(r'"((pre|post)?(install|prepare)|prepublish)"\s*:')
 _WORD = re.compile(r"[\w.@+-]+")
 _NAME = re.compile(r"\w+")
@@ -41,6 +47,8 @@ class Inputs:
     uses_listings: bool
     # Those of the command, and of the scripts and manifests that it read.
     words: Set[str]
+    # The same without the manifests', which name source files that no install needs.
+    script_words: Set[str]
 
     def are_changed_by(self, changes: Iterable[Difference], made: Collection[str]) -> bool:
         """`made` are the paths that the install wrote."""
@@ -52,13 +60,23 @@ class Inputs:
         if change.path in self.read or path.name in _CHANGES_THE_CHECKOUT or is_link_or_submodule:
             return True
         if ABSENT not in (change.old, change.new):
-            return len(modes) > 1 and path.name in self.words
+            return path.name in self.script_words  # which may ask only for its size or its age
         holder = next(it for it in path.parents if str(it) in self.directories)
-        entry, is_listed = path.relative_to(holder).parts[0], str(holder) in self.listed
-        if entry in self.words or (is_listed and self.uses_listings):
+        entry, *below = path.relative_to(holder).parts
+        if entry in self.words or (str(holder) in self.listed and self._uses(holder, path, below)):
             return True
-        is_searched = is_listed or any(holder in PurePosixPath(it).parents for it in self.read)
-        return (is_searched or not holder.parts) and is_for_tools(change.path)
+        is_above_an_input = any(holder in PurePosixPath(it).parents for it in self.read)
+        if not holder.parts and _PROSE.fullmatch(path.name):
+            return "." in self.listed  # a package's metadata takes these in
+        is_searched = str(holder) in self.listed or is_above_an_input or not holder.parts
+        return is_searched and is_for_tools(change.path)
+
+    def _uses(self, listed: PurePosixPath, path: PurePosixPath, below: list[str]) -> bool:
+        """Whether a new name in a listed directory counts, as a workspace's or a module's does."""
+        if self.uses_listings or (listed.name == "src" and path.suffix == ".py" and not below):
+            return True
+        has_projects = any(listed in PurePosixPath(it).parents[1:2] for it in self.read)
+        return bool(below) and (has_projects or listed.name in self.words)
 
 
 def is_for_tools(path: str) -> bool:
@@ -83,14 +101,23 @@ def inputs_of(
 ) -> Inputs:
     """`texts` are those of the files that were read and `may_name_files`. An editable install
     `maps_modules` if it wrote down which there are, and not only where."""
-    runs_scripts = any(
-        _LIFECYCLE_SCRIPT.search(text) or not _MANIFEST.fullmatch(PurePosixPath(path).name)
-        for path, text in texts.items()
+    scripts = [
+        it for path, it in texts.items() if not _MANIFEST.fullmatch(PurePosixPath(path).name)
+    ]
+    is_plain = all(
+        _PLAIN.fullmatch(it) for part in re.split(r"[;&|()\n]", command) if (it := part.strip())
     )
-    uses_listings = runs_scripts or maps_modules or bool(_USES_A_LISTING.search(command))
-    said = "\n".join([command, *texts.values()])
-    words = {*_WORD.findall(said), *_NAME.findall(said)}
-    return Inputs(directories, read, listed, uses_listings, words)
+    has_hooks = any(map(_LIFECYCLE_SCRIPT.search, texts.values()))
+    uses_listings = bool(scripts) or has_hooks or maps_modules or not is_plain
+    words = _words(command, *texts.values())
+    # What a manifest's own scripts name counts only if one may be run.
+    script_words = words if has_hooks or "run" in _words(command) else _words(command, *scripts)
+    return Inputs(directories, read, listed, uses_listings, words, script_words)
+
+
+def _words(*texts: str) -> set[str]:
+    said = "\n".join(texts)
+    return {*_WORD.findall(said), *_NAME.findall(said)}
 
 
 def _overlaps(path: str, made: Collection[str]) -> bool:

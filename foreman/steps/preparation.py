@@ -1,7 +1,8 @@
 """A step that began before its Dispatch was claimed.
 
 It checks out, installs and sets up, and records nothing. When it needs its Slot or must write, it
-waits here. It goes on only if the Dispatch is then claimed as it was, and the remote has not moved.
+waits here. It goes on only if the Dispatch is then claimed as it was, and all that it read
+is unchanged.
 """
 
 import threading
@@ -25,8 +26,9 @@ class Outdated(Exception):
 
 
 class Preparation:
-    def __init__(self, work: Assignment) -> None:
-        self._work = work
+    def __init__(self, work: Assignment, host_files: Callable[[], object]) -> None:
+        """`host_files` says which of those there are now."""
+        self._work, self._host_files, self._files_then = work, host_files, host_files()
         self._claimed: Assignment | None = None
         self._news = threading.Event()
         self._remote: tuple[Mirror, RemoteRefs] | None = None
@@ -62,6 +64,8 @@ class Preparation:
             lease.check()
             claimed = self._claimed
             self._check_remote(lease, _CURRENT_SECONDS if has_news else _LOOK_SECONDS)
+            if self._host_files() != self._files_then:
+                raise Outdated
             if claimed:
                 return claimed
 

@@ -84,7 +84,8 @@ class GarbageCollection:
         days = self.host.settings.workspace_retention_days if days is None else days
         for kept in cache.all():
             where = storable(str(cache.path / kept.name))
-            found = Collectable("install", "", kept.size_bytes, self.host.name, where)
+            first_for = kept.workspace.partition(".")[0].upper()
+            found = Collectable("install", first_for, kept.size_bytes, self.host.name, where)
             if cache.idle_seconds(kept) < days * 86_400:
                 found = replace(found, kept_because="it was used recently")
             elif not self.dry_run:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
@@ -15,6 +16,7 @@ from foreman.queue import preparations
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import Job
 from foreman.steps.preparation import Preparation
+from foreman.steps.workspace import host_files
 from foreman.worker import assignment
 from foreman.worker.run_dispatch import NotClaimed, carry_out, logging_for
 
@@ -106,14 +108,15 @@ class PreparedDispatches:
                     if not (claim := preparations.future_claim(connection, dispatch_id)):
                         return
                     work = self._as_here(assignment.read(connection, claim))
-            except Unavailable:
+                files = partial(host_files.versions, host, work.repository_url)
+                preparation = Preparation(work, files)
+            except (Unavailable, OSError):
                 return
             if work.kind != Kind.TASK:
                 self._failed.add(dispatch_id)
                 return
             if any(it.job.claim.task_id == claim.task_id for it in self._entries.values()):
                 return
-            preparation = Preparation(work)
             job = Job(host, work, Lease(self._terms.deadline(now())), preparation)
             thread = threading.Thread(target=self._run, args=[job, preparation], daemon=True)
             self._entries[dispatch_id] = _Entry(job, preparation, thread)

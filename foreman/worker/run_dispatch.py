@@ -57,7 +57,7 @@ def carry_out(job: Job) -> None:
             ending = replace(ending, reason=storable(redact(ending.reason, job.secrets)))
         job.record(partial(_settle, job, ending))
     except Outdated:
-        raise NotClaimed("the remote has moved", may_repeat=True) from None
+        raise NotClaimed("the remote or the host's files have changed", may_repeat=True) from None
     except LeaseLost as error:
         if job.preparation:
             raise NotClaimed(str(error), may_repeat=True) from None

@@ -315,7 +315,7 @@ def test_a_snapshot_is_no_larger_for_a_long_queue(store):
     store.host()
     pinned = [(f"p{n}", {"labels": "foreman:vendor:codex", "priority": "high"}) for n in range(300)]
     store.submit(plan(*pinned, *(f"t{n}" for n in range(300))))
-    assert len(store.do(snapshots.read_snapshot).waiting) == 4
+    assert len(store.do(snapshots.read_snapshot).waiting) == 8  # half of them to prepare
     assert len(store.reserve()) == 2
 
 

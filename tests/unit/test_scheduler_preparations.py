@@ -7,7 +7,7 @@ from foreman.scheduler.decide import decide
 from foreman.scheduler.preparations import to_prepare
 from tests.unit.test_scheduler import NORTH, SOUTH, account, snapshot, waiting
 
-FULL = account(1, held=(1, 2))
+FULL = account(1, held=(1, 2), reviews=True)
 QUEUE = [waiting(number) for number in range(1, 7)]
 
 

@@ -27,6 +27,11 @@ def names_in(directory: Path) -> list[str]:
     return sorted(str(file.relative_to(directory)) for file in files)
 
 
+def versions(host: HostContext, url: str) -> dict[str, int]:
+    directory = directory_for(host, url)
+    return {name: (directory / name).stat().st_ctime_ns for name in names_in(directory)}
+
+
 def secrets_for(host: HostContext, url: str) -> known.Secrets:
     directory, found = directory_for(host, url), known.Secrets()
     for name in names_in(directory):

@@ -64,26 +64,29 @@ class _Install:
         self._in_ci = bool(job.variables.get("CI"))
         self._began = time.time()
 
-    def alone(self) -> Captured:
-        return self._recorded(self._job.git_in(self._workspace).aside(self._run))
+    def alone(self, obstacle: str | None = None) -> Captured:
+        return self._recorded(self._job.git_in(self._workspace).aside(self._run), obstacle)
 
     def shared(self) -> Captured | None:
         job, fresh = self._job, self._workspace.fresh
         assert fresh
         key = self._key()
         job.sandbox.make_home(site_of(self._workspace))
+        kept = self._find(key, fresh.sha)
         # Only the default branch's code may write what other Tasks will use.
-        if not self._find(key, fresh.sha) and job.mirror.contains(fresh.default_sha, fresh.sha):
-            with self._cache.making(key) as is_first:
-                if is_first and not self._find(key, fresh.sha):
-                    return self._run_and_keep(key, fresh.sha)
-        if not (kept := self._find(key, fresh.sha)):
-            self._cache.wait_for(key, job.lease)
-            kept = self._find(key, fresh.sha)
+        may_keep = not kept and job.mirror.contains(fresh.default_sha, fresh.sha)
+        for _ in range(2):  # the one that it waits for may be stopped
+            if may_keep and not kept:
+                with self._cache.making(key) as is_first:
+                    if is_first and not self._find(key, fresh.sha):
+                        return self._run_and_keep(key, fresh.sha)
+            if not kept:
+                self._cache.wait_for(key, job.lease)
+                kept = self._find(key, fresh.sha)
         if kept and not kept.obstacle and self._copy(kept):
             return None
         self._warm_package_caches()
-        return self.alone()
+        return self.alone(kept.obstacle if kept else None)
 
     def _key(self) -> str:
         job, workspace = self._job, self._workspace

@@ -2,6 +2,7 @@
 
 import pytest
 
+from foreman.steps.workspace.host_files import directory_for
 from tests.support.fleet import plan
 from tests.support.origin import git
 from tests.support.waiting import until
@@ -86,6 +87,15 @@ def test_it_is_thrown_away_if_the_base_moves(scene, live, origin):
     assert git(origin.bare, "rev-parse", "ops-2^") == tip
     assert scene.log.count("teardown ops-2") == scene.log.count("setup ops-2") == 2
     assert list(live.home.glob("hosts/north/workspaces/*.archived-*")) == []
+
+
+def test_it_is_thrown_away_if_the_hosts_files_change(scene, live, origin):
+    scene.start("b")
+    files = directory_for(live.hosts["north"]._context, origin.url)
+    files.mkdir(parents=True)
+    (files / "settings").touch()
+    scene.finish()
+    assert (live.home / "hosts/north/workspaces/ops-2/tree/settings").exists()
 
 
 def test_an_edit_reaches_a_task_that_was_prepared(scene, live, origin):

@@ -47,6 +47,7 @@ def test_a_package_manager_that_walks_the_sources_does_not_depend_on_them(change
         ("cat schema/*.sql > all", {}, False),
         ("sh install.sh", {"install.sh": "generate"}, False),
         ("npm ci", {"package.json": '{"scripts": {"postinstall": "generate"}}'}, False),
+        ("npm ci && npm run routes", NPM, False),
         ("pip install .", {**UV, "schema/old.py": ""}, False),
         ("pip install -e .", UV, True),
     ],
@@ -61,3 +62,27 @@ def test_a_file_that_a_script_only_looks_for_counts_once_it_is_there():
     script = {"install.sh": "test -e src/extras && install-extras"}
     assert runs_again("add src/extras/a.c", "sh install.sh", script)
     assert not runs_again("add src/other/a.c", "sh install.sh", script)
+
+
+def test_a_file_that_a_script_names_counts_even_if_it_was_not_opened():
+    command = "if [ -s dev.txt ]; then pip install -r dev.txt; fi"
+    assert runs_again("edit dev.txt", command, {})
+    assert not runs_again("edit src/index.js", "npm ci", {"package.json": '{"main": "index.js"}'})
+
+
+@pytest.mark.parametrize("change", ["add packages/new/a.py", "add src/other.py", "add LICENSE"])
+def test_a_package_manager_takes_in_new_members_modules_and_licences(change):
+    files = UV | {"packages/ui/pyproject.toml": ""}
+    assert runs_again(change, "uv sync", files, listed=DIRECTORIES)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "(cd api && uv sync --frozen) && (cd web && npm ci)",
+        "python3 -m venv .venv\n.venv/bin/pip install -e '.[dev]'",
+        "echo begun >> log; yarn",
+    ],
+)
+def test_a_plain_install_may_be_written_in_many_ways(command):
+    assert not runs_again("add src/shop/tax.py", command, UV, listed=DIRECTORIES)
