@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
@@ -18,7 +19,7 @@ class Watch:
     """Paths are from the Workspace's directory, such as `tree/package.json`."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root, self.began = root, time.time()
         self.directories: set[str] = set()
         self._files: dict[str, tuple[int, ...]] = {}
         waiting = list(PARTS)
@@ -92,6 +93,11 @@ class Watch:
     def _entries(self, directory: str) -> list[tuple[str, os.stat_result]]:
         with os.scandir(self._root / directory) as entries:
             return [(f"{directory}/{it.name}", it.stat(follow_symlinks=False)) for it in entries]
+
+
+def in_tree(paths: Iterable[str]) -> set[str]:
+    """Those that are the repository's, from its root."""
+    return {it.partition("/")[2] or "." for it in paths if it.partition("/")[0] == "tree"}
 
 
 def _version(found: os.stat_result) -> tuple[int, ...]:
