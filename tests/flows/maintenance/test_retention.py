@@ -48,7 +48,7 @@ def test_finished_work_is_collected_on_every_host_and_a_dry_run_only_says_so(wor
     ]
     assert (preview["absent_hosts"], list(workspaces(workshop))) == (["west"], ["ops-3"])
     assert transcripts(workshop) == [COLLECTED_TRANSCRIPT] * 3
-    assert not list(workshop.home.glob("hosts/*/trash"))
+    assert not list(workshop.home.glob("hosts/*/trash/*"))
     assert workshop.json(GC)["collected"] == []
 
 

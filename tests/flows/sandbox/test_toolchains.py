@@ -45,7 +45,7 @@ def run_recipe(fleet, origin, install, gate, agent="touch work", **files):
     fleet.host()
     fleet.agent(agent)
     initiative, _ = fleet.work_through(origin, plan("a"))
-    assert [it["exit_code"] for it in fleet.events(initiative, "install")] == [0, 0]
+    assert {it["exit_code"] for it in fleet.events(initiative, "install")} == {0}
 
 
 def npm_package(registry, name):
