@@ -43,6 +43,9 @@ def need_of(
     said = f"Together with {about}, {clash.failure.summary}.\n\n{clash.failure.output}"
     # The same commit may clash again, once a person has asked for another round.
     subject = f"{later.sha}:{later.dispatch_id}"
+    if not (earlier or later.below or clash.failure.gate):
+        # As the watcher of a code host would have it, whichever of the two finds it first.
+        return RepairNeed(Cause.CONFLICT, subject, f"the conflict with {base}", printable(said))
     return RepairNeed(Cause.CLASH, subject, f"the clash with {other}", printable(said.strip()))
 
 
