@@ -71,7 +71,7 @@ def measure(project: Project, lab: Lab) -> Iterator[Line]:
     busy, gap = _busy(turns), median(_gaps(turns))
     yield Line("Slots busy, against `xargs`", busy, _busy(theirs), "%", "≥ 90%", busy >= 90)
     yield within(0.6, "The whole night, against `xargs`", ours, baseline, "s")
-    yield Line("Installs, against `xargs`", installs, _TASKS, "", "1", installs == 1)
+    yield Line("Installs, against `xargs`", installs, _TASKS, "runs", "1", installs == 1)
     what = "One agent's exit to the next one's start, p50, against `xargs`"
     yield Line(what, gap, median(_gaps(theirs)), "ms", "≤ 100 ms", gap <= 100)
 

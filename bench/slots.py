@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from bench.lab import Lab, plan
-from bench.results import Line, percentile, timed, within
+from bench.results import Line, percentile, timed
 
 # Adding a worktree can fail while another is half made.
 _BY_HAND = """
@@ -30,7 +30,8 @@ def overhead(lab: Lab) -> Iterator[Line]:
     agent = lab.script("agent", "sleep 2; touch work.txt")
     baseline = _by_hand(lab, agent, tasks=60, cap=4)
     ours = _by_foreman(lab, agent, tasks=60, cap=4)
-    yield within(1.1, "60 Tasks with 2 s turns at cap 4, against `xargs -P4`", ours, baseline, "s")
+    what = "60 Tasks with 2 s turns at cap 4, against `xargs -P4`"
+    yield Line(what, ours, baseline, "s", "aim: ≤ 1.05x", ours <= 1.05 * baseline)
 
 
 def refill(lab: Lab) -> Iterator[Line]:
