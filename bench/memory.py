@@ -23,14 +23,14 @@ esac
 
 
 def measure(lab: Lab) -> Iterator[Line]:
-    mode, started, gate = (lab.path / name for name in ("mode", "started", "gate"))
+    mode, started, gate = (lab.path / "out" / name for name in ("mode", "started", "gate"))
     agent = lab.script("agent", _AGENT.format(mode=mode, started=started, gate=gate))
     lab.add_account(agent, _TURNS)
     host = lab.host("north", slots=_TURNS)
     idle = _megabytes(host.pid)
 
     started.mkdir()
-    lab.shell("mkfifo gate; echo wait > mode")
+    lab.shell("cd out; mkfifo gate; echo wait > mode")
     lab.submit(plan("Waiting", _TURNS))
     until(lambda: len(list(started.iterdir())) == _TURNS)
     time.sleep(1)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from foreman.model.dispatch import Step
 from foreman.model.scheduling.schedule import (
+    MOST_PREPARATIONS,
     MOST_RESERVATIONS,
     Reservation,
     RunLoad,
@@ -16,12 +17,11 @@ from foreman.model.scheduling.wait_reasons import demand_of, why_stuck
 from foreman.scheduler.capacity import Capacity
 
 
-def decide(
-    snapshot: Snapshot, defect_cap: int = 0, *, name_hosts: bool = False
-) -> list[Reservation]:
+def decide(snapshot: Snapshot, defect_cap: int = 0, *, ahead: bool = False) -> list[Reservation]:
     """Follow-ups first; then the Run with the fewest live Dispatches, or that has waited longest;
-    within a Run, priority and then age."""
-    capacity, runs = Capacity(snapshot, name_hosts=name_hosts), dict(snapshot.runs)
+    within a Run, priority and then age. Those that are chosen `ahead` each get a named host."""
+    most = MOST_PREPARATIONS if ahead else MOST_RESERVATIONS
+    capacity, runs = Capacity(snapshot, name_hosts=ahead), dict(snapshot.runs)
     tiers: dict[int, dict[int, list[Waiting]]] = defaultdict(lambda: defaultdict(list))
     for waiting in sorted(snapshot.waiting, key=lambda w: (w.priority, -w.task_id)):
         # One that needs a whole host must have it before anything else is put there.
@@ -30,7 +30,7 @@ def decide(
     reservations: list[Reservation] = []
     for _, queues in sorted(tiers.items()):
         turns = sorted((runs[run].live, runs[run].last_served, run) for run in queues)
-        while turns and len(reservations) < MOST_RESERVATIONS:
+        while turns and len(reservations) < most:
             run = runs[heapq.heappop(turns)[-1]]
             waiting = queues[run.id].pop()
             capped = waiting.defect and waiting.is_first and 0 < defect_cap <= run.readings.defects

@@ -30,7 +30,7 @@ def to_prepare(
         runs=runs,
         waiting=waiting,
     )
-    upcoming = decide(as_if_free, defect_cap, name_hosts=True) if waiting else []
+    upcoming = decide(as_if_free, defect_cap, ahead=True) if waiting else []
     wanted = {it.dispatch_id: it.host_id for it in upcoming if it.host_id}
     # One that has only slipped a place keeps what was prepared for it, if there is room.
     held = {it.id for it in waiting if runs[it.run_id].holds(it)}

@@ -7,11 +7,14 @@ from sqlalchemy import Connection, Row, text
 from foreman.fleet import accounts, hosts
 from foreman.model.dispatch import Stage, Step
 from foreman.model.fleet.host import HostState, read_needs
-from foreman.model.scheduling.schedule import MOST_RESERVATIONS, Snapshot, Waiting
+from foreman.model.scheduling.schedule import (
+    MOST_PREPARATIONS,
+    MOST_RESERVATIONS,
+    Snapshot,
+    Waiting,
+)
 from foreman.queue import run_load
 
-# Of one lane, however large the fleet: its turns do not all end at once.
-_MOST_TO_PREPARE = 16
 _LOCK = {"key": 0x6F70_7365_6502}
 
 # Hops from lane to lane along the index and reads only the head of each, so the cost does not
@@ -60,7 +63,7 @@ def read_snapshot(connection: Connection) -> Snapshot:
     free_slots = sum(len(status.free_slots) for status in statuses)
     # At least one, so that every lane is seen even when nothing can start.
     depth = max(1, min(free_slots, sum(room.values()), MOST_RESERVATIONS))
-    depth += min(sum(it.account.cap for it in statuses), sum(room.values()), _MOST_TO_PREPARE)
+    depth += min(sum(it.account.cap for it in statuses), sum(room.values()), MOST_PREPARATIONS)
     waiting = [_waiting(head) for head in connection.execute(_HEADS, {"depth": depth})]
     # After the Slots: a turn's cost commits with its Slot's release, so a budget sees it in time.
     runs = run_load.read(connection, {it.run_id for it in waiting}, and_active=True)

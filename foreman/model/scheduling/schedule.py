@@ -14,6 +14,8 @@ from foreman.model.scheduling.pins import ANYWHERE, Preference
 
 # So that a tick stays short while a large fleet fills up. The next one goes on from there.
 MOST_RESERVATIONS = 200
+# However large the fleet, since its turns do not all end at once.
+MOST_PREPARATIONS = 24
 RESERVATION_SECONDS = 5
 CONTROL_QUEUE = "control"
 _PREPARED_STEPS = (Step.IMPLEMENT, Step.GATE, Step.REVISE, Step.REPAIR, Step.VERIFY, Step.REVIEW)
