@@ -34,11 +34,10 @@ def to_prepare(
     wanted = {it.dispatch_id: it.host_id for it in upcoming if it.host_id}
     # One that has only slipped a place keeps what was prepared for it, if there is room.
     held = {it.id for it in waiting if runs[it.run_id].holds(it)}
-    counts = Counter(wanted.values())
+    counts, decided = Counter(wanted.values()), wanted.keys() | started | held
     for dispatch_id, host in sorted(now.items()):
         goes_on = host in most and (counts[host] > 0 or snapshot.room[host] <= 0)
-        is_spare = dispatch_id not in wanted.keys() | started | held
-        if goes_on and is_spare and counts[host] < most[host]:
+        if goes_on and dispatch_id not in decided and counts[host] < most[host]:
             wanted[dispatch_id] = host
             counts[host] += 1
     return wanted

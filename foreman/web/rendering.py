@@ -40,7 +40,7 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.globals.update(looks=LOOKS, size=checks_text.size)
+_environment.globals.update(looks=LOOKS, size=checks_text.size, base_moved=checks_text.BASE_MOVED)
 _environment.filters.update(
     clip=clip,
     plural=plural,

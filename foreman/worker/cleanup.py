@@ -47,8 +47,8 @@ class GarbageCollection:
             log.info("retention.collected", count=len(gone), bytes=sum(gone))
         return findings
 
-    def _is_due(self, owner: Owner, setting: float) -> bool:
-        return owner.is_past(setting if self.older_than_days is None else self.older_than_days)
+    def _days(self, setting: float) -> float:
+        return setting if self.older_than_days is None else self.older_than_days
 
     def _checkpoints(self) -> Iterator[Collectable]:
         host = self.host
@@ -57,7 +57,7 @@ class GarbageCollection:
             owners = retention.owners(connection, [row.task_id for row in stored])
         for row in stored:
             owner = owners[row.task_id]
-            if self._is_due(owner, host.settings.checkpoint_retention_days):
+            if owner.is_past(self._days(host.settings.checkpoint_retention_days)):
                 found = Collectable("checkpoint", owner.identifier, row.size, host.name)
                 yield self._collect_checkpoint(found, owner, row.tip_sha)
 
@@ -80,8 +80,7 @@ class GarbageCollection:
         return replace(found, saved_as=ref)
 
     def _installs(self) -> Iterator[Collectable]:
-        cache, days = self.host.installs, self.older_than_days
-        days = self.host.settings.workspace_retention_days if days is None else days
+        cache, days = self.host.installs, self._days(self.host.settings.workspace_retention_days)
         for kept in cache.all():
             where = storable(str(cache.path / kept.name))
             first_for = kept.workspace.partition(".")[0].upper()
@@ -103,7 +102,7 @@ class GarbageCollection:
             owners = retention.owners(connection, {task_id for task_id, _ in paths})
         for task_id, path in sorted(paths):
             owner = owners.get(task_id)
-            if owner and self._is_due(owner, host.settings.workspace_retention_days):
+            if owner and owner.is_past(self._days(host.settings.workspace_retention_days)):
                 where = storable(str(path))
                 found = Collectable("workspace", owner.identifier, _size(path), host.name, where)
                 mirror = host.mirror(owner.repository_id, owner.repository_url)

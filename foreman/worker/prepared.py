@@ -55,7 +55,7 @@ class PreparedDispatches:
                     self._drop(entry)
                 elif entry.state == "wanted":
                     entry.job.lease.extend(self._terms.deadline(now()))
-            new = [it for it in wanted if it not in self._entries.keys() | self._failed]
+            new = [it for it in wanted if it not in self._entries and it not in self._failed]
         for dispatch_id in new if now() > self._host.next_start else ():
             self._start(dispatch_id)
 

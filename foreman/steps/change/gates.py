@@ -39,7 +39,7 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
     for gate in (*shared, *own):
         result = recorded.get(gate.name)
         if twin and not result:
-            result = _inherit(job, attempt, gate, (twin, sha), digest, checks)
+            result = _inherit(job, attempt, gate, twin, sha, digest, checks)
         result = result or _judge(job, attempt, checkout, gate, checks)
         if result.passed:
             continue
@@ -82,12 +82,10 @@ def _note_round(
 
 
 def _inherit(
-    job: Job, attempt: Attempt, gate: Gate, commits: tuple[str, str], digest: str, checks: str
+    job: Job, attempt: Attempt, gate: Gate, old: str, new: str, digest: str, checks: str
 ) -> GateResult | None:
-    old, new = commits
-    if not (
-        was := job.read(lambda c: gate_results.pass_of(c, job.claim.task_id, old, gate, digest))
-    ):
+    was = job.read(lambda c: gate_results.pass_of(c, job.claim.task_id, old, gate, digest))
+    if was is None:
         return None
     result = replace(was, sha=new, inherited_from=was.inherited_from or old)
     job.record(lambda c: attempts.record_gate(c, job.claim, attempt, result, checks))
