@@ -31,6 +31,7 @@ def test_a_labelled_issue_becomes_a_pull_request_through_an_outage(workshop, git
     assert issues.key(number) in pull["body"]
     assert workshop.json("task show 1")["attempts"] == 1
     wanted = ("said in the outage", "done, in attempt 1", "Verification", pull["html_url"])
+    until(lambda: len(issues.comments(number)) >= len(wanted), "the issue to hear that it is ready")
     for words, comment in zip(wanted, issues.comments(number), strict=True):
         assert words in comment
     gitea.merge(pull["number"])
