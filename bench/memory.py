@@ -1,5 +1,6 @@
-"""A Worker host's own memory (PSS): its process and its guards, without the agents."""
+"""A Worker host's own memory (PSS): its process, its guards and the holders of its networks."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -64,7 +65,14 @@ def measure(lab: Lab) -> Iterator[Line]:
 
 def _megabytes(pid: int) -> float:
     host, total = psutil.Process(pid), 0
-    for process in (host, *host.children()):
+    ours = (it for it in host.children(recursive=True) if _runs_python(it))
+    for process in (host, *ours):
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total / 1e6
+
+
+def _runs_python(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.exe() == os.path.realpath(sys.executable)
+    return False

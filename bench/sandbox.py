@@ -24,7 +24,7 @@ from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
 
 _TURNS, _MOST_MS = 41, 50
-# For the last one to be cleared away, and the next network to be made, as between real turns.
+# For the last one to be cleared away, as between real turns.
 _PAUSE_SECONDS = 0.2
 
 

@@ -70,6 +70,11 @@ class Confinement:
         facts = self.level, ages, self.tool_settings().copies, sorted(map(str, self.lent_paths))
         return sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
+    def keep_fresh(self) -> None:
+        """Looks up again whatever has expired, so that the next command does not wait for that."""
+        if self.level != SandboxLevel.OFF:
+            self.files()
+
     def files(self, search_path: str | None = None) -> Files:
         """The PATH is the operator's, never a command's: that may lead into a Workspace."""
         search_path = search_path or self.environ.get("PATH", os.defpath)

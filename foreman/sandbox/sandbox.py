@@ -54,9 +54,11 @@ class Sandbox:
     def close(self) -> None:
         self._cleanup.close()
 
-    def make_home(self, site: Site) -> None:
-        """Otherwise its first command does."""
-        self._home(site)
+    def prepare(self, site: Site) -> None:
+        """Makes its home and its network. Otherwise its first command does."""
+        if self.is_on:
+            self._home(site)
+            _ = self.network
 
     def hidden_in(self, output: str, site: Site) -> Iterator[Refusal]:
         """The paths that a failed command complained of, and that a setting would lend it."""
@@ -97,7 +99,7 @@ class Sandbox:
         private = [credential.place for credential in tools.credentials]
         lent = (*self.confinement.lent_network, *tools.destinations, *private)
         return OwnNetwork(
-            self.confinement.namespaces.take(), NetworkRules(lent), tools, self._on_refusal
+            self.confinement.namespaces.make(), NetworkRules(lent), tools, self._on_refusal
         )
 
     def _home(self, site: Site) -> tuple[SandboxHome, str]:

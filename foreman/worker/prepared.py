@@ -56,8 +56,10 @@ class PreparedDispatches:
                 elif entry.state == "wanted":
                     entry.job.lease.extend(self._terms.deadline(now()))
             new = [it for it in wanted if it not in self._entries and it not in self._failed]
-        for dispatch_id in new if now() > self._host.next_start else ():
-            self._start(dispatch_id)
+        if wanted and now() > self._host.next_start:
+            self._host.confinement.keep_fresh()
+            for dispatch_id in new:
+                self._start(dispatch_id)
 
     def token_for(self, dispatch_id: int) -> int | None:
         entry = self._entries.get(dispatch_id)

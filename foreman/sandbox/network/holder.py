@@ -1,11 +1,13 @@
-"""Makes a network namespace, and hands out sockets in it until its owner goes away.
+"""Makes network namespaces, and hands out sockets in each until its owner lets go of it.
 
     python -I -S holder.py FD
 
+For each socket that the owner sends on FD, a child makes one namespace and answers on that socket.
 Every address is local there. So whatever a command connects to, the host can listen in its place.
-One of these starts with each Dispatch, so it imports only a little of the standard library.
+Each Dispatch needs one, and a fork takes far less time and memory than a new Python.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import ctypes
 import fcntl
@@ -42,11 +44,10 @@ def _make_namespace() -> None:
 
 def _send(owner: _socket.socket, *fds: int) -> None:
     packed = _words(*((fd, 4) for fd in fds))
-    owner.sendmsg([b"0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
+    owner.sendmsg([b"%d" % os.getpid()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
 
 
-def main() -> None:
-    owner = _socket.socket(fileno=int(sys.argv[1]))
+def _hold(owner: _socket.socket) -> None:
     try:
         _make_namespace()
     except OSError as error:
@@ -61,6 +62,18 @@ def main() -> None:
         else:
             _send(owner, made.fileno())
             made.close()
+
+
+def main() -> None:
+    requests = _socket.socket(fileno=int(sys.argv[1]))
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # so the kernel reaps them
+    while given := requests.recvmsg(1, _socket.CMSG_LEN(4))[1]:
+        line = _socket.socket(fileno=int.from_bytes(given[0][2], sys.byteorder))
+        if not os.fork():
+            requests.close()
+            return _hold(line)
+        line.close()
+    return None
 
 
 if __name__ == "__main__":

@@ -7,83 +7,69 @@ import subprocess
 import sys
 import threading
 import weakref
-from contextlib import suppress
 from pathlib import Path
 
 from foreman.guard.children import spawn
 
 _HOLDER = str(Path(__file__).with_name("holder.py"))
-_CLEAR_OF_A_START_SECONDS = 0.1
 
 
 class Namespace:
-    def __init__(self) -> None:
-        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._lock = threading.Lock()
-        with theirs:
-            argv = [sys.executable, "-I", "-S", _HOLDER, str(theirs.fileno())]
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            self._holder = spawn(argv, pass_fds=[theirs.fileno()], cwd="/", **quiet)
-        self.pid = self._holder.pid
-        # What a command joins: the user namespace, and the network that it owns.
-        self.fds: list[int] = []
-
-    @property
-    def was_killed(self) -> bool:
-        return self._holder.poll() not in (None, 0)
-
-    def wait_until_made(self) -> "Namespace":
+    def __init__(self, line: socket.socket) -> None:
+        self._line, self._lock = line, threading.Lock()
         try:
-            self.fds = self._receive()
+            # What a command joins: the user namespace, and the network that it owns.
+            self.pid, self.fds = self._receive()
         except OSError:
-            self.close()
+            line.close()
             raise
-        return self
 
     def socket(self, family: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
         with self._lock:
             self._line.send(bytes([family, kind]))
-            return socket.socket(fileno=self._receive()[0])
+            return socket.socket(fileno=self._receive()[1][0])
 
     def close(self) -> None:
         with self._lock:
             self._line.close()
         for fd in self.fds:
             os.close(fd)
-        self._holder.kill()
-        self._holder.wait()
 
-    def _receive(self) -> list[int]:
-        answer, fds, _, _ = socket.recv_fds(self._line, 16, 2)
+    def _receive(self) -> tuple[int, list[int]]:
+        """The holder's process id, and what it sent."""
+        answer, fds, flags, _ = socket.recv_fds(self._line, 16, 2)
         if not fds:
-            number = int(answer or errno.EPIPE) or errno.EMFILE
+            number = errno.EMFILE if flags & socket.MSG_CTRUNC else int(answer or errno.EPIPE)
             raise OSError(number, os.strerror(number))
-        return fds
+        return int(answer), fds
 
 
 class Namespaces:
-    """One is always made ahead, because its holder takes as long to start as a guard does."""
+    """The process that makes them starts when it is first needed, and again if it was killed."""
 
     def __init__(self) -> None:
-        self._spare: list[Namespace] = []
+        self._maker: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._lock = threading.Lock()
-        weakref.finalize(self, _close_all, self._spare)
 
-    def take(self) -> Namespace:
-        with self._lock:
-            if self._spare and self._spare[0].was_killed:
-                self._spare.pop().close()
-            taken = (self._spare.pop() if self._spare else Namespace()).wait_until_made()
-        refill = threading.Timer(_CLEAR_OF_A_START_SECONDS, self._refill)
-        refill.daemon = True
-        refill.start()
-        return taken
-
-    def _refill(self) -> None:
-        with self._lock, suppress(OSError):
-            self._spare += [] if self._spare else [Namespace()]
+    def make(self) -> Namespace:
+        line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with self._lock, theirs:
+            if not self._maker or self._maker[0].poll() is not None:
+                self._maker = _start_maker()
+                weakref.finalize(self, _stop_maker, *self._maker)
+            socket.send_fds(self._maker[1], [b"."], [theirs.fileno()])
+        return Namespace(line)
 
 
-def _close_all(namespaces: list[Namespace]) -> None:
-    for namespace in namespaces:
-        namespace.close()
+def _start_maker() -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        argv = [sys.executable, "-I", "-S", _HOLDER, str(theirs.fileno())]
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        return spawn(argv, pass_fds=[theirs.fileno()], cwd="/", **quiet), requests
+
+
+def _stop_maker(process: "subprocess.Popen[bytes]", requests: socket.socket) -> None:
+    requests.close()
+    process.kill()
+    process.wait()

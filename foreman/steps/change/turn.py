@@ -19,6 +19,7 @@ from foreman.rendering import render
 from foreman.steps.agent import after_failure, ask, request_for
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
+from foreman.steps.sandbox import site_of
 from foreman.steps.workspace.checkpoint import Checkpointer
 from foreman.tracker import context
 from foreman.tracker.context import newest_part
@@ -41,6 +42,7 @@ def take_turn(job: Job, progress: Progress, prompt: str | None = None) -> Ending
     assert account, "the tick gives every turn an Account"
     in_place = progress.kept and (attempt.host_id, attempt.account_id) == (job.host.id, account.id)
     session = attempt.session if in_place else None
+    job.sandbox.prepare(site_of(progress.workspace))  # perhaps while there is no Slot yet
     job.record(lambda connection: _open(connection, job, progress, account, session))
     checkpointer, going_on = Checkpointer(job, progress), False
     if progress.kept and job.work.attempt and job.work.attempt.was_interrupted:

@@ -59,7 +59,7 @@ class _Install:
         job, fresh = self._job, self._workspace.fresh
         assert fresh
         key = self._key()
-        job.sandbox.make_home(site_of(self._workspace))
+        job.sandbox.prepare(site_of(self._workspace))
         kept = self._find(key, fresh.sha)
         # Only the default branch's code may write what other Tasks will use.
         may_keep = not kept and job.mirror.contains(fresh.default_sha, fresh.sha)
