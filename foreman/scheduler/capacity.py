@@ -26,6 +26,7 @@ class Capacity:
         self._hosts = [hosts[host] for host in sorted(hosts)]
         self._places = {host.id: place for place, host in enumerate(self._hosts)}
         self._room = {self._places[host]: room for host, room in snapshot.room.items()}
+        self._with_room = {host for host, room in self._room.items() if room > 0}
         self._active = [s for s in snapshot.accounts if s.state == AccountState.ACTIVE]
         self._by_id = {status.account.id: status.account for status in snapshot.accounts}
         self._free = {status.account.id: status.free_slots for status in self._active}
@@ -37,7 +38,7 @@ class Capacity:
         # Most Dispatches ask the same as the one before, and a large fleet is slow to search.
         self._options: dict[tuple[object, ...], tuple[list[AccountStatus], set[int]]] = {}
         for account_id in snapshot.unclaimed:
-            self._take_room(self._offering.get(account_id, ()))
+            self._take_room(self._offering.get(account_id, set()))
 
     def place(self, waiting: Waiting) -> Reservation | None:
         home = None if waiting.judges else self._place_of_home(waiting)
@@ -57,9 +58,7 @@ class Capacity:
         return self._places.get(waiting.home_host_id) if waiting.home_host_id else None
 
     def _options_for(self, waiting: Waiting) -> tuple[list[AccountStatus], set[int]]:
-        """The Accounts and the hosts that could take it. The Run's own Account comes first, and
-        then the one with the most free Slots. For a review, any but the author's comes before
-        that, and another vendor's before all."""
+        """The Accounts and the hosts that could take it."""
         run = self._snapshot.runs[waiting.run_id]
         preference = run.preference
         session = None if waiting.judges else waiting.session_account_id
@@ -76,15 +75,20 @@ class Capacity:
         if key not in self._options:
             allowed = self._allowed(waiting, preference, session) if waiting.needs_slot else []
             self._options[key] = allowed, self._able(waiting, allowed)
-        allowed, able = self._options[key]
+        return self._options[key]
+
+    def _best_first(self, waiting: Waiting, usable: Iterable[AccountStatus]) -> list[AccountStatus]:
+        """The Run's own Account, and then the one with the most free Slots. For a review, any but
+        the author's comes before that, and another vendor's before all."""
+        preference = self._snapshot.runs[waiting.run_id].preference
         first = preference.name if preference else None
         accounts = sorted(
-            allowed,
+            usable,
             key=lambda s: (s.account.name != first, -len(self._free[s.account.id]), s.account.id),
         )
         if author := self._by_id.get(waiting.author_id or 0):
             accounts.sort(key=lambda s: (s.account.vendor == author.vendor, s.account == author))
-        return accounts, able
+        return accounts
 
     def _allowed(
         self, waiting: Waiting, preference: Preference | None, session: int | None
@@ -118,6 +122,7 @@ class Capacity:
             return None
         made = None if used(host)[0] else self._reserve(waiting, {host}, accounts, directly=True)
         del self._room[host]
+        self._with_room.discard(host)
         self._options.clear()
         return made
 
@@ -132,26 +137,40 @@ class Capacity:
         if not waiting.needs_slot:
             host = self._take_room(able)
             return Reservation(waiting.id, host_queue(host), host_id=host) if host else None
+        if not (with_room := self._with_room & able):
+            return None
         verifies = waiting.step == Step.VERIFY
+        usable = (
+            status
+            for status in accounts
+            if self._has_a_slot(status.account.id, verifies=verifies)
+            and not with_room.isdisjoint(self._offering[status.account.id])
+        )
+        if not (best := self._best_first(waiting, usable)):
+            return None
+        account = best[0].account
+        offering = self._offering[account.id]
+        hosts = offering & able
         prepared = self._places.get(waiting.prepared_on) if waiting.prepared_on else None
-        for status in accounts:
-            account, free = status.account, self._free[status.account.id]
-            kept_back = 0 if verifies else max(0, self._kept_back[account.id])
-            offering = self._offering[account.id]
-            hosts = offering & able
-            if prepared is not None and prepared in hosts and self._room.get(prepared, 0) > 0:
-                hosts = {prepared}
-            if len(free) > kept_back and (host := self._take_room(hosts)):
-                self._kept_back[account.id] -= verifies
-                # Every host that offers an Account reads its queue, so any of them must do.
-                if directly or self._name_hosts or hosts != offering or host == waiting.prepared_on:
-                    return Reservation(waiting.id, host_queue(host), account.id, free.pop(0), host)
-                return Reservation(waiting.id, account_queue(account), account.id, free.pop(0))
-        return None
+        if prepared is not None and prepared in offering & with_room:
+            hosts = {prepared}
+        host, slot = self._take_room(hosts), self._free[account.id].pop(0)
+        assert host
+        self._kept_back[account.id] -= verifies
+        # Every host that offers an Account reads its queue, so any of them must do.
+        if directly or self._name_hosts or hosts != offering or host == waiting.prepared_on:
+            return Reservation(waiting.id, host_queue(host), account.id, slot, host)
+        return Reservation(waiting.id, account_queue(account), account.id, slot)
 
-    def _take_room(self, hosts: Iterable[int]) -> UUID | None:
-        host = max(sorted(self._room.keys() & hosts), key=self._room.__getitem__, default=None)
-        if host is None or self._room[host] <= 0:
+    def _has_a_slot(self, account_id: int, *, verifies: bool) -> bool:
+        kept_back = 0 if verifies else max(0, self._kept_back[account_id])
+        return len(self._free[account_id]) > kept_back
+
+    def _take_room(self, hosts: Set[int]) -> UUID | None:
+        host = max(sorted(self._with_room & hosts), key=self._room.__getitem__, default=None)
+        if host is None:
             return None
         self._room[host] -= 1
+        if not self._room[host]:
+            self._with_room.remove(host)
         return self._hosts[host].id
