@@ -18,7 +18,7 @@ from foreman.model.scheduling.schedule import CONTROL_QUEUE
 from foreman.periodic import PeriodicJobs
 from foreman.plane import ControlPlane
 from foreman.scheduler.tick import tick
-from tasks.app import JOBS, TICK, announce, ask_for_tick, make_app
+from tasks.app import BEAT, TICK, announce, ask_for_tick, make_app
 from tasks.consumer import Hearing, start_consumer
 from tasks.startup import await_servers, require_schema
 
@@ -42,17 +42,18 @@ def run_tick_worker(home: Home, addresses: Addresses, on_ready: Callable[[], Non
     hearing = Hearing()
     jobs.pulse(plane)  # so that a fleet that has just started is not said to have no beat
 
-    @app.task(name=JOBS)
-    def start_jobs() -> None:
-        hearing.note()
-        periodic.start_due()
-
     # However many ask while a tick runs, one more tick answers them all.
     wanted = threading.Event()
 
     @app.task(name=TICK)
     def want_tick() -> None:
         wanted.set()
+
+    @app.task(name=BEAT)
+    def on_beat() -> None:
+        hearing.note()
+        wanted.set()
+        periodic.start_due()
 
     def run_tick() -> None:
         try:

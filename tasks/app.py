@@ -14,7 +14,7 @@ from foreman.errors import BadInput, Unavailable
 from foreman.model.scheduling.schedule import CONTROL_QUEUE, Reservation
 
 TICK = "foreman.tick"
-JOBS = "foreman.jobs"
+BEAT = "foreman.beat"
 DISPATCH = "foreman.dispatch"
 PING = "foreman.ping"
 

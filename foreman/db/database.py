@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, create_engine, func, select
+from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -23,6 +23,8 @@ _CONNECT_ARGS = {
 # A process that is frozen inside a transaction must not keep its locks.
 _OPTIONS = "-c idle_in_transaction_session_timeout=5s -c jit=off"
 _PROGRAM_LIMIT_EXCEEDED = "54"
+_TRY_LOCK = text("SELECT pg_try_advisory_lock(hashtextextended(:name, 0))")
+_UNLOCK = text("SELECT pg_advisory_unlock(hashtextextended(:name, 0))")
 _UNVERIFIED = re.compile(r"certificate|SSL was required")
 _TO_VERIFY = (
     " The server must have a trusted certificate for its name. In the database URL, name a private "
@@ -66,14 +68,13 @@ class Database:
     @contextmanager
     def exclusively(self, name: str) -> Iterator[bool]:
         """Whether this process now holds the fleet's lock of that name. Needs `autocommit`."""
-        key = func.hashtextextended(name, 0)
         with self.transaction() as connection:
-            held = bool(connection.scalar(select(func.pg_try_advisory_lock(key))))
+            held = bool(connection.scalar(_TRY_LOCK, {"name": name}))
             try:
                 yield held
             finally:
                 if held:
-                    connection.execute(select(func.pg_advisory_unlock(key)))
+                    connection.execute(_UNLOCK, {"name": name})
 
     def close(self) -> None:
         self._engine.dispose()

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from cachetools import TTLCache, cachedmethod
 
+from foreman.guard.program import now
 from foreman.home import Home
 from foreman.model.fleet.host import SandboxLevel
 from foreman.model.fleet.network import read_sandbox_network
@@ -49,7 +50,7 @@ class Confinement:
         keys = self._paths(os.pathsep.join((settings.signing_key, settings.api_tls_key)))
         self._hidden = [home.path, home.sockets, self.user_home / ".ssh", *keys]
         self._kept: TTLCache[object, object] = TTLCache(32, _SECONDS_TO_KEEP)
-        self._lock = threading.Lock()
+        self._lock, self._refreshed = threading.Lock(), 0.0
 
     @property
     def user_config(self) -> Path:
@@ -71,8 +72,11 @@ class Confinement:
         return sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
     def keep_fresh(self) -> None:
-        """Looks up again whatever has expired, so that the next command does not wait for that."""
-        if self.level != SandboxLevel.OFF:
+        """Looks the toolchain up again before it expires, so that no command waits for that."""
+        if self.level != SandboxLevel.OFF and now() - self._refreshed > _SECONDS_TO_KEEP / 2:
+            self._refreshed = now()
+            with self._lock:
+                self._kept.clear()
             self.files()
 
     def files(self, search_path: str | None = None) -> Files:

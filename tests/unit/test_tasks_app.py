@@ -87,7 +87,7 @@ def test_what_beat_sends_expires_after_ten_seconds(server, monkeypatch):
     run_beat(Addresses(database_url="", broker_url=URL), lambda: None)
     after = datetime.now(UTC)
 
-    assert sorted(calls(server)["control"]) == [("foreman.jobs",), ("foreman.tick",)]
+    assert calls(server) == {"control": [("foreman.beat",)]}
     for message in queued(server)["control"]:
         expires = datetime.fromisoformat(message["headers"]["expires"])
         assert before <= expires - timedelta(seconds=10) <= after
