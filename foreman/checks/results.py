@@ -107,16 +107,7 @@ class TurnReport:
 
 def of_tasks(connection: Connection, task_ids: Collection[int]) -> dict[int, Results]:
     """The result has their blockers too."""
-    if not task_ids:
-        return {}
-    rows = {row.id: row for row in connection.execute(_RESULTS, {"tasks": list(task_ids)})}
-    below = {row.id: _waits_for(row) for row in rows.values()}
-    found: dict[int, Results] = {}
-    for task_id in TopologicalSorter(below).static_order():
-        unmerged = (it for it in below[task_id] if rows[it].state != TaskState.DONE)
-        lower = {rows[it].identifier: found[it].readiness for it in unmerged}
-        found[task_id] = _results(rows[task_id], lower)
-    return found
+    return _judged(_read(connection, task_ids))
 
 
 def of_task(connection: Connection, task_id: int) -> Results:
@@ -126,8 +117,11 @@ def of_task(connection: Connection, task_id: int) -> Results:
 def in_review(connection: Connection, run_id: int) -> dict[int, Results]:
     those = "SELECT id FROM tasks WHERE initiative_id = :run AND state = 'in_review'"
     task_ids = connection.scalars(text(f"{those} AND kind = 'task'"), {"run": run_id}).all()
-    found = of_tasks(connection, task_ids)
-    return {task_id: found[task_id] for task_id in sorted(task_ids)}
+    rows = _read(connection, task_ids)
+    found = _judged(rows)
+    # One may have left review since the first statement.
+    still = {row.id for row in rows.values() if row.state == TaskState.IN_REVIEW}
+    return {task_id: found[task_id] for task_id in sorted(still.intersection(task_ids))}
 
 
 def turn_reports(connection: Connection, task_id: int) -> list[TurnReport]:
@@ -142,6 +136,22 @@ def turn_reports_of(
     for owner, task, step, it in connection.execute(_TURN_REPORTS, {"tasks": list(task_ids)}):
         said = it["outcome"], it["summary"], it["decisions"], it["blockers"]
         found[owner].append(TurnReport(task, step, *said))
+    return found
+
+
+def _read(connection: Connection, task_ids: Collection[int]) -> dict[int, Row[Any]]:
+    if not task_ids:
+        return {}
+    return {row.id: row for row in connection.execute(_RESULTS, {"tasks": list(task_ids)})}
+
+
+def _judged(rows: dict[int, Row[Any]]) -> dict[int, Results]:
+    below = {row.id: _waits_for(row) for row in rows.values()}
+    found: dict[int, Results] = {}
+    for task_id in TopologicalSorter(below).static_order():
+        unmerged = (it for it in below[task_id] if rows[it].state != TaskState.DONE)
+        lower = {rows[it].identifier: found[it].readiness for it in unmerged}
+        found[task_id] = _results(rows[task_id], lower)
     return found
 
 
