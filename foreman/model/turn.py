@@ -138,6 +138,16 @@ class TurnResult:
     unreported: frozenset[Measure] | None = None
 
 
+class CriterionEvidence(BaseModel):
+    criterion: str = Field(description="One of the Acceptance Criteria, in a few words.")
+    evidence: str = Field(description="The test, or the command and result, that shows it holds.")
+
+
+class CommandRun(BaseModel):
+    command: str
+    result: str = Field(description="How it ended, in a few words, such as: 41 passed.")
+
+
 class CompletionReport(BaseModel):
     outcome: Literal["done", "blocked", "failed"] = Field(
         description="done: the work is finished. blocked: a person must decide or supply "
@@ -151,6 +161,14 @@ class CompletionReport(BaseModel):
         default=[], description="Facts about this repository worth passing on."
     )
     blockers: list[str] = Field(default=[], description="Questions or obstacles for a person.")
+    evidence: list[CriterionEvidence] = Field(default=[], description="One for each criterion.")
+    commands: list[CommandRun] = Field(
+        default=[], description="The checks that were really run, each with its last result."
+    )
+    doubts: list[str] = Field(
+        default=[],
+        description="With done: what could not be confirmed, or may be wrong. A person reads each.",
+    )
 
 
 def answer_schema(model: type[BaseModel], *, strict: bool = False) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def write(
         "found": found,
         "ready": statuses.of_readiness(row, found),
         "stack": stack,
+        "doubts": results.doubts_in(turns),
     }
     for shown, chars in _ever_shorter(min(len(turns), _MOST_TURNS)):
         left_out = len(turns) - shown
