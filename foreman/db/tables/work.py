@@ -71,6 +71,8 @@ turns = Table(
     ref("account_id", "accounts"),
     Column("session_id", Text),
     Column("model", Text),
+    Column("role", Text),
+    flag("escalated"),  # its Task was, at the time
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cache_read_tokens", BigInteger),
