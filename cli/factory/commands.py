@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from cli.default_branch import refuse_bad_prompts
 from cli.factory import views
 from cli.factory.follow import Run, call, describe, follow_and_answer, someone_is_here
 from cli.factory.options import mode_options, run_options, trace_options
@@ -61,6 +62,7 @@ def start(
     request = pb.StartFeatureRequest(
         request=text, repository=repository_of(repo), base=base, options=options
     )
+    refuse_bad_prompts(request.repository)
     run = call(session, "StartFeature", request)
     _begun(session, run, options.mode, detached=detached, as_json=as_json)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from foreman.model.dispatch import DispatchBrief, GateResult, Stage, Step
+from foreman.model.dispatch import DispatchBrief, Escalation, GateResult, Stage, Step
 from foreman.model.outcome import MEANINGS, Outcome
 from foreman.model.task import Block, BlockedOn, TaskState
 from foreman.model.turn import ACCOUNT_FAILURES, PASSING_FAILURES, Failure, FailureKind
@@ -35,6 +35,7 @@ class Successor:
     # None keeps those of the Dispatch that ends.
     needs: frozenset[str] | None = None
     brief: DispatchBrief | None = None
+    escalation: Escalation | None = None
 
 
 @dataclass(frozen=True)

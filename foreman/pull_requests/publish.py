@@ -141,9 +141,15 @@ class Publication:
         rounds = self._read(lambda c: verdicts.on_branch_of(c, self._row.task_id))
         judged = [it for it in rounds if it.status != RoundStatus.SKIPPED]
         for kept in judged:
-            images = {it.id: self._image(it.id, it.screenshot_name) for it in kept.defects}
+            images = {
+                it.id: self._image("defect", it.id, it.screenshot_name) for it in kept.defects
+            }
+            shown = {
+                "images": images,
+                "image": self._image("verdict", kept.id, kept.screenshot_name),
+            }
             text = wording.write(
-                "verdict", task=self._row, round=kept, headline=_headline(kept), images=images
+                "verdict", task=self._row, round=kept, headline=_headline(kept), **shown
             )
             self._comment(f"verdict-{kept.id}", text)
         for sha, kept in {it.sha: it for it in judged}.items():
@@ -161,14 +167,15 @@ class Publication:
         ):
             self._status(evidence.sha, "review", statuses.of_review(review))
 
-    def _image(self, defect_id: int, name: str | None) -> str | None:
-        url: str | None = self._row.said.get(f"image-{defect_id}")
+    def _image(self, of: verdicts.Pictured, its_id: int, name: str | None) -> str | None:
+        key = f"image-{its_id}" if of == "defect" else f"{of}-image-{its_id}"
+        url: str | None = self._row.said.get(key)
         if url or not name:
             return url
-        if image := self._read(lambda c: verdicts.screenshot(c, defect_id)):
+        if image := self._read(lambda c: verdicts.screenshot(c, of, its_id)):
             with self._attempting(f"attach {name}"):
                 url = self._forge.attach(self._pull.number, name, image.content)
-                self._keep(f"image-{defect_id}", url)
+                self._keep(key, url)
         return url
 
     def _report_repairs(self) -> None:

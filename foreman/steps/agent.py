@@ -23,6 +23,7 @@ from foreman.steps.meter import Meter
 from foreman.steps.sandbox import site_of
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
+from foreman.steps.workspace.default_branch import require_chosen_account
 from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
@@ -33,6 +34,8 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
     work, account = job.work, job.work.account
     assert account, "the tick gives every turn an Account"
     workspace, cwd = (where, where.tree) if isinstance(where, Workspace) else (None, where)
+    require_chosen_account(job)
+    account = replace(account, model=work.choices.model(work.role, account))
     account = with_gateway(account, job.host.environ)
     by_key = account.source_kind == SourceKind.KEY_ENV
     key = job.host.environ.get(account.source, "").strip() if by_key else None
@@ -52,6 +55,7 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
             "FOREMAN_TURN": work.step,
             "FOREMAN_ACCOUNT": account.name,
             "FOREMAN_HOST": job.host.name,
+            "FOREMAN_MODEL": account.model or "",
         },
     )
 
@@ -81,7 +85,16 @@ def ask(
     def begin(connection: Connection) -> None:
         if refusal := meter.admit(connection):
             raise EndsHere(endings.over_budget(refusal))
-        turns.begin(connection, claim, turn_id, resumed, meter.held_usd, own_session=own_session)
+        turns.begin(
+            connection,
+            claim,
+            turn_id,
+            resumed,
+            meter.held_usd,
+            own_session=own_session,
+            role=job.work.role,
+            escalated=job.work.escalation is not None,
+        )
 
     job.record(begin)
     request = replace(request, max_usd=meter.held_usd)
@@ -95,6 +108,7 @@ def ask(
             connection,
             "spend",
             step=request.about["FOREMAN_TURN"],
+            role=job.work.role,
             attempt=attempts.open_number(connection, claim.task_id),
             account=account.name,
             vendor=account.vendor,

@@ -20,7 +20,7 @@ def why_not_reviewed(review: "ReviewRound | None") -> str | None:
     return (review and review.reason) or "no Review of this change was recorded"
 
 
-def caveats(review: "ReviewRound | None", its_ci: Ci, *, doubted: bool) -> list[str]:
+def caveats(review: "ReviewRound | None", its_ci: Ci, *, doubted: bool = False) -> list[str]:
     """What a ready Task was not held for, though a person might take it to have passed."""
     why = why_not_reviewed(review)
     unread = [f"It was not reviewed: {why.rstrip('.')}."] if why else []

@@ -171,6 +171,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     "breaker": _breaker,
     "pull_request": lambda event: f"pull request {event['action']}: {event['url']}",
     "repair": _repair,
+    "escalation": lambda event: f"escalated to {' or '.join(event['to'])}, for one fresh attempt",
     "trial_gate": _trial_gate,
     "trial": _trial,
     "factory": lambda event: event["message"],

@@ -8,7 +8,7 @@ from foreman.api.generated import fleet_pb2, tasks_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.server import SERVICES
 from foreman.checks import results
-from foreman.fleet import account_health, accounts, hosts
+from foreman.fleet import account_health, accounts, assignment, hosts
 from foreman.model.turn import TurnResult, Usage
 from foreman.plane import ControlPlane
 from foreman.queue import lifecycle, runs
@@ -16,7 +16,6 @@ from foreman.queue.record import turns
 from foreman.scheduler.tick import tick
 from foreman.settings import Settings
 from foreman.trials import answers, groups
-from foreman.worker import assignment
 
 _GIVE_BRANCHES = text("""
     WITH pushed AS (

@@ -14,7 +14,7 @@ from foreman.api.auth import who
 from foreman.api.generated import features_pb2 as pb
 from foreman.api.generated.features_pb2_grpc import FeaturesServicer
 from foreman.api.generated.runs_pb2 import SubmitRequest
-from foreman.api.terms import terms_from
+from foreman.api.terms import models_from, terms_from
 from foreman.errors import BadInput
 from foreman.features import approvals, commands, continuation, orchestrator, traces
 from foreman.features import records as features
@@ -22,6 +22,7 @@ from foreman.features.export import run_json, status
 from foreman.features.state import Feature, Mode
 from foreman.fleet import accounts
 from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.scheduling.choice import Models
 from foreman.model.scheduling.pins import ANYWHERE, why_all_unseen
 from foreman.model.scheduling.wait_reasons import Demand
 from foreman.model.turn import describe_invalid
@@ -60,7 +61,9 @@ class Features(FeaturesServicer):
                 request.options.account = request.options.account or preferred.name
             options = pb.FeatureOptions(**features.budgets_of(connection, parent_id))
             options.MergeFrom(request.options)
-            return _start(connection, child, repository, options)
+            return _start(
+                connection, child, repository, options, runs.get(connection, parent_id).models
+            )
 
     def AnswerFeature(
         self, request: pb.AnswerFeatureRequest, context: ServicerContext
@@ -146,7 +149,11 @@ class Features(FeaturesServicer):
 
 
 def _start(
-    connection: Connection, feature: Feature, repository: RepositoryUrl, options: pb.FeatureOptions
+    connection: Connection,
+    feature: Feature,
+    repository: RepositoryUrl,
+    options: pb.FeatureOptions,
+    models: Models | None = None,
 ) -> pb.FeatureDocument:
     given = {field.name: value for field, value in options.ListFields() if field.name in _OPTIONS}
     given |= {name: _text(it, name) for name, it in given.items() if isinstance(it, str)}
@@ -158,6 +165,7 @@ def _start(
     run_id = commands.start(connection, feature, repository, _trace(options.trace))
     budgets = SubmitRequest(budget=options.budget_usd, budget_tokens=options.budget_tokens)
     terms = terms_from(budgets) | {"account_id": account.id if account else None}
+    terms["models"] = models_from(connection, options.models, models or {})
     breakers.set_terms(connection, run_id, terms)
     run, statuses = runs.get(connection, run_id), accounts.statuses(connection)
     if unseen := why_all_unseen([ANYWHERE], run.preference, statuses, run.budgeted):

@@ -15,7 +15,6 @@ from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.task import TaskState
 from foreman.steps.job import EndsHere, Job
-from foreman.steps.roles import role_text
 from foreman.text import storable
 
 
@@ -52,7 +51,7 @@ class OrderContext:
     def prompt(self, default_sha: str, commands: Sequence[str] = ()) -> str:
         ids = [steer.id for steer in self.feature.steering]
         texts = self.job.read(lambda connection: records.steering_texts(connection, ids))
-        role = role_text(self.job.mirror, default_sha, self.order.action)
+        role = self.job.mirror.prompts(default_sha).text_for(self.order.action)
         return prompts.compose(self.feature, self.order, role, texts, commands)
 
 

@@ -55,6 +55,11 @@ def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | N
     message = f"{subject}\n\n{inert(clip(attempt.summary, 2000))}\n"
     sha = collect(job, progress, message)
     Checkpointer(job, progress).keep_finished(sha)
+    if (told := job.work.escalation) and (job.work.step, sha) == (Step.IMPLEMENT, told.sha):
+        # Judging the same commit again could only clear it by luck.
+        return Ending(
+            told.outcome, f"nothing was changed, so still {told.reason}", remedy=told.remedy
+        )
     if not may_be_empty and (reason := _nothing_to_push(job, progress, sha)):
         if progress.ignored and job.work.step == Step.IMPLEMENT:
             raise ChangeRefused(Fault.IGNORED, progress.ignored)

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from foreman.checks import verdicts
 from foreman.model.checks.verdict import RoundResult, RoundStatus
-from foreman.model.dispatch import Assignment, Stage, Step
+from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome
@@ -16,16 +16,12 @@ from foreman.steps.review.need import after_other_checks
 _INSISTS = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
 
 
-def journey_of(work: Assignment) -> str:
-    return work.contract.verification or work.drafted_verification or ""
-
-
 def after_gates(job: Job, progress: Progress) -> Ending:
     attempt, sha = progress.attempt, progress.branch.head_sha
     assert sha, "the Gates follow a confirmed push"
     # The fix for a Defect would be pushed to the branch.
     hands_off = "a person has taken the branch over" if job.work.taken_over else None
-    if reason := hands_off or verdicts.why_skipped(attempt.recipe, journey_of(job.work)):
+    if reason := hands_off or verdicts.why_skipped(attempt.recipe, job.work.journey):
         finding = RoundResult(RoundStatus.SKIPPED, reason)
     elif attempt.recipe.start:
         verify = Successor(Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER})

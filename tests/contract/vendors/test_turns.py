@@ -25,6 +25,9 @@ DONE = {
     "decisions": ["a"],
     "learnings": [],
     "blockers": [],
+    "evidence": [{"criterion": "It works", "evidence": "test_it"}],
+    "commands": [{"command": "make test", "result": "1 passed"}],
+    "doubts": [],
 }
 REPORT = {"report": DONE}
 

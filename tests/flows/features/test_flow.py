@@ -26,7 +26,8 @@ def test_an_autonomous_run_sends_back_what_code_can_tell_is_wrong(studio, origin
         "security-reviewer": [{"shell": f'echo "$FOREMAN_TURN $TRACEPARENT" > {tmp_path}/env'}],
     }
     trace = f"00-{'a' * 32}-{'b' * 16}-01"
-    studio.start("--autonomous", "--traceparent", trace, script=script)
+    chosen = (f"--model={role}=account:agent/{role}-model" for role in ("builder", "spec-writer"))
+    studio.start("--autonomous", "--traceparent", trace, *chosen, script=script)
     run = studio.settle()
 
     assert (run["status"], run["pr_url"]) == ("completed", None)
@@ -41,6 +42,8 @@ def test_an_autonomous_run_sends_back_what_code_can_tell_is_wrong(studio, origin
     assert json.loads(studio.file("reviews/a.attempt-3.json"))["head"] == run["head"]
     assert "\nThink of {{ walruses }}.\n" in studio.cast.prompts("security-reviewer")[0]
     assert (tmp_path / "env").read_text().split() == ["security-reviewer", trace]
+    used = studio.fleet.query("SELECT DISTINCT role, model FROM turns WHERE model IS NOT NULL")
+    assert sorted(used) == [("builder", "builder-model"), ("spec-writer", "spec-writer-model")]
 
     studio.fleet.opsee("factory export greet", tmp_path / "out")
     exported = {str(it.relative_to(tmp_path / "out")) for it in (tmp_path / "out").rglob("*.*")}

@@ -1,12 +1,14 @@
-"""Telling whoever submits that the recipe in their checkout is not the one that will be used."""
+"""What whoever submits should know of the default branch, as far as this machine can see it."""
 
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from cli.plan_file import repository_of
 from foreman.errors import BadInput
-from foreman.model.repository import parse_repository
+from foreman.git.prompt_files import DIRECTORY, BadPromptFile, read_prompt_files
+from foreman.model.repository import is_path, parse_repository
 
 _PATIENCE_SECONDS = 5
 _USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
@@ -39,6 +41,21 @@ def unpushed_recipe(repository: str) -> str | None:
         f"This checkout has a Run Recipe, {missing[0]}, that the default branch lacks. Only the "
         "default branch's recipe is used, so push it there. Work in review is then rechecked."
     )
+
+
+def refuse_bad_prompts(repository: str) -> None:
+    """It fetches nothing. What it cannot see, a host finds before the first turn."""
+    if is_path(repository):
+        where, tip = repository, "HEAD"
+    else:
+        where = _git("rev-parse", "--show-toplevel")
+        if not (Path(where, DIRECTORY).exists() and _is_origin(repository)):
+            return
+        tip = _git("ls-remote", "origin", "HEAD").partition("\t")[0]
+    try:
+        read_prompt_files(partial(_git, "-C", where), tip)
+    except BadPromptFile as error:
+        raise BadInput(f"Nothing was started. On the default branch, {error}") from None
 
 
 def _is_origin(repository: str) -> bool:
