@@ -15,13 +15,15 @@ _USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
 
 
 def unpushed_recipe(repository: str) -> str | None:
-    """A warning, if this checkout of `repository` has a recipe that its default branch lacks."""
+    """A warning, if this checkout of `repository` has a recipe or a prompt that its default
+    branch lacks."""
     top = Path(_git("rev-parse", "--show-toplevel"))
     if not ((top / ".opsee").is_dir() and _is_origin(repository)):
         return None
     from foreman.model.recipe.recipe import RECIPE_FILES
 
-    names = [name for name in RECIPE_FILES if (top / name).is_file()]
+    prompts = (f"{DIRECTORY}/{it.name}" for it in sorted((top / DIRECTORY).glob("[!.]*")))
+    names = [name for name in (*RECIPE_FILES, *prompts) if (top / name).is_file()]
     blobs = {name: _git("-C", str(top), "hash-object", "--", name) for name in names}
 
     def lacking(default: str) -> list[str]:
@@ -37,6 +39,8 @@ def unpushed_recipe(repository: str) -> str | None:
     default = next((tip for tip in tips if _git("cat-file", "-t", tip)), None)
     if not (default and (missing := lacking(default))):
         return None
+    if missing[0] not in RECIPE_FILES:
+        return f"This checkout's {missing[0]} is not used until it is on the default branch."
     return (
         f"This checkout has a Run Recipe, {missing[0]}, that the default branch lacks. Only the "
         "default branch's recipe is used, so push it there. Work in review is then rechecked."

@@ -113,10 +113,9 @@ def _repair_again(connection: Connection, task_id: int, latest: dispatches.Lates
 
 
 def _deliver_again(connection: Connection, task_id: int, latest: dispatches.LatestDispatch) -> bool:
-    if latest.outcome == Outcome.NO_REVIEW or (latest.step, latest.stage) == (
-        Step.REVIEW,
-        Stage.TURN,
-    ):
+    in_review_turn = (latest.step, latest.stage) == (Step.REVIEW, Stage.TURN)
+    never_verified = (latest.step, latest.outcome) == (Step.VERIFY, Outcome.RECIPE_INVALID)
+    if latest.outcome == Outcome.NO_REVIEW or in_review_turn or never_verified:
         # By way of its Gates, since the branch or the recipe may have changed meanwhile.
         return lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES)
     if latest.stage == Stage.TURN or not meaning(latest.outcome).undelivered:

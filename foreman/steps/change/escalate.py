@@ -23,6 +23,7 @@ from foreman.model.task import Kind
 from foreman.queue import runs
 from foreman.queue.record import comments, events
 from foreman.queue.routes import CHOICES
+from foreman.steps.job import Job
 from foreman.text import clip
 
 _MOST_DETAILS = 20
@@ -74,6 +75,18 @@ def announce(connection: Connection, work: Assignment, settled: Ending) -> None:
     events.record(connection, claim.run_id, "escalation", claim.task_id, **facts)
     said = f"Escalated to {' or '.join(to)} for one fresh attempt, as {settled.reason}"
     comments.add(connection, claim.task_id, said)
+
+
+def unchanged_by_escalation(job: Job, sha: str) -> Ending | None:
+    """Judging the same files again could clear a hold only by luck."""
+    told, mirror = job.work.escalation, job.mirror
+    if not (told and told.sha and job.work.step == Step.IMPLEMENT and mirror.has(told.sha)):
+        return None
+    if mirror.tree_of(sha) != mirror.tree_of(told.sha):
+        return None
+    return Ending(
+        told.outcome, f"nothing was changed. Before it, {told.reason}", remedy=told.remedy
+    )
 
 
 def _details(connection: Connection, work: Assignment, ending: Ending) -> Iterator[str]:

@@ -47,8 +47,7 @@ def _decide(connection: Connection, job: Job, recipe: Recipe, sha: str) -> Endin
 
 
 def _why_skipped(connection: Connection, job: Job, recipe: Recipe, *, owed: bool) -> str | None:
-    """A review is `owed` after one that did not pass. Only a person's choice can waive that,
-    or one for which a Reviewer was chosen."""
+    """A review is `owed` after one that did not pass. Only a person's choice can waive that."""
     run = runs.get(connection, job.claim.run_id)
     if recipe.review == "none":
         return "the Run Recipe says review: none"
@@ -57,6 +56,7 @@ def _why_skipped(connection: Connection, job: Job, recipe: Recipe, *, owed: bool
     if job.work.taken_over:
         return "a person has taken the branch over"
     reviewing = reviewers(accounts.statuses(connection))
+    # If a Reviewer was chosen and none can serve, the Task waits for one.
     route = replace(job.work.choices, recipe=recipe.models).route(REVIEWER)
     if owed or is_chosen(route) or eligible(route, run.preference, reviewing, run.budgeted):
         return None

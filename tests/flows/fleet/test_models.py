@@ -125,7 +125,7 @@ def test_an_escalation_that_changes_nothing_clears_no_hold(crew, origin):
         f"case $FOREMAN_TURN in review) {rejects};; gate) {gives_up};; *) {WRITE};; esac",
         "--reviews",
     )
-    crew.hire("other", "true")
+    crew.hire("other", "git commit -q --allow-empty -m Looked")
     flags = "--escalate", "--model", "worker=account:weak"
     _, tasks = fleet.work_through(origin, plan("a"), *flags, expect=1)
 

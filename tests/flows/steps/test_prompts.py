@@ -64,8 +64,12 @@ def test_debug_prompt_prints_what_each_turn_is_then_sent(live, origin, tmp_path)
 
 def test_a_prompt_file_that_matches_no_role_is_refused_before_any_turn(live, origin, tmp_path):
     live.agent()
-    live.opsee("foreman submit - --repo", origin.url, stdin=plan(("a", {"ready": "no"})))
-    origin.commit({".opsee/prompts/wroker.md": "Use tabs."})
+    live.cwd = origin.checkout
+    (live.cwd / ".opsee/prompts").mkdir(parents=True)
+    (live.cwd / ".opsee/prompts/wroker.md").write_text("Use tabs.")
+    warned = live.opsee("foreman submit -", stdin=plan(("a", {"ready": "no"}))).stderr
+    assert "wroker.md is not used until it is on the default branch" in warned
+    origin.commit({})
     said = ".opsee/prompts/wroker.md: it matches no role"
 
     for command in ("foreman submit -m Hello", "factory start Hello", "foreman debug prompt 1"):
@@ -73,11 +77,10 @@ def test_a_prompt_file_that_matches_no_role_is_refused_before_any_turn(live, ori
         refusal = live.opsee(command, *where, expect=2).stderr
         assert (said in refusal, 'Did you mean "worker"?' in refusal) == (True, True)
     git(origin.checkout, "remote", "set-url", "origin", f"file://{origin.url}")
-    live.cwd = origin.checkout
     assert said in live.opsee("foreman submit -m Hello", expect=2).stderr
     assert said in live.opsee("foreman check", expect=1).stdout
 
-    live.opsee("task edit OPS-1 --add-label ready-for-agent")
+    live.opsee("task label OPS-1 ready-for-agent")
     live.wait(1, expect=1)
     task = live.tasks(1)["a"]
     assert (said in task["reason"], task["attempts"], live.query("SELECT FROM turns")) == (1, 0, [])
