@@ -101,7 +101,8 @@ def _create(connection: Connection, run_id: int, feature: Feature, order: Order)
     planned = PlannedTask(key_for(order), clip(title, MAX_NAME_CHARS), contract, ready=False)
     url = initiatives.get(connection, run_id).repository_url
     assert url, "a feature run is started with a repository"
-    tasks.create(connection, run_id, url, planned, **columns)
+    role = None if order.action in _ON_THE_BRANCH else order.action
+    tasks.create(connection, run_id, url, planned, role=role, **columns)
 
 
 def _contract(feature: Feature, each: Slice) -> Contract:

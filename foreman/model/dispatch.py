@@ -289,7 +289,7 @@ class Assignment:
 
     @property
     def role(self) -> str | None:
-        return self.choices.role(self.kind, self.key, self.step)
+        return self.choices.role(self.step)
 
     @property
     def journey(self) -> str:

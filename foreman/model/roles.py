@@ -3,7 +3,6 @@
 import re
 
 from foreman.errors import BadInput
-from foreman.model.task import Kind
 from foreman.resources import ROLE_TEXTS
 from foreman.text import clip, one_line, suggest
 
@@ -38,10 +37,12 @@ def read_role(written: str) -> str:
     return role
 
 
-def role_of(kind: str, key: str, step: str) -> str | None:
-    """Who takes the turn of this step, for a Task of this kind and key."""
-    if step == "factory":
-        named = key.removeprefix("factory/").partition("/")[0]  # factory/ROLE/SUBJECT
-        return named if named in ROLES else None
-    role = None if kind == Kind.PLANNING else _OF_STEPS.get(step)
-    return BUILDER if role == WORKER and kind != Kind.TASK else role
+def role_of(step: str, own: str | None = None) -> str | None:
+    """Who takes this step's turn, for a Task that may have a role of its `own`."""
+    role = _OF_STEPS.get(step)
+    return (own or role) if role == WORKER or step == "factory" else role
+
+
+def names_of(role: str) -> tuple[str, ...]:
+    """Those that it can be chosen for by, the closest first. A stack's builder is a builder."""
+    return (role, BUILDER) if role.endswith(f"-{BUILDER}") else (role,)

@@ -49,7 +49,7 @@ def gather(connection: Connection, task: TaskRow, role: str | None) -> Preview:
     if role and role not in _FIRST_STEPS:
         raise BadInput(f"--role takes one of: {', '.join(_FIRST_STEPS)}.")
     work = _queued(connection, task)
-    if not work or role not in (None, roles.role_of(work.kind, work.key, work.step)):
+    if not work or role not in (None, roles.role_of(work.step)):
         work = _afresh(connection, task, role)
     reviewer = None
     if work.step == Step.REVIEW:

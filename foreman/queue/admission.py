@@ -11,7 +11,7 @@ from foreman.queue.routes import CHOICES, route_for
 
 # The sections are cut to one character: only whether they are empty matters here.
 _UNQUEUED = text(f"""
-    SELECT t.id, t.kind, t.key, {CHOICES},
+    SELECT t.id, {CHOICES},
            left(t.goal, 1) AS goal, left(t.acceptance, 1) AS acceptance,
            t.kind = 'task' AND t.verification = '' AND t.drafted_verification IS NULL
                AND 'check' <> ALL(t.trusted_fields) AND t.attempts = 0 AS untriaged,

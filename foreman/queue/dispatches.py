@@ -21,9 +21,7 @@ _IS_BUSY = """(
     OR EXISTS (SELECT FROM dispatches WHERE branch_id = :branch AND state <> 'ended')
 )"""
 _BUSY = text(f"SELECT {_IS_BUSY}")
-_IF_IDLE = text(
-    f"SELECT t.kind, t.key, {routes.CHOICES} FROM tasks t WHERE t.id = :task AND NOT {_IS_BUSY}"
-)
+_IF_IDLE = text(f"SELECT {routes.CHOICES} FROM tasks t WHERE t.id = :task AND NOT {_IS_BUSY}")
 
 _FIRST = text("""
     INSERT INTO dispatches
@@ -76,12 +74,12 @@ _END = text(f"""
     UPDATE dispatches d
     SET state = 'ended', slot = NULL, outcome = :outcome, ended_at = clock_timestamp()
     FROM tasks t WHERE d.id = :dispatch AND t.id = d.task_id
-    RETURNING d.id, d.run_id, d.task_id, d.attempt_id, d.step, t.kind, t.key, {routes.CHOICES}
+    RETURNING d.id, d.run_id, d.task_id, d.attempt_id, d.step, {routes.CHOICES}
 """)
 
 _ESCALATE = text(f"""
     UPDATE tasks t SET escalation = CAST(:escalation AS jsonb), escalated = true WHERE id = :task
-    RETURNING t.kind, t.key, {routes.CHOICES}
+    RETURNING {routes.CHOICES}
 """)
 
 _LAST = text("""
@@ -107,7 +105,7 @@ class Ended:
     task_id: int
     attempt_id: int | None
     step: str
-    # What the route of its successor depends on.
+    # With the choices that its successor is routed by.
     task: Row[Any]
 
 

@@ -12,7 +12,7 @@ from foreman.model.scheduling.choices import Choices
 CHOICES = """(
     SELECT json_build_object(
         'labels', t.labels, 'run', run.models, 'recipe', repository.models,
-        'has_account', run.account_id IS NOT NULL,
+        'has_account', run.account_id IS NOT NULL, 'own_role', t.role,
         'escalated_to', CASE WHEN t.escalated THEN t.escalation->'to' ELSE '[]' END
     ) FROM runs run, repositories repository
     WHERE run.id = t.initiative_id AND repository.id = t.repository_id
@@ -20,7 +20,7 @@ CHOICES = """(
 
 # One that is skipped is being reserved or claimed, and its host checks the Account again.
 _UNCLAIMED = f"""
-    SELECT d.id, d.step, d.route, t.kind, t.key, {CHOICES}
+    SELECT d.id, d.step, d.route, {CHOICES}
     FROM dispatches d JOIN tasks t ON t.id = d.task_id
     WHERE d.state <> 'ended' AND d.state <> 'running' AND d.stage = 'turn' AND d.{{}} = :id
     FOR NO KEY UPDATE OF d SKIP LOCKED
@@ -37,13 +37,13 @@ _NOTE_RECIPE = text("""
     WHERE id = :id AND models <> CAST(:models AS jsonb)
 """)
 
-_OF_TASK = text(f"SELECT t.kind, t.key, {CHOICES} FROM tasks t WHERE t.id = :task")
+_OF_TASK = text(f"SELECT {CHOICES} FROM tasks t WHERE t.id = :task")
 
 
 def route_for(task: Row[Any], step: str) -> str:
-    """From a row with the Task's kind, key and CHOICES."""
+    """From a row with CHOICES."""
     choices = Choices(**task.choices)
-    return choices.route(choices.role(task.kind, task.key, step))
+    return choices.route(choices.role(step))
 
 
 def route_of_task(connection: Connection, task_id: int, step: str) -> str:

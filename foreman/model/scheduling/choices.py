@@ -24,9 +24,10 @@ class Choices:
     has_account: bool = False
     # While the Task is escalated, those who take the Worker's place.
     escalated_to: Sequence[str] = ()
+    own_role: str | None = None
 
-    def role(self, kind: str, key: str, step: str) -> str | None:
-        role = roles.role_of(kind, key, step)
+    def role(self, step: str) -> str | None:
+        role = roles.role_of(step, self.own_role)
         return roles.ESCALATION if self.escalated_to and role == roles.WORKER else role
 
     def of(self, role: str | None) -> list[Choice]:
@@ -54,8 +55,9 @@ class Choices:
             (self.run, unpinned),
             (self.recipe, unpinned and not self.has_account),
         ):
-            if role and models.get(role):
-                return [Choice.of(it) for it in models[role]], routes
+            for name in roles.names_of(role) if role else ():
+                if models.get(name):
+                    return [Choice.of(it) for it in models[name]], routes
         return [], False
 
     def _own(self) -> Models:

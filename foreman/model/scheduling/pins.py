@@ -45,6 +45,11 @@ def route_to(choices: Iterable[Choice]) -> str:
     return _CHOSEN + "|".join(map(str, choices))
 
 
+def says_who_serves(label: str) -> bool:
+    """A pin or a choice, which a Task that is made from another keeps."""
+    return bool(route_of([label]) or in_label(label))
+
+
 def is_unreadable(route: str) -> bool:
     return route.startswith("nowhere:")
 

@@ -5,13 +5,11 @@ from dataclasses import replace
 import pytest
 
 from foreman.errors import BadInput
-from foreman.features.state import Action
 from foreman.model.dispatch import Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.fleet.account import Account, AccountState, AccountStatus, SourceKind
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import read_recipe
-from foreman.model.roles import ROLES, role_of
 from foreman.model.scheduling.budget import Measure
 from foreman.model.scheduling.choice import read_models
 from foreman.model.scheduling.choices import Choices
@@ -109,12 +107,13 @@ def test_a_recipe_names_the_line_of_a_bad_choice():
         )
 
 
-def test_every_feature_role_can_be_chosen_for():
-    for role in (it for it in Action if it in ROLES and it != Action.BUILD):
-        assert role_of("factory", f"factory/{role}/brief", Step.FACTORY) == role
-    assert {Action.STORY, Action.SECURE, Action.BUILD} < set(ROLES)
-    assert role_of("slice", "api", Step.IMPLEMENT) == Action.BUILD
-    assert role_of("factory", "factory/branch", Step.FACTORY) is None
+def test_a_feature_runs_task_has_a_role_of_its_own_and_a_stacks_builder_is_a_builder():
+    choices = Choices(run={"builder": [BIG], "worker": ["claude"]}, own_role="web-builder")
+    roles = [choices.role(it) for it in (Step.IMPLEMENT, Step.FACTORY, Step.VERIFY)]
+    assert roles == ["web-builder", "web-builder", "verifier"]
+    assert choices.model("web-builder", CODEX) == "big"
+    closer = replace(choices, run={"builder": [BIG], "web-builder": ["codex/web"]})
+    assert closer.model("web-builder", CODEX) == "web"
 
 
 @pytest.mark.parametrize(
