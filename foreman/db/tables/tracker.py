@@ -89,7 +89,7 @@ tasks = Table(
     Column("project", Text, nullable=False, server_default="OPS"),  # its Initiative's
     Column("identifier", Text, Computed("project || '-' || id::text", persisted=True)),
     Column("kind", Text, nullable=False, server_default="task"),
-    Column("role", Text),  # in a feature run, who does its work in the place of a Worker
+    Column("role", Text),  # who does its work, if that is not a Worker
     ref("parent_id", "tasks", optional=True),
     # Set on a Defect's fix: the Task whose branch it starts from and pushes to.
     ref("lands_on_id", "tasks", optional=True),
