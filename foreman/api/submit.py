@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from foreman.api import warnings
 from foreman.api.generated import runs_pb2 as pb
-from foreman.api.terms import account_named, models_from, terms_from
+from foreman.api.terms import account_named, models_from, overlaid, terms_from
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, ForemanError
 from foreman.fleet import accounts, code_hosts, hosts
@@ -51,7 +51,7 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         if request.HasField("account"):
             terms["account_id"] = account.id if account else None
         preference = Preference(account.name, account.vendor) if account else None
-        statuses = accounts.statuses(connection)
+        statuses, models = accounts.statuses(connection), models_from(connection, request.models)
         if preference and (stuck := why_stuck(ANYWHERE, preference, statuses)):
             raise BadInput(f"{_NO_ACCOUNT} {stuck}")
         reply, outcomes = (
@@ -64,8 +64,7 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         )
         old = runs.get(connection, reply.initiative) if reply.initiative else None
         demand = _demand(old, terms, preference)
-        models = models_from(connection, request.models, old.models if old else {})
-        terms["models"] = models
+        terms["models"] = models = overlaid(old.models if old else {}, models)
         choices = Choices(run=models, has_account=demand.preference is not None)
         labelled = dict.fromkeys(it.task.labels for it in outcomes if it.state not in FINISHED)
         of_tasks = [replace(choices, labels=labels) for labels in labelled]

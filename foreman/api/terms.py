@@ -11,7 +11,7 @@ from foreman.api.messages import limits_from
 from foreman.errors import BadInput
 from foreman.fleet import accounts
 from foreman.model.fleet.account import Account
-from foreman.model.roles import read_role
+from foreman.model.roles import ROLES, read_role
 from foreman.model.scheduling.choice import Models, read_models, unsuited
 from foreman.text import clip
 
@@ -50,16 +50,15 @@ def account_named(connection: Connection, name: str) -> Account | None:
     return None if name.lower() in {"", "none"} - known else accounts.by_name(connection, name)
 
 
-def models_from(connection: Connection, entries: Sequence[str], old: Models) -> Models:
-    """A Run's choices after these --model flags. A role that they do not name stays as it was."""
-    kept, given = dict(old), []
+def models_from(connection: Connection, entries: Sequence[str]) -> Models:
+    """What these --model flags say of each role that they name. `none` gives it no choice."""
+    removed: list[str] = []
+    given = []
     try:
         for entry in entries:
-            role, equals, choice = entry.partition("=")
-            if entry.strip().lower() == "none":
-                kept.clear()
-            elif equals and choice.strip().lower() == "none":
-                kept.pop(read_role(role), None)
+            role, equals, choice = entry.rpartition("=")
+            if choice.strip().lower() == "none":
+                removed += [read_role(role)] if equals else ROLES
             else:
                 given.append(entry)
         new = read_models(given)
@@ -67,7 +66,11 @@ def models_from(connection: Connection, entries: Sequence[str], old: Models) -> 
         raise BadInput(f"--model: {error}") from None
     if new and (problem := next(unsuited(new, accounts.registered(connection)), None)):
         raise BadInput(f"--model: {problem} See: opsee foreman account list")
-    return kept | new
+    return dict.fromkeys(removed, ()) | new
+
+
+def overlaid(old: Models, given: Models) -> Models:
+    return {role: choices for role, choices in {**old, **given}.items() if choices}
 
 
 def _deadline(written: str) -> datetime:

@@ -14,7 +14,7 @@ from foreman.api.auth import who
 from foreman.api.generated import features_pb2 as pb
 from foreman.api.generated.features_pb2_grpc import FeaturesServicer
 from foreman.api.generated.runs_pb2 import SubmitRequest
-from foreman.api.terms import models_from, terms_from
+from foreman.api.terms import models_from, overlaid, terms_from
 from foreman.errors import BadInput
 from foreman.features import approvals, commands, continuation, orchestrator, traces
 from foreman.features import records as features
@@ -165,7 +165,7 @@ def _start(
     run_id = commands.start(connection, feature, repository, _trace(options.trace))
     budgets = SubmitRequest(budget=options.budget_usd, budget_tokens=options.budget_tokens)
     terms = terms_from(budgets) | {"account_id": account.id if account else None}
-    terms["models"] = models_from(connection, options.models, models or {})
+    terms["models"] = overlaid(models or {}, models_from(connection, options.models))
     breakers.set_terms(connection, run_id, terms)
     run, statuses = runs.get(connection, run_id), accounts.statuses(connection)
     if unseen := why_all_unseen([ANYWHERE], run.preference, statuses, run.budgeted):

@@ -8,7 +8,7 @@ from tests.support.origin import git
 
 
 def test_debug_prompt_prints_what_each_turn_is_then_sent(live, origin, tmp_path):
-    origin.gate("test -e gate.txt")
+    origin.gate("test -e gate.txt -o ! -e implement.txt")
     own = {f"{role}.append.md": f"Our {role} rule." for role in ("triage", "worker", "verifier")}
     own |= {"fix.md": "Fix {{ 7*7 }} things.", "work-reviewer.md": "Our review rule."}
     origin.commit({f".opsee/prompts/{name}": text for name, text in own.items()})
