@@ -6,6 +6,7 @@ from tests.flows.checks.test_reviewer import answer
 from tests.flows.checks.test_workspaces import commit_recipe
 from tests.flows.steps.test_context import reporting
 from tests.support.fleet import plan
+from tests.support.servers.webapp import JOURNEY, agent_script, commit_app
 
 WRITE = "echo $FOREMAN_ACCOUNT $FOREMAN_TURN >> $FOREMAN_TASK_KEY.txt"
 
@@ -39,7 +40,7 @@ class Crew:
 
 @pytest.fixture
 def crew(workshop):
-    workshop.env["OPSEE_GATE_RETRIES"] = "1"
+    workshop.env |= {"OPSEE_GATE_RETRIES": "1", "OPSEE_BROWSER": "true"}
     workshop.host()
     return Crew(workshop)
 
@@ -134,3 +135,19 @@ def test_an_escalation_that_changes_nothing_clears_no_hold(crew, origin):
     assert "nothing was changed" in tasks["a"]["reason"]
     [held] = fleet.json("foreman review 1")["initiatives"][0]["held"]
     assert [it["text"] for it in held["findings"]] == ["A blocking."]
+
+
+def test_the_fix_of_a_defect_keeps_its_tasks_choices_and_is_told_what_remains(crew, origin):
+    commit_app(origin)
+    crew.hire("weak", agent_script("broken", fix="echo tried >> notes"))
+    crew.hire("other", agent_script(fix="sed -i s/broken/pressed/ index.html"))
+    task = "a", {"labels": "foreman:model:worker=account:weak"}
+    _, tasks = crew.fleet.work_through(origin, plan(task, verification=JOURNEY), "--escalate")
+
+    _, fix = tasks
+    assert [it for it in crew.turns(fix) if "implement" in it] == [
+        "implement weak",
+        "implement other",
+    ]
+    assert "\n> It says broken\n> Steps: Click\n" in crew.prompt("other", "implement")
+    assert tasks["a"]["ready"]
