@@ -127,7 +127,7 @@ def after_failed_turn(
     same_attempt = step != Step.IMPLEMENT
     if failure.kind in ACCOUNT_FAILURES:
         return Ending(outcome, reason, Successor(same_attempt=same_attempt))
-    if failure.kind not in PASSING_FAILURES:
+    if failure.kind not in PASSING_FAILURES and not failure.may_be_the_accounts:
         return blocked(outcome, reason)
     if retries_spent >= retry_cap:
         return blocked(outcome, f"{reason} That reaches the retry cap of {retry_cap}.")

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -79,6 +79,21 @@ class Failure:
     message: str
     reset_at: datetime | None = None
     reset_from_prose: bool = False
+    # An unknown error that came before any work. Only another Task can show whose it is.
+    may_be_the_accounts: bool = False
+
+
+class Denial(NamedTuple):
+    """A tool call that the vendor's CLI did not permit. The turn goes on without it."""
+
+    tool: str
+    what: str
+
+    @classmethod
+    def of(cls, tool: object, arguments: object) -> "Denial":
+        given = arguments if isinstance(arguments, dict) else {}
+        names = "command", "file_path", "filePath", "notebook_path", "path", "url", "query"
+        return cls(str(tool), next((str(given[name]) for name in names if name in given), ""))
 
 
 @dataclass(frozen=True)
@@ -136,6 +151,7 @@ class TurnResult:
     cost_estimated: bool = False
     # What it spent without saying. None if it did not get far enough to tell.
     unreported: frozenset[Measure] | None = None
+    denials: tuple[Denial, ...] = ()
 
 
 class CompletionReport(BaseModel):

@@ -11,6 +11,7 @@ import httpx
 from foreman.model.fleet.account import Account
 from foreman.sandbox.network.relay import Declined, Outside, relay
 from foreman.sandbox.network.shared import Network
+from foreman.vendors.claude_identity import uses_bedrock
 
 _SERVERS = {
     "claude": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
@@ -22,6 +23,11 @@ _OAUTH = "sk-ant-oat01-"
 STAND_IN_END = "-stand-in-for-a-key-"
 
 
+def _bedrock(account: Account) -> tuple[str, str]:
+    region = account.env.get("AWS_REGION", "us-east-1")
+    return "ANTHROPIC_BEDROCK_BASE_URL", f"https://bedrock-runtime.{region}.amazonaws.com"
+
+
 @contextmanager
 def kept_outside(
     account: Account, key: str | None, network: Network, outside: Outside
@@ -30,7 +36,7 @@ def kept_outside(
     if not key or account.vendor not in _SERVERS:
         yield account, key
         return
-    variable, usual = _SERVERS[account.vendor]
+    variable, usual = _bedrock(account) if uses_bedrock(account) else _SERVERS[account.vendor]
     server = httpx.URL(account.env.get(variable) or usual)
     stand_in = f"{_OAUTH * key.startswith(_OAUTH[:-3])}{secrets.token_hex(16)}{STAND_IN_END}"
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from foreman.guard.running import Command, LaunchFailed
 from foreman.model.fleet.account import Account, SourceKind
 from foreman.sandbox import accounts
+from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import kept_outside
 from foreman.sandbox.network.relay import Outside
@@ -46,16 +47,16 @@ def _confined(
     variables = [*host.items(), *account.env.items()]
     outside = Outside(proxies_in(variables), authorities_in(variables, user_home))
     with ExitStack() as stack:
-        loan = _borrow(stack, account, site, sandbox.confinement.user_config)
+        loan = _borrow(stack, account, site, sandbox.confinement)
         stack.enter_context(sandbox.network.lending(loan.destinations))
         inside = stack.enter_context(kept_outside(loan.account, key, sandbox.network, outside))
         wider = replace(site, files=site.files | loan.files | Files(named, [scratch]))
         yield Confined(*inside, partial(_around, sandbox, wider, search_path))
 
 
-def _borrow(stack: ExitStack, account: Account, site: Site, user_config: Path) -> accounts.Loan:
+def _borrow(stack: ExitStack, account: Account, site: Site, host: Confinement) -> accounts.Loan:
     try:
-        return stack.enter_context(accounts.lend(account, site, user_config))
+        return stack.enter_context(accounts.lend(account, site, host))
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise

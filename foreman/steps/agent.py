@@ -11,11 +11,11 @@ from foreman.fleet import account_health
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.ending import Ending
-from foreman.model.fleet.account import SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
 from foreman.sandbox.files import Files
-from foreman.sandbox.gateways import with_gateway
+from foreman.sandbox.gateways import credential_variables, with_gateway
 from foreman.sandbox.sandbox import Site
 from foreman.sandbox.turns import confine_turn
 from foreman.steps.job import EndsHere, Job
@@ -23,6 +23,7 @@ from foreman.steps.meter import Meter
 from foreman.steps.sandbox import site_of
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
+from foreman.text import clip, one_line
 from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
@@ -40,11 +41,10 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
         prompt=prompt,
         cwd=cwd,
         account=account,
-        env=job.environment(workspace),
+        env=_environment(job, account, workspace),
         key=key,
         secrets=tuple(job.secrets),
         limits=work.limits,
-        git_dirs=workspace.git_dirs if workspace else (),
         confine=confine_turn(job.sandbox, _site(job, where), account, key),
         about={
             "FOREMAN_TASK": job.task,
@@ -54,6 +54,13 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
             "FOREMAN_HOST": job.host.name,
         },
     )
+
+
+def _environment(job: Job, account: Account, workspace: Workspace | None) -> dict[str, str]:
+    """A recipe's variables are for its app. None may change who pays for the turn."""
+    given, host = job.environment(workspace), job.inherited()
+    theirs = credential_variables(account, host, job.variables)
+    return host | {name: value for name, value in given.items() if name not in theirs}
 
 
 def _site(job: Job, where: Workspace | Path) -> Site:
@@ -102,6 +109,9 @@ def ask(
             session=result.session_id,
             **asdict(result.usage),
         )
+        for tool, what in dict.fromkeys(result.denials):
+            said = clip(one_line(what), 300)
+            job.event(connection, "denial", account=account.name, tool=tool, what=said)
         account_health.note_turn(
             connection, claim, account, job.host.id, result.failure, result.utilisation
         )

@@ -19,6 +19,7 @@ from foreman.model.turn import (
     DEFAULT_TURN_MS,
     MAX_ANSWER_CHARS,
     MAX_ANSWER_ITEMS,
+    Denial,
     Failure,
     FailureKind,
     TurnResult,
@@ -96,6 +97,7 @@ def run_turn(
         turn.utilisation,
         turn.cost_estimated,
         (turn.unreported | turn.usage.lacks()) if answer else (turn.unreported or None),
+        denials=tuple(Denial(*_clean([*it], request)) for it in turn.denials[:MAX_ANSWER_ITEMS]),
     )
 
 

@@ -159,6 +159,7 @@ _WORDINGS: dict[str, Callable[[Event], str | None]] = {
     **dict.fromkeys(("install", "setup", "teardown"), _command),
     **dict.fromkeys(("checkpoint", "signing"), lambda event: f"warning: {event['warning']}"),
     "refusal": lambda event: f"on host {event['host']}, {Refusal(event['what'], event['setting'])}",
+    "denial": lambda event: f"the agent was denied {event['tool']}: {event['what']}".rstrip(": "),
     "left_out": lambda event: f"left out: {', '.join(event['files'])}",
     "handoff": lambda event: f"pushed {event['branch']} at {event['sha'][:7]}",
     **dict.fromkeys(("gate", "base_gate"), _gate),

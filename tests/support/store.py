@@ -95,9 +95,15 @@ class Store:
 
     def turn(self, claim, me, failure=None, utilisation=(), **usage):
         """Records a finished turn, as its host does."""
-        turn_id, result = uuid4(), TurnResult(None, failure, usage=Usage(**usage))
+        self.end_turn(self.begin_turn(claim), claim, me, failure, utilisation, **usage)
+
+    def begin_turn(self, claim):
+        self.do(turns.begin, claim, turn_id := uuid4(), None, own_session=False)
+        return turn_id
+
+    def end_turn(self, turn_id, claim, me, failure=None, utilisation=(), **usage):
+        result = TurnResult(None, failure, usage=Usage(**usage))
         account = self.do(assignment.read, claim).account
-        self.do(turns.begin, claim, turn_id, None, own_session=False)
         self.do(turns.finish, claim, turn_id, result, own_session=False)
         self.do(account_health.note_turn, claim, account, me.host_id, failure, utilisation)
 

@@ -11,13 +11,12 @@ from uuid import UUID
 from foreman.errors import BadInput
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.scheduling.budget import Measure, counted
-from foreman.model.turn import Limits
+from foreman.model.turn import FailureKind, Limits
 from foreman.text import rfc3339, suggest
 
 VENDORS = ("claude", "codex", "opencode", "command")
 DEFAULT_CAP = 2
 MAX_CAP = 32
-FAILURES_BEFORE_QUARANTINE = 2
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
@@ -142,6 +141,24 @@ class AccountStatus:
         return self.state in (AccountState.QUARANTINED, AccountState.UNFUNDED)
 
 
+@dataclass(frozen=True)
+class RefusedTurn:
+    """One whose credential was refused, or that met an unknown error before it did any work."""
+
+    kind: str
+    started_at: datetime
+    ended_at: datetime
+    task_id: int
+
+    def confirms(self, earlier: Sequence["RefusedTurn"]) -> bool:
+        """Whether the Account is at fault, given the refusals since its last good turn."""
+        alike = [it for it in earlier if it.kind == self.kind]
+        if self.kind == FailureKind.CREDENTIAL_FAILED:
+            # Turns that overlap can all lose one race for a refresh token that works once.
+            return any(it.ended_at <= self.started_at for it in alike)
+        return any(it.task_id != self.task_id for it in alike)
+
+
 def judge_account(
     name: str,
     unfunded: str | None,
@@ -158,8 +175,9 @@ def judge_account(
         for offer in live or offers:
             if offer.quarantine is not None:
                 since = f" since {rfc3339(offer.quarantined_at)}" if offer.quarantined_at else ""
-                reason = f"on host {offer.host}{since}, {offer.quarantine}. Sign in again, then run"
-                return AccountState.QUARANTINED, f"{reason}: {resume}"
+                reason = f"on host {offer.host}{since}, {offer.quarantine}"
+                remedy = f"Sign in again or fix that, then run: {resume}"
+                return AccountState.QUARANTINED, f"{reason}. {remedy}"
         if live:
             return AccountState.QUARANTINED, f"on host {live[0].host}, {live[0].problem}"
     if paused_until:

@@ -1,14 +1,13 @@
 """A round with the Reviewer: a fresh turn, given the contract, the diff and the evidence."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from sqlalchemy import Connection
 
 from foreman.checks import evidence, results, reviews
-from foreman.git import diffs, history
+from foreman.git import diffs
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import RemoteRefs
 from foreman.model.checks.evidence import Evidence
 from foreman.model.checks.review import Review, ReviewRound, ReviewStatus
 from foreman.model.checks.revisions import after_review
@@ -20,15 +19,13 @@ from foreman.rendering import render
 from foreman.steps.agent import after_failure
 from foreman.steps.change import pull_request
 from foreman.steps.job import EndsHere, Job
+from foreman.steps.review.guidance import with_the_defaults_guidance
 from foreman.steps.roles import CHANGED_THE_CHECKOUT, REVIEWER, RoleCheckout, role_text
 from foreman.steps.workspace.setup import recipe_for
 from foreman.text import clip, storable
 from foreman.tracker import context
 
 _MOST_PATCH_BYTES = 100_000
-# What a vendor's CLI takes as instructions from the directory that it runs in.
-_INSTRUCTIONS = {"agents.md", "agents.override.md", "claude.md", "claude.local.md"}
-_INSTRUCTIONS |= {".agents", ".claude", ".codex", ".opencode"}
 
 
 def review(job: Job) -> Ending:
@@ -55,7 +52,7 @@ def _hold_round(job: Job) -> None:
         raise GitFailed(f'"{branch.name}" is gone from the remote, so it cannot be reviewed.')
     job.relies_on(remote, branch.name)
     job.mirror.fetch(job.lease, branch.name, sha)
-    shown = _with_the_bases_instructions(job.mirror, found)
+    shown = with_the_defaults_guidance(job.mirror, remote.default_sha, sha)
     checkout = RoleCheckout(job, remote, shown, recipe_for(job, attempt, sha))
     job.await_slot()
     account = job.work.account
@@ -78,19 +75,6 @@ def _hold_round(job: Job) -> None:
 
     job.record(record)
     job.host.ask_for_tick()
-
-
-def _with_the_bases_instructions(mirror: Mirror, found: Evidence) -> str:
-    """The commit to check out. A change must not be able to tell its own Reviewer what to say."""
-    changed = history.differences(mirror, found.start, found.sha)
-    theirs = {
-        it.path: it.old for it in changed if _INSTRUCTIONS & {*PurePosixPath(it.path.lower()).parts}
-    }
-    if not theirs:
-        return found.sha
-    tree = history.edit_tree(mirror, found.sha, theirs)
-    subject = "Keep the base's instructions for agents during the review\n"
-    return history.write(mirror, history.Commit(tree, (found.sha,), subject))
 
 
 def _prompt(job: Job, remote: RemoteRefs, found: Evidence) -> str:

@@ -53,11 +53,8 @@ class Agent:
             codex_home = Path(env["HOME"], ".codex")
             codex_home.mkdir()
             (codex_home / "config.toml").write_text(IMPATIENT_CODEX.format(url=model.url))
-        common = origin.checkout / ".git"
-        git_dirs = (common, common / "worktrees" / "tree")
-        self.request = TurnRequest(
-            "Do the Task.", self.tree, account, env, KEY, (KEY,), git_dirs=git_dirs
-        )
+            account = replace(account, env=account.env | {"CODEX_HOME": str(codex_home)})
+        self.request = TurnRequest("Do the Task.", self.tree, account, env, KEY, (KEY,))
 
     def wrap(self, script):
         """Puts a shell script between the Foreman and the real program."""

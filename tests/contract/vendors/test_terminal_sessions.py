@@ -23,7 +23,9 @@ def open_session(agent, **asked):
     """With no terminal, each CLI goes as far as it can without one."""
     request = agent.request
     argv, env = interactive_command(
-        TerminalSession(request.account, request.cwd, request.env, KEY, **asked)
+        TerminalSession(
+            request.account, request.cwd, request.env, KEY, scratch=agent.scratch, **asked
+        )
     )
     return subprocess.run(
         argv, cwd=request.cwd, env=env, input="", capture_output=True, text=True, timeout=60
@@ -53,7 +55,7 @@ def test_codex_offers_the_accounts_key_and_not_the_login_in_its_home(agent):
     request, home = agent.request, agent.scratch / "user" / ".codex"
     login = json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": "made-up-personal-key"})
     (home / "auth.json").write_text(login)
-    trusted = f'[projects."{request.git_dirs[0].parent}"]\ntrust_level = "trusted"\n'
+    trusted = f'[projects."{agent.scratch / "origin/checkout"}"]\ntrust_level = "trusted"\n'
     (home / "config.toml").write_text(trusted)
     argv, env = interactive_command(
         TerminalSession(request.account, agent.tree, request.env, KEY, prompt="Hi")

@@ -110,6 +110,7 @@ class ModelServer(ThreadingHTTPServer):
         self.answer = lambda request: {"text": "Done."}
         self.requests = []  # the text of each request's body
         self.keys = set()
+        self.credentials = set()  # every such header of every request, as "name: value"
         self.closing = threading.Event()
 
     def settings_for(self, vendor):
@@ -145,6 +146,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def parse_request(self):
+        if is_valid := super().parse_request():
+            offered = (name for name in ("x-api-key", "authorization") if name in self.headers)
+            self.server.credentials |= {f"{name}: {self.headers[name]}" for name in offered}
+        return is_valid
 
     def do_GET(self):
         # 426 makes codex fall back from a WebSocket at once.
