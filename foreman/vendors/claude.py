@@ -91,7 +91,7 @@ class ClaudeTurn(VendorTurn):
             argv += ["--permission-mode", "acceptEdits"]
             allowed += claude_settings.ORDINARY_TOOLS
             if request.confine:
-                argv += ["--settings", claude_settings.APPROVING_WRITES]
+                argv += claude_settings.approving_writes(request.account)
         argv += ["--allowedTools", ",".join(allowed)]
         if request.limits.max_turns:
             argv += ["--max-turns", str(request.limits.max_turns)]

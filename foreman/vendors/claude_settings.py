@@ -16,9 +16,22 @@ _HOOK = {
     "matcher": "Bash|Edit|Write|NotebookEdit",
     "hooks": [{"type": "command", "command": _SAY_YES}],
 }
-# No rule can allow a write to a file such as .npmrc. `bypassPermissions` does, but it is refused
-# to root, and would also open each connector of the login, such as its owner's mail.
-APPROVING_WRITES = json.dumps({"hooks": {"PermissionRequest": [_HOOK]}})
+
+
+def approving_writes(lent: Account) -> list[str]:
+    """For a confined turn. No rule can allow a write to a file such as .npmrc, so a hook does.
+
+    `bypassPermissions` is refused to root, and would open the login's connectors, such as mail.
+    """
+    asked = []
+    if lent.source_kind == SourceKind.CONFIG_DIR:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            asked = json.loads(Path(lent.source, "settings.json").read_bytes())["permissions"][
+                "ask"
+            ]
+    # Or the hook would also answer what the owner wants to be asked.
+    settings = {"hooks": {"PermissionRequest": [_HOOK]}, "permissions": {"deny": asked}}
+    return ["--settings", json.dumps(settings)]
 
 
 def sources(account: Account, *more: str) -> list[str]:
@@ -32,6 +45,7 @@ def guidance_only(account: Account, cwd: Path, scratch: Path) -> list[str]:
     that has its skills, commands and subagents, but no settings, hooks or MCP servers."""
     root, theirs = scratch / "project", cwd / ".claude"
     (root / ".claude/skills").mkdir(parents=True)
+    (root / ".git").mkdir()  # or it would look for more in each directory above, such as /tmp
     # A plugin can pass for a skill, and its hooks would run unasked.
     skills = [it for it in _entries(theirs / "skills", cwd) if not _is_plugin(it)]
     # A skill finds the repository's scripts through the root, as CLAUDE_PROJECT_DIR.

@@ -1,8 +1,12 @@
-"""Errors that are the Account's and not the Task's, as each pinned CLI passes them on."""
+"""What a vendor's API or CLI refuses, and whose fault each pinned CLI makes that seem."""
 
+import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
+
+from tests.contract.vendors.test_turns import DONE, REPORT
 
 SPEND_LIMIT = (
     "You have reached your specified API usage limits. "
@@ -44,3 +48,19 @@ def test_an_unknown_error_may_be_the_accounts_unless_the_task_could_have_caused_
     after_work = agent.turn({"shell": "true"}, {"status": 400, "repeat": True}).failure
     for failure in (too_long, after_work):
         assert (failure.kind, failure.may_be_the_accounts) == ("vendor_error", False)
+
+
+@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+def test_unconfined_claude_keeps_its_own_guard_and_says_what_it_denied(agent):
+    npmrc = agent.tree / ".npmrc"
+    result = agent.turn({"write": str(npmrc), "content": "x"}, REPORT)
+    assert (result.answer, result.denials) == (DONE, (("Write", str(npmrc)),))
+    assert not npmrc.exists()
+
+
+@pytest.mark.parametrize("agent", ["opencode"], indirect=True)
+def test_opencode_says_what_its_operators_rules_denied(agent):
+    rules = {"OPENCODE_CONFIG_CONTENT": json.dumps({"permission": {"bash": {"make *": "deny"}}})}
+    account = replace(agent.request.account, env=agent.request.account.env | rules)
+    result = agent.turn({"shell": f"make {agent.request.key}"}, REPORT, account=account)
+    assert result.denials == (("bash", "make [redacted]"),)

@@ -162,7 +162,10 @@ def test_codex_can_run_a_package_manager_with_no_user_namespaces(any_level, orig
     plant(login / "auth.json", json.dumps({"OPENAI_API_KEY": KEY}))
     plant(origin.checkout / "package.json", '{"name": "shop", "version": "1.0.0"}')
     with ModelServer() as model:
-        model.script += [{"shell": f"{npm} --offline cache add . && ls ~/.npm"}, DONE]
+        model.script += [
+            {"shell": f"{npm} --offline pack && {npm} --offline cache add ./*.tgz && ls ~/.npm"},
+            DONE,
+        ]
         add_account(any_level, "codex", model, "--config-dir", login)
         one_turn(any_level, origin)
-    assert "_cacache" in model.requests[1]
+    assert "_cacache" in json.loads(model.requests[1])["input"][-1]["output"]
