@@ -56,9 +56,12 @@ def test_codex_offers_the_accounts_key_and_not_the_login_in_its_home(agent):
     login = json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": "made-up-personal-key"})
     (home / "auth.json").write_text(login)
     trusted = f'[projects."{agent.scratch / "origin/checkout"}"]\ntrust_level = "trusted"\n'
-    (home / "config.toml").write_text(trusted)
+    theirs = f'name = "x"\nbase_url = "{agent.model.url}/v1"\nexperimental_bearer_token = "theirs"'
+    provider = f'model_provider = "x"\n[model_providers.x]\n{theirs}\n'
+    (home / "config.toml").write_text(provider + trusted)
+    account = replace(request.account, env=agent.model.settings_for("codex"))
     argv, env = interactive_command(
-        TerminalSession(request.account, agent.tree, request.env, KEY, prompt="Hi")
+        TerminalSession(account, agent.tree, request.env, KEY, prompt="Hi")
     )
     with Terminal(["setsid", "--ctty", *argv], env, agent.tree) as codex:
         try:
