@@ -13,15 +13,15 @@ _INHERITED = {
     "claude": ("ANTHROPIC_BASE_URL",),
     "codex": ("OPENAI_BASE_URL",),
     "opencode": ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENCODE_CONFIG_CONTENT"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL",),
 }
 
 
 def with_gateway(account: Account, environ: Mapping[str, str]) -> Account:
     """A turn gets neither the host's variables nor, with a key, the user's vendor directory.
     Without this, a key that is meant for a gateway named there would go to the vendor."""
-    found = {
-        name: environ[name] for name in _INHERITED.get(account.vendor, ()) if environ.get(name)
-    }
+    inherited = _INHERITED.get(account.known_agent or account.vendor, ())
+    found = {name: environ[name] for name in inherited if environ.get(name)}
     if account.source_kind == SourceKind.KEY_ENV:
         found |= _in_settings(account.vendor, Path(environ.get("HOME") or Path.home()))
     return replace(account, env=found | dict(account.env))

@@ -27,6 +27,7 @@ from foreman.model.turn import (
 )
 from foreman.text import clip, storable
 from foreman.untrusted import scratch_directory
+from foreman.vendors.acp.turn import AcpTurn
 from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
 from foreman.vendors.command import CommandTurn
@@ -45,6 +46,7 @@ TURNS: dict[str, type[VendorTurn]] = {
     "claude": ClaudeTurn,
     "codex": CodexTurn,
     "opencode": OpencodeTurn,
+    "acp": AcpTurn,
     "command": CommandTurn,
 }
 # How long an agent that has reported may take to exit: in silence, and at all.

@@ -1,5 +1,6 @@
 """A round with the Reviewer: a fresh turn, given the contract, the diff and the evidence."""
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -28,7 +29,8 @@ from foreman.tracker import context
 _MOST_PATCH_BYTES = 100_000
 # What a vendor's CLI takes as instructions from the directory that it runs in.
 _INSTRUCTIONS = {"agents.md", "agents.override.md", "claude.md", "claude.local.md"}
-_INSTRUCTIONS |= {".agents", ".claude", ".codex", ".opencode"}
+_INSTRUCTIONS |= {".agents", ".claude", ".codex", ".opencode", ".gemini", "gemini.md"}
+_COPILOTS = re.compile(r"(^|/)\.github/(copilot[^/]*|agents|hooks|instructions|skills)(/|$)", re.I)
 
 
 def review(job: Job) -> Ending:
@@ -84,7 +86,9 @@ def _with_the_bases_instructions(mirror: Mirror, found: Evidence) -> str:
     """The commit to check out. A change must not be able to tell its own Reviewer what to say."""
     changed = history.differences(mirror, found.start, found.sha)
     theirs = {
-        it.path: it.old for it in changed if _INSTRUCTIONS & {*PurePosixPath(it.path.lower()).parts}
+        it.path: it.old
+        for it in changed
+        if _INSTRUCTIONS & {*PurePosixPath(it.path.lower()).parts} or _COPILOTS.search(it.path)
     }
     if not theirs:
         return found.sha

@@ -85,7 +85,7 @@ def test_opencode_is_pointed_at_the_session_with_its_operators_config_kept(agent
     assert options == {"baseURL": "http://127.0.0.1:1", "apiKey": "{env:KEY}"}
 
 
-@only("command")
-def test_a_command_has_no_session_to_open(agent):
+@only("acp", "command")
+def test_a_command_or_an_acp_agent_has_no_session_to_open(agent):
     with pytest.raises(BadInput, match="no interactive session"):
         open_session(agent, prompt="Plan.")
