@@ -58,6 +58,8 @@ class Agent:
     is_given_the_servers = False
     # Whether it writes to its login.
     refreshes = True
+    # What it prints when it would wait for a person to sign in, and not fail.
+    sign_in_prompt: str | None = None
 
     def __init__(self, account: Account) -> None:
         self.account = account

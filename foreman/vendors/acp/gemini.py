@@ -35,6 +35,7 @@ class Gemini(Agent):
     )
     hosts = ("*.googleapis.com",)
     is_given_the_model = True
+    sign_in_prompt = "Please visit the following URL to authorize"
 
     @property
     def _is_on_vertex(self) -> bool:

@@ -131,6 +131,11 @@ class AcpTurn(VendorTurn):
                 self._ending = event
         return bool(event)
 
+    def read_stderr(self, line: str) -> bool:
+        if (asking := self._agent.sign_in_prompt) and asking in line and not self.session_id:
+            self.hopeless = Failure(FailureKind.CREDENTIAL_FAILED, "the agent asked to sign in")
+        return False
+
     def is_for_counting(self, line: str) -> bool:
         return line.startswith(_COUNTING)
 

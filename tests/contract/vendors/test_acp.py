@@ -11,8 +11,9 @@ from foreman.vendors.protocol import McpServer
 from foreman.vendors.transcript import entries_in
 from tests.contract.vendors.conftest import KEY
 from tests.contract.vendors.test_turns import DONE, REPORT, only
+from tests.support.network import isolate_network
 from tests.support.sandboxes import plant
-from tests.support.tools import write_program
+from tests.support.tools import require, write_program
 
 STEP = {"shell": "true"}
 BROWSING = {"mcp_servers": [McpServer("tiny", ["tiny"], tools=["look"])], "restricted": True}
@@ -103,12 +104,13 @@ def test_a_directory_without_a_login_falls_back_on_no_other(agent):
 
 @only("gemini")
 def test_a_dead_login_fails_without_waiting_for_a_person(agent):
+    require(isolate_network() == "loopback only", "A network namespace")
     login = plant(agent.scratch / "signed in/.gemini/oauth_creds.json", "{}")
     account = replace(
         agent.request.account, source_kind=SourceKind.CONFIG_DIR, source=str(login.parents[1])
     )
     result = agent.turn(REPORT, account=account, key=None, limits=Limits(stall_timeout_ms=20_000))
-    assert (result.failure.kind, agent.model.requests) == ("credential_failed", []), result
+    assert (result.failure.kind, agent.model.requests) == ("credential_failed", [])
 
 
 @only("acp")
