@@ -15,6 +15,7 @@ _INHERITED = {
     "claude": ("ANTHROPIC_BASE_URL",),
     "codex": ("OPENAI_BASE_URL",),
     "opencode": ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENCODE_CONFIG_CONTENT"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL",),
 }
 _FOR_BEDROCK = ("ANTHROPIC_BEDROCK_BASE_URL", "AWS_REGION")
 # What each vendor's CLI takes a credential, a server or its settings from.
@@ -32,7 +33,8 @@ _CLOUDS = {
 def with_gateway(account: Account, environ: Mapping[str, str]) -> Account:
     """A turn gets neither the host's variables nor, with a key, the user's vendor directory.
     Without this, a key that is meant for a gateway named there would go to the vendor."""
-    names = _FOR_BEDROCK if uses_bedrock(account) else _INHERITED.get(account.vendor, ())
+    inherited = _INHERITED.get(account.known_agent or account.vendor, ())
+    names = _FOR_BEDROCK if uses_bedrock(account) else inherited
     found = {name: environ[name] for name in names if environ.get(name)}
     if account.source_kind == SourceKind.KEY_ENV:
         found |= _in_settings(account.vendor, Path(environ.get("HOME") or Path.home()))

@@ -11,7 +11,9 @@ from foreman.git.mirror import Mirror
 
 # What a vendor's CLI takes as instructions from the directory that it runs in.
 _INSTRUCTIONS = {"agents.md", "agents.override.md", "claude.md", "claude.local.md", "context.md"}
-_NAMES = _INSTRUCTIONS | {".agents", ".claude", ".codex", ".opencode"}
+_INSTRUCTIONS |= {"gemini.md"}
+_NAMES = _INSTRUCTIONS | {".agents", ".claude", ".codex", ".gemini", ".opencode"}
+_COPILOTS = re.compile(r"(^|/)\.github/(copilot[^/]*|agents|hooks|instructions|skills)(/|$)", re.I)
 _IMPORT = re.compile(r"(?<![\w`@])@([\w./-]*\w)")
 _PROSE = (".md", ".mdx", ".markdown", ".rst")
 _LINK = "120000"
@@ -81,7 +83,7 @@ def _listing(mirror: Mirror, sha: str) -> Iterator[tuple[str, TreeEntry]]:
 
 
 def _is_named(path: str) -> bool:
-    return not _NAMES.isdisjoint(path.lower().split("/"))
+    return not _NAMES.isdisjoint(path.lower().split("/")) or bool(_COPILOTS.search(path))
 
 
 def _beside(path: str, target: str) -> str:
