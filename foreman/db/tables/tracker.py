@@ -100,6 +100,9 @@ tasks = Table(
     # The issue that it mirrors, as a pull request should name it: `acme/shop#12` or `ENG-12`.
     Column("issue_key", Text),
     Column("issue_url", Text),
+    # On a feature run's pull request: what it lacks, and the Task that its merge finishes.
+    Column("left_out", Text),
+    ref("request_id", "tasks", optional=True),
     flag("by_agent"),
     stamp("created_at"),
     UniqueConstraint("initiative_id", "key"),

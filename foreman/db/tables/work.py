@@ -40,9 +40,9 @@ attempts = Table(
     required("number", Integer),
     required("recipe", JSONB),
     required("recipe_sha"),
-    # Where the latest turn ran. Its session can be resumed only there.
-    ref("host_id", "hosts"),
-    ref("account_id", "accounts"),
+    # Where the latest turn ran, if it has had one. Its session can be resumed only there.
+    ref("host_id", "hosts", optional=True),
+    ref("account_id", "accounts", optional=True),
     Column("session_id", Text),
     counter("gate_round", 1),
     # The names of the Task's own Gates in its latest round.
