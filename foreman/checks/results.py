@@ -31,7 +31,8 @@ _RESULTS = text("""
             SELECT blocker_id AS id FROM blockers WHERE task_id = t.id UNION SELECT t.lands_on_id
         ) lower WHERE t.state = 'in_review' AND lower.id IS NOT NULL
     )
-    SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, b.head_sha, e.facts AS evidence,
+    SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, t.left_out, b.head_sha,
+           e.facts AS evidence,
            ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
            e.facts IS NOT NULL OR NOT EXISTS (SELECT FROM evidence WHERE task_id = t.id) AS checked,
            (SELECT to_jsonb(r) FROM reviews r WHERE task_id = t.id AND change = e.facts->>'change'
@@ -165,11 +166,12 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
         if row.lands_on_id and lower:
             [(owner, its)] = lower.items()
             readiness = judge_fix(owner, its)
-        elif row.merged:
+        elif row.merged and not row.left_out:
             readiness = judge_merged(lower)
         elif not row.lands_on_id:
             findings = _own_findings(evidence, review)
-            readiness = judge(InReview(row.identifier, row.checked, findings, ci, trial), lower)
+            facts = InReview(row.identifier, row.checked, findings, ci, trial, row.left_out)
+            readiness = judge(facts, lower)
     return Results(row.head_sha, evidence, review, ci, trial, readiness)
 
 

@@ -22,6 +22,7 @@ from foreman.model.dispatch import Claim
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Recipe
+from foreman.model.task import Kind
 from foreman.queue.record import comments, events
 from foreman.text import clip, one_line, plural, quote
 
@@ -39,7 +40,11 @@ _CODE = re.compile(r"^ *(`{3,}|~{3,})[^`\n]*$.*?(?:^ *\1|\Z)|(`{1,3})[^\n]+?\2",
 def record(
     connection: Connection, claim: Claim, attempt: int, sha: str, finding: RoundResult
 ) -> None:
-    """Stores a round, files its Defects, and tells the Task and the Run Record."""
+    """Stores a round, files its Defects, and tells the Task and the Run Record.
+
+    A feature run's are not filed, since the run has them mended itself.
+    """
+    files = connection.scalar(select(tasks.c.kind).filter_by(id=claim.task_id)) == Kind.TASK
     facts: dict[str, object] = {"attempt": attempt, "sha": sha, "status": finding.status}
     facts |= {"summary": finding.summary, "duration_ms": finding.duration_ms}
     row = insert(verdicts).values(task_id=claim.task_id, **facts)
@@ -50,7 +55,7 @@ def record(
                 verdict_id=verdict_id,
                 screenshot=image and image.content,
                 screenshot_type=image and image.media_type,
-                fix_id=file_once(connection, claim.task_id, defect),
+                fix_id=file_once(connection, claim.task_id, defect) if files else None,
                 **defect.model_dump(exclude={"screenshot"}),
             )
         )
@@ -152,7 +157,10 @@ def describe(kept: Round) -> str:
         RoundStatus.DEFECTS: f"found {plural(len(kept.defects), 'Defect')}",
         RoundStatus.NO_VERDICT: "gave no Verdict",
     }[kept.status]
-    filed = (f"Filed as {defect.fix}:\n{quote(defect.title)}" for defect in kept.defects)
+    filed = (
+        f"Filed as {it.fix}:\n{quote(it.title)}" if it.fix else quote(it.title)
+        for it in kept.defects
+    )
     return "\n\n".join([f"Verification {lead}, at {kept.sha[:10]}.", quote(kept.summary), *filed])
 
 

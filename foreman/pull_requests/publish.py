@@ -20,7 +20,7 @@ from foreman.forges.protocol import Forge
 from foreman.model.checks.review import ReviewStatus
 from foreman.model.checks.verdict import Round, RoundStatus
 from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
-from foreman.model.task import BlockedOn, Kind
+from foreman.model.task import FEATURE_BRANCH, BlockedOn, Kind
 from foreman.pull_requests import records, repairs, statuses
 from foreman.pull_requests.description import describe
 from foreman.pull_requests.rows import PullRequestRow
@@ -62,9 +62,6 @@ class Publication:
         """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
         if self._row.kind == Kind.TASK:
             self._report_task()
-        elif sha := self._row.gated_sha:  # a feature run, which writes its own description
-            for name, status in statuses.OF_A_FEATURE.items():
-                self._status(sha, name, status)
         if self._pull.state == PullState.OPEN:
             self._report_readiness()
         self._write(lambda c: records.note_published(c, self._row))
@@ -78,7 +75,8 @@ class Publication:
     def _report_task(self) -> None:
         if self._pull.state == PullState.OPEN:
             self._retarget()
-            self._describe()
+            if self._row.key != FEATURE_BRANCH:  # whose description a person has approved
+                self._describe()
         self._report_gates()
         self._report_verdicts()
         self._report_evidence_and_review()

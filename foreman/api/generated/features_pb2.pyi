@@ -153,9 +153,12 @@ class StartFeatureRequest(_message.Message):
     REPOSITORY_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     repository: _builtins.str
     base: _builtins.str
+    task: _builtins.str
+    """A Task, or the issue that one mirrors, to build. `request` and `repository` may then be empty."""
     @_builtins.property
     def options(self) -> Global___FeatureOptions: ...
     def __init__(
@@ -165,10 +168,11 @@ class StartFeatureRequest(_message.Message):
         repository: _builtins.str = ...,
         base: _builtins.str | None = ...,
         options: Global___FeatureOptions | None = ...,
+        task: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options", "repository", b"repository", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options", "repository", b"repository", "request", b"request", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015

@@ -16,7 +16,7 @@ from foreman.api.generated.features_pb2_grpc import FeaturesServicer
 from foreman.api.generated.runs_pb2 import SubmitRequest
 from foreman.api.terms import terms_from
 from foreman.errors import BadInput
-from foreman.features import approvals, commands, continuation, orchestrator, traces
+from foreman.features import approvals, commands, continuation, orchestrator, requests, traces
 from foreman.features import records as features
 from foreman.features.export import run_json, status
 from foreman.features.state import Feature, Mode
@@ -40,11 +40,18 @@ class Features(FeaturesServicer):
         self._plane = plane
 
     def StartFeature(self, request: pb.StartFeatureRequest, _: object) -> pb.FeatureDocument:
-        text, repository = _text(request.request, "request"), parse_repository(request.repository)
+        text = _text(request.request, "request") if request.request or not request.task else ""
         with self._writing() as connection:
-            name = commands.name_for(connection, request.options.run_id, text)
+            task = requests.find(connection, _text(request.task, "Task")) if request.task else None
+            name = commands.name_for(
+                connection, request.options.run_id, task.title if task else text
+            )
             feature = Feature(name=name, request=text, base_ref=request.base.strip() or None)
-            return _start(connection, feature, repository, request.options)
+            url = request.repository
+            if task:
+                requests.take(connection, feature, task)
+                url = url or requests.repository_of(task)
+            return _start(connection, feature, parse_repository(url), request.options)
 
     def ContinueFeature(self, request: pb.ContinueFeatureRequest, _: object) -> pb.FeatureDocument:
         summary = _text(request.message, "message") if request.message else ""
@@ -52,7 +59,8 @@ class Features(FeaturesServicer):
             parent_id = features.id_of(connection, request.parent)
             parent = orchestrator.read(connection, parent_id)[1]
             name = commands.child_name(connection, request.options.run_id, parent.name)
-            child = continuation.child_of(parent, name, request.review, summary)
+            proposed = features.proposed_head(connection, parent_id) if parent.is_proposed else None
+            child = continuation.child_of(parent, name, request.review, summary, proposed)
             url = initiatives.get(connection, parent_id).repository_url
             assert url, "a feature run is started with a repository"
             repository = parse_repository(url)

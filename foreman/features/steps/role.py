@@ -15,6 +15,7 @@ from foreman.steps.roles import CHANGED_THE_CHECKOUT, RoleCheckout
 ANSWERS: dict[Action, type[BaseModel]] = {
     Action.STORY: answers.Story,
     Action.RESEARCH: answers.Research,
+    Action.DESIGN: answers.Design,
     Action.SPECIFY: answers.Brief,
     Action.DECOMPOSE: answers.SlicePlan,
     Action.REVIEW: answers.Review,

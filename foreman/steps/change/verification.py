@@ -13,7 +13,7 @@ from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 from foreman.steps.review.need import after_other_checks
 
-_INSISTS = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
+NO_START = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
 
 
 def journey_of(work: Assignment) -> str:
@@ -31,7 +31,7 @@ def after_gates(job: Job, progress: Progress) -> Ending:
         verify = Successor(Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER})
         return Ending(Outcome.GATES_PASSED, successor=verify)
     else:
-        finding = RoundResult(RoundStatus.NO_VERDICT, _INSISTS)
+        finding = RoundResult(RoundStatus.NO_VERDICT, NO_START)
 
     def record_once(connection: Connection) -> None:
         last = verdicts.latest(connection, [job.claim.task_id]).get(job.claim.task_id)

@@ -36,12 +36,17 @@ _CLOUD_CREDENTIALS = re.compile(r"(AWS|GOOGLE|AZURE)_")
 
 
 def verify(job: Job) -> Ending:
-    if job.work.stage == Stage.TURN:
-        _Round(job).run()
+    hold_round(job)
     assert job.work.attempt
     ending = after_round(job, job.work.attempt.recipe)
     pull_request.publish(job, ending)
     return ending
+
+
+def hold_round(job: Job) -> None:
+    """Unless this Dispatch has recorded one already."""
+    if job.work.stage == Stage.TURN:
+        _Round(job).run()
 
 
 class _Round:
