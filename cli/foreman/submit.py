@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from cli.default_branch import refuse_bad_prompts, unpushed_recipe
 from cli.follow import await_quiet
 from cli.options import (
     COUNT,
@@ -21,11 +22,11 @@ from cli.options import (
     Command,
     json_option,
     limit_options,
+    model_option,
 )
 from cli.output import as_data, note, print_json, say, table
 from cli.plan_file import format_option, read_plan_file, repository_of
 from cli.session import Session, pass_session
-from cli.unpushed_recipe import unpushed_recipe
 from foreman.api.generated import fleet_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
@@ -83,6 +84,12 @@ def submit_options(command: Command) -> Command:
         metavar="NAME",
         multiple=True,
         help="Ask this user of the code host to review each ready Task. May be repeated.",
+    )
+    @model_option
+    @click.option(
+        "--escalate/--no-escalate",
+        default=None,
+        help="Once a Task's fix rounds are used up, try once more on another model or vendor.",
     )
     @click.option(
         "--max-open", type=COUNT, help="Start no new work while this many Tasks await review."
@@ -216,8 +223,10 @@ def submit_and_report(
     timeout: float | None = None,
     as_json: bool = False,
 ) -> int:
-    submission = session.api.call(session.api.stub(RunsStub).Submit, request)
     repository = request.plan.repository or request.sentence.repository
+    if repository:
+        refuse_bad_prompts(repository)
+    submission = session.api.call(session.api.stub(RunsStub).Submit, request)
     if repository and (warning := unpushed_recipe(repository)):
         submission.warnings.append(warning)
     if not as_json:

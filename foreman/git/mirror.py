@@ -14,6 +14,7 @@ from typing import IO
 
 from foreman.git.config import PinnedFile, config_file, replace_file
 from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
+from foreman.git.prompt_files import PromptFiles, read_prompt_files
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
@@ -207,6 +208,10 @@ class Mirror:
             if name in names
         }
         return files, names
+
+    def prompts(self, default_sha: str) -> PromptFiles:
+        """From the default branch, never from one that an agent wrote."""
+        return read_prompt_files(self._recall, default_sha)
 
     def refuse_lfs(self, sha: str) -> None:
         """Without LFS, an agent would be handed pointer files, and a push would leave them."""

@@ -110,6 +110,9 @@ class Kind(StrEnum):
 
 
 LISTED_KINDS = (Kind.TASK, Kind.SLICE)
+# The key of the Task that writes a feature run's branch. It is internal until its pull request is
+# open, and an ordinary Task from then on.
+FEATURE_BRANCH = "factory/branch"
 
 
 class Priority(IntEnum):
@@ -176,6 +179,7 @@ class TaskRow:
     merges: tuple[str, ...]
     parent_id: int | None
     lands_on_id: int | None
+    request_id: int | None
     issue_key: str | None
     issue_url: str | None
     by_agent: bool

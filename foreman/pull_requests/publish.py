@@ -20,7 +20,7 @@ from foreman.forges.protocol import Forge
 from foreman.model.checks.review import ReviewStatus
 from foreman.model.checks.verdict import Round, RoundStatus
 from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
-from foreman.model.task import BlockedOn, Kind
+from foreman.model.task import FEATURE_BRANCH, BlockedOn, Kind
 from foreman.pull_requests import records, repairs, statuses
 from foreman.pull_requests.description import describe
 from foreman.pull_requests.rows import PullRequestRow
@@ -62,9 +62,6 @@ class Publication:
         """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
         if self._row.kind == Kind.TASK:
             self._report_task()
-        elif sha := self._row.gated_sha:  # a feature run, which writes its own description
-            for name, status in statuses.OF_A_FEATURE.items():
-                self._status(sha, name, status)
         if self._pull.state == PullState.OPEN:
             self._report_readiness()
         self._write(lambda c: records.note_published(c, self._row))
@@ -78,7 +75,8 @@ class Publication:
     def _report_task(self) -> None:
         if self._pull.state == PullState.OPEN:
             self._retarget()
-            self._describe()
+            if self._row.key != FEATURE_BRANCH:  # whose description a person has approved
+                self._describe()
         self._report_gates()
         self._report_verdicts()
         self._report_evidence_and_review()
@@ -141,9 +139,15 @@ class Publication:
         rounds = self._read(lambda c: verdicts.on_branch_of(c, self._row.task_id))
         judged = [it for it in rounds if it.status != RoundStatus.SKIPPED]
         for kept in judged:
-            images = {it.id: self._image(it.id, it.screenshot_name) for it in kept.defects}
+            images = {
+                it.id: self._image("defect", it.id, it.screenshot_name) for it in kept.defects
+            }
+            shown = {
+                "images": images,
+                "image": self._image("verdict", kept.id, kept.screenshot_name),
+            }
             text = wording.write(
-                "verdict", task=self._row, round=kept, headline=_headline(kept), images=images
+                "verdict", task=self._row, round=kept, headline=_headline(kept), **shown
             )
             self._comment(f"verdict-{kept.id}", text)
         for sha, kept in {it.sha: it for it in judged}.items():
@@ -161,14 +165,15 @@ class Publication:
         ):
             self._status(evidence.sha, "review", statuses.of_review(review))
 
-    def _image(self, defect_id: int, name: str | None) -> str | None:
-        url: str | None = self._row.said.get(f"image-{defect_id}")
+    def _image(self, of: verdicts.Pictured, its_id: int, name: str | None) -> str | None:
+        key = f"image-{its_id}" if of == "defect" else f"{of}-image-{its_id}"
+        url: str | None = self._row.said.get(key)
         if url or not name:
             return url
-        if image := self._read(lambda c: verdicts.screenshot(c, defect_id)):
+        if image := self._read(lambda c: verdicts.screenshot(c, of, its_id)):
             with self._attempting(f"attach {name}"):
                 url = self._forge.attach(self._pull.number, name, image.content)
-                self._keep(f"image-{defect_id}", url)
+                self._keep(key, url)
         return url
 
     def _report_repairs(self) -> None:

@@ -1,7 +1,7 @@
 """A Dispatch's way to its repository's code host."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
@@ -22,7 +22,6 @@ from foreman.model.outcome import Outcome
 from foreman.pull_requests import ci, polling
 from foreman.pull_requests import records as pull_requests
 from foreman.pull_requests.polling import WatchMethod
-from foreman.pull_requests.publish import Publication
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
 from foreman.text import clip
@@ -95,28 +94,13 @@ def read_ci(job: Job, forge: Forge, task_id: int) -> None:
     job.record(lambda connection: ci.note(connection, row, reading))
 
 
-def vouch_for(job: Job, pull: PullRequest, sha: str) -> None:
-    """Sets the statuses of a feature run's commit, which has passed its test and its reviews."""
-    task_id = job.claim.task_id
-
-    def note(connection: Connection) -> None:
-        pull_requests.change(connection, task_id, gated_sha=sha)
-        pull_requests.note_news(connection, task_id)
-
-    job.record(note)
-    with suppress(ServerDown):  # which leaves it to the watcher
-        if forge := forge_of(job):
-            read_ci(job, forge, task_id)
-            Publication(forge, pull, task_id, job.read, job.record).run()
-
-
 def propose_branch(
     job: Job, head: str, base: str, title: str, body: str, *, draft: bool
 ) -> PullRequest | None:
     """Opens the one pull request of an internal Task's own branch. None on a plain remote.
 
     Safe to repeat: the description is brought up to date, and a draft stays one. Its merge is
-    watched for, and it is never repaired.
+    watched for, and it is not repaired while its Task is internal.
     """
     pull = None
     with needed(job):

@@ -117,10 +117,12 @@ class Job:
         name = f"{self.task.lower()}.{purpose}" if purpose else self.task.lower()
         return Workspace(self.mirror, self.host.directory / "workspaces" / name)
 
-    def environment(self, workspace: Workspace | None) -> dict[str, str]:
+    def inherited(self) -> dict[str, str]:
         pass_env = self.host.confinement.pass_env
-        inherited = untrusted_environment(self.host.environ, self.work.key_variables, pass_env)
-        return inherited | self.variables | (workspace.env if workspace else {})
+        return untrusted_environment(self.host.environ, self.work.key_variables, pass_env)
+
+    def environment(self, workspace: Workspace | None) -> dict[str, str]:
+        return self.inherited() | self.variables | (workspace.env if workspace else {})
 
     def enter_workspace(self) -> None:
         self.leave_workspace()

@@ -22,7 +22,8 @@ _COUNTED = text("""
                      WHERE initiative_id = i.id AND kind IN ('task', 'slice') GROUP BY state
                  ) counted) AS counts,
            (SELECT CASE f.state->>'status' WHEN 'running' THEN 'active' WHEN 'completed' THEN (
-                       SELECT state FROM tasks WHERE initiative_id = i.id AND key = 'factory/branch'
+                       SELECT CASE WHEN state IN ('todo', 'running') THEN 'active' ELSE state END
+                       FROM tasks WHERE initiative_id = i.id AND key = 'factory/branch'
                    ) ELSE 'blocked' END
             FROM features f WHERE f.id = i.id) AS feature_status
     FROM initiatives i

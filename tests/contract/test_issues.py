@@ -181,6 +181,20 @@ def test_a_reply_answers_a_blocked_issue(workshop, issues, mirror, tmp_path):
     assert "".join(issues.comments(number)).count("8443") == 1
 
 
+@only("github")
+def test_a_reply_starts_no_worker_on_an_issue_that_a_feature_run_builds(workshop, issues, mirror):
+    number = dispatch(issues, "Add a basket", "People want one.")
+    mirror()
+    run = workshop.json("factory start", issues.key(number))
+    assert (run["run_id"], "People want one." in run["request"]) == ("add-a-basket", True)
+    workshop.opsee("tracker sync")
+    issues.say(number, "Good.")
+    assert "feature run add-a-basket" in synced(workshop)[number]["reason"]
+    workshop.opsee("factory recover add-a-basket")
+    workshop.opsee("tracker sync")
+    until(lambda: "has ended as needs-human" in issues.comments(number)[-1], "the issue to hear")
+
+
 @every_tracker
 def test_a_strangers_edit_after_labelling_is_not_run(workshop, issues, mirror):
     before = issues.open("a", "draft", OUTSIDER)

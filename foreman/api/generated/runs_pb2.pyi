@@ -95,6 +95,8 @@ class SubmitRequest(_message.Message):
     STACK_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
     REVIEWERS_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    ESCALATE_FIELD_NUMBER: _builtins.int
     MAX_OPEN_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
@@ -113,6 +115,7 @@ class SubmitRequest(_message.Message):
     stack: _builtins.bool
     review: _builtins.bool
     """whether a Reviewer reads each change"""
+    escalate: _builtins.bool
     max_open: _builtins.int
     """Zero takes each of these away."""
     budget: _builtins.float
@@ -132,6 +135,10 @@ class SubmitRequest(_message.Message):
     def reviewers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """one empty name removes them all"""
 
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is ROLE=CHOICE. ROLE=none takes that role's away, and none takes all away."""
+
     def __init__(
         self,
         *,
@@ -147,15 +154,17 @@ class SubmitRequest(_message.Message):
         stack: _builtins.bool | None = ...,
         review: _builtins.bool | None = ...,
         reviewers: _abc.Iterable[_builtins.str] | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
+        escalate: _builtins.bool | None = ...,
         max_open: _builtins.int | None = ...,
         budget: _builtins.float | None = ...,
         budget_tokens: _builtins.int | None = ...,
         period: _builtins.int | None = ...,
         until: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "models", b"models", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account: _TypeAlias = _typing.Literal["account"]  # noqa: Y015
     _WhichOneofArgType__account: _TypeAlias = _typing.Literal["_account", b"_account"]  # noqa: Y015
@@ -163,6 +172,8 @@ class SubmitRequest(_message.Message):
     _WhichOneofArgType__budget: _TypeAlias = _typing.Literal["_budget", b"_budget"]  # noqa: Y015
     _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
     _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__escalate: _TypeAlias = _typing.Literal["escalate"]  # noqa: Y015
+    _WhichOneofArgType__escalate: _TypeAlias = _typing.Literal["_escalate", b"_escalate"]  # noqa: Y015
     _WhichOneofReturnType__max_open: _TypeAlias = _typing.Literal["max_open"]  # noqa: Y015
     _WhichOneofArgType__max_open: _TypeAlias = _typing.Literal["_max_open", b"_max_open"]  # noqa: Y015
     _WhichOneofReturnType__period: _TypeAlias = _typing.Literal["period"]  # noqa: Y015
@@ -185,6 +196,8 @@ class SubmitRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__budget) -> _WhichOneofReturnType__budget | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_tokens) -> _WhichOneofReturnType__budget_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__escalate) -> _WhichOneofReturnType__escalate | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_open) -> _WhichOneofReturnType__max_open | None: ...
     @_typing.overload

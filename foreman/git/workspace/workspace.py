@@ -65,10 +65,6 @@ class Workspace:
         self.fresh: Fresh | None = None
 
     @property
-    def git_dirs(self) -> tuple[Path, ...]:
-        return self.clone, self.git_dir
-
-    @property
     def env(self) -> dict[str, str]:
         return {"GIT_CONFIG_GLOBAL": str(self.path / "gitconfig"), "PWD": str(self.tree)}
 

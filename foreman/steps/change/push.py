@@ -21,6 +21,7 @@ from foreman.pull_requests import records as pull_requests
 from foreman.queue import leases
 from foreman.queue.record import branches, comments
 from foreman.steps.change.collect import ChangeRefused, collect
+from foreman.steps.change.escalate import unchanged_by_escalation
 from foreman.steps.change.purges import leave_purged_commits
 from foreman.steps.change.refusals import Fault
 from foreman.steps.job import EndsHere, Job
@@ -55,6 +56,8 @@ def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | N
     message = f"{subject}\n\n{inert(clip(attempt.summary, 2000))}\n"
     sha = collect(job, progress, message)
     Checkpointer(job, progress).keep_finished(sha)
+    if ending := unchanged_by_escalation(job, sha):
+        return ending
     if not may_be_empty and (reason := _nothing_to_push(job, progress, sha)):
         if progress.ignored and job.work.step == Step.IMPLEMENT:
             raise ChangeRefused(Fault.IGNORED, progress.ignored)

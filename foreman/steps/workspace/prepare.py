@@ -24,6 +24,7 @@ from foreman.steps.workspace import setup
 from foreman.steps.workspace.base import built_on, find_stack_base
 from foreman.steps.workspace.checkpoint import recover
 from foreman.steps.workspace.commits import names_for
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.install import install
 from foreman.text import storable
 
@@ -44,6 +45,7 @@ def prepare(job: Job) -> Progress | None:
     job.work = replace(work, repository_reached=True)
     job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     job.mirror.refuse_lfs(remote.default_sha)
+    heed_default_branch(job, remote)
     attempt = current_attempt(job, work.attempt, remote)
     progress = Progress(workspace, _branch(job, remote, attempt), attempt, kept, remote=remote)
     lower = (it.branch for it in work.lower_branches)
@@ -66,7 +68,8 @@ def current_attempt(job: Job, attempt: Attempt | None, remote: RemoteRefs) -> At
     """With the recipe that the default branch has now."""
     sha = remote.default_sha
     if attempt is None:
-        return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha)
+        failed = job.work.escalation.gate if job.work.escalation else None
+        return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha, failed_gate=failed)
     current = replace(attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
     if (sha, current.recipe.digest()) != (attempt.recipe_sha, attempt.recipe.digest()):
         job.note(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))

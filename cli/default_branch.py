@@ -1,25 +1,29 @@
-"""Telling whoever submits that the recipe in their checkout is not the one that will be used."""
+"""What whoever submits should know of the default branch, as far as this machine can see it."""
 
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from cli.plan_file import repository_of
 from foreman.errors import BadInput
-from foreman.model.repository import parse_repository
+from foreman.git.prompt_files import DIRECTORY, BadPromptFile, read_prompt_files
+from foreman.model.repository import is_path, parse_repository
 
 _PATIENCE_SECONDS = 5
 _USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
 
 
 def unpushed_recipe(repository: str) -> str | None:
-    """A warning, if this checkout of `repository` has a recipe that its default branch lacks."""
+    """A warning, if this checkout of `repository` has a recipe or a prompt that its default
+    branch lacks."""
     top = Path(_git("rev-parse", "--show-toplevel"))
     if not ((top / ".opsee").is_dir() and _is_origin(repository)):
         return None
     from foreman.model.recipe.recipe import RECIPE_FILES
 
-    names = [name for name in RECIPE_FILES if (top / name).is_file()]
+    prompts = (f"{DIRECTORY}/{it.name}" for it in sorted((top / DIRECTORY).glob("[!.]*")))
+    names = [name for name in (*RECIPE_FILES, *prompts) if (top / name).is_file()]
     blobs = {name: _git("-C", str(top), "hash-object", "--", name) for name in names}
 
     def lacking(default: str) -> list[str]:
@@ -35,10 +39,27 @@ def unpushed_recipe(repository: str) -> str | None:
     default = next((tip for tip in tips if _git("cat-file", "-t", tip)), None)
     if not (default and (missing := lacking(default))):
         return None
+    if missing[0] not in RECIPE_FILES:
+        return f"This checkout's {missing[0]} is not used until it is on the default branch."
     return (
         f"This checkout has a Run Recipe, {missing[0]}, that the default branch lacks. Only the "
         "default branch's recipe is used, so push it there. Work in review is then rechecked."
     )
+
+
+def refuse_bad_prompts(repository: str) -> None:
+    """It fetches nothing. What it cannot see, a host finds before the first turn."""
+    if is_path(repository):
+        where, tip = repository, "HEAD"
+    else:
+        where = _git("rev-parse", "--show-toplevel")
+        if not (Path(where, DIRECTORY).exists() and _is_origin(repository)):
+            return
+        tip = _git("ls-remote", "origin", "HEAD").partition("\t")[0]
+    try:
+        read_prompt_files(partial(_git, "-C", where), tip)
+    except BadPromptFile as error:
+        raise BadInput(f"Nothing was started. On the default branch, {error}") from None
 
 
 def _is_origin(repository: str) -> bool:
