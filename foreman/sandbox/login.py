@@ -124,4 +124,6 @@ def _flock(directory: Path, how: int) -> Iterator[None]:
         fcntl.flock(descriptor, how)
         yield
     finally:
+        # Closing is not enough while a child that another thread has forked has yet to exec.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

@@ -1,3 +1,5 @@
+import os
+from contextlib import ExitStack, suppress
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -158,6 +160,21 @@ def test_a_login_stays_one_file_whoever_replaces_it(tmp_path):
             until(lambda: len({it.stat().st_ino for it in names}) == 1, "one file")
             assert real.read_text() == text
     assert list(tmp_path.iterdir()) == [real]
+
+
+def test_a_turns_directory_goes_though_a_child_that_is_starting_shares_its_lock(tmp_path):
+    real = plant(tmp_path / "auth.json")
+    with ExitStack() as child:
+        with Login(real, real.name).lent() as (turn, _):
+            # Between fork and exec, a child has a copy of every descriptor.
+            [lock] = [it for it in map(int, os.listdir("/dev/fd")) if is_open_on(it, turn)]
+            child.callback(os.close, os.dup(lock))
+        assert list(tmp_path.iterdir()) == [real]
+
+
+def is_open_on(descriptor, path):
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
 
 
 def test_a_link_is_never_taken_for_a_login(tmp_path):
