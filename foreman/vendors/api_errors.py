@@ -12,8 +12,9 @@ from foreman.model.turn import Failure, FailureKind, Usage
 _SPEND_LIMIT = re.compile(r"reached your specified (\w+ )?API usage limits", re.IGNORECASE)
 _REGAINED = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 _UNFUNDED = re.compile(
-    r"credit balance|insufficient[_ ](quota|balance|credits)|quota exceeded\. check|out of credits"
-    r"|spend cap|billing[_ ]hard[_ ]limit|upgrade to plus|status:? 402"
+    r"credit balance|insufficient[_ ](quota|balance|credits|funds)|quota exceeded\. check"
+    r"|out of credits|credits are depleted|spend(ing)? cap|billing[_ ]hard[_ ]limit"
+    r"|upgrade to plus|payment required|status:? 402"
     r"|disabled organization|organization has been disabled",
     re.IGNORECASE,
 )

@@ -14,6 +14,8 @@ from foreman.vendors.acp.turn import agent_of
         (-32004, "No.", "vendor_unavailable"),
         (402, "No.", "unfunded"),
         (429, "Your prepayment credits are depleted.", "unfunded"),
+        (400, "You have reached your specified API usage limits.", "rate_limited"),
+        (400, "This organization has been disabled.", "unfunded"),
         (400, json.dumps({"message": "API key not valid."}), "credential_failed"),
         (-32603, "Internal error: API Error: 401 {}", "credential_failed"),
         (-32603, "You've hit your usage limit.", "rate_limited"),

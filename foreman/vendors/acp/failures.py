@@ -3,6 +3,7 @@
 import re
 
 from foreman.model.turn import Failure, FailureKind
+from foreman.vendors import api_errors
 
 _CODES: dict[object, FailureKind] = {
     -32000: FailureKind.CREDENTIAL_FAILED,
@@ -10,15 +11,9 @@ _CODES: dict[object, FailureKind] = {
     -32004: FailureKind.VENDOR_UNAVAILABLE,
     # Some pass on the model's HTTP status.
     401: FailureKind.CREDENTIAL_FAILED,
-    402: FailureKind.UNFUNDED,
     429: FailureKind.RATE_LIMITED,
 }
 # These see only an error, never what an agent or a tool wrote.
-_UNFUNDED = re.compile(
-    r"credit balance|insufficient[_ ](quota|balance|credits|funds)|payment required"
-    r"|out of credits|credits are depleted|spend(ing)? (cap|limit)",
-    re.IGNORECASE,
-)
 _STATUS = r"(?:^|error:? |status(?: code)?\W{1,3}|HTTP |code\W{1,3})"
 _WORDS = (
     (
@@ -41,8 +36,8 @@ _WORDS = (
 
 def failure_of(code: object, said: str) -> Failure:
     code = code if isinstance(code, int) else 0
-    if _UNFUNDED.search(said):
-        return Failure(FailureKind.UNFUNDED, said)
+    if failure := api_errors.about_money(said, code):
+        return failure
     worded = (kind for kind, pattern in _WORDS if re.search(pattern, said, re.IGNORECASE))
     usual = FailureKind.VENDOR_UNAVAILABLE if 500 <= code < 600 else FailureKind.VENDOR_ERROR
     return Failure(_CODES.get(code) or next(worded, usual), said)

@@ -13,6 +13,7 @@ from foreman.errors import BadInput
 from foreman.guard.running import LaunchFailed
 from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
+from foreman.vendors import api_errors
 from foreman.vendors.acp.agent import SESSIONS, Agent, Request, Start
 from foreman.vendors.acp.copilot import Copilot
 from foreman.vendors.acp.failures import failure_of
@@ -196,10 +197,10 @@ class AcpTurn(VendorTurn):
             said = f"the agent exited {exit_code} without finishing its turn. {stderr_tail}"
             return self._logged_failure or Failure(FailureKind.VENDOR_ERROR, said.strip())
         if self._ending["type"] == "error":
-            return _failure(self._ending, self.request.account)
+            return self._weighed(_failure(self._ending, self.request.account))
         reason, answer = self._ending.get("stop_reason"), self._ending.get("answer")
         if self._logged_failure and answer is None:
-            return self._logged_failure
+            return self._weighed(self._logged_failure)
         if reason != "end_turn":
             at_limit = reason == "max_turn_requests"
             kind = FailureKind.MAX_TURNS if at_limit else FailureKind.VENDOR_ERROR
@@ -212,6 +213,10 @@ class AcpTurn(VendorTurn):
             said = f"the agent used no tool of the MCP server {names}, which may not have started"
             return Failure(FailureKind.LAUNCH_FAILED, said)
         return json.dumps(answer)
+
+    def _weighed(self, failure: Failure) -> Failure:
+        is_unknown = failure.kind == FailureKind.VENDOR_ERROR
+        return api_errors.unknown(failure.message, self.usage) if is_unknown else failure
 
 
 def _described(server: McpServer) -> dict[str, object]:

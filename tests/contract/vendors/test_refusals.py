@@ -41,7 +41,7 @@ def test_an_account_that_cannot_pay_is_unfunded(agent, status, message, kind):
     assert refused(agent, status, message, kind).kind == "unfunded"
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex"], indirect=True)
+@pytest.mark.parametrize("agent", ["claude", "codex", "copilot", "gemini"], indirect=True)
 def test_an_unknown_error_may_be_the_accounts_unless_the_task_could_have_caused_it(agent):
     assert refused(agent, 400, "Something new.").may_be_the_accounts
     too_long = refused(agent, 400, "Your input exceeds the context window of this model.")
