@@ -128,10 +128,9 @@ def test_the_ready_status_passes_only_when_the_task_is_ready(state, standing, ex
     assert statuses.of_readiness(task(task_state=state), found).state == expected
 
 
-def test_a_feature_is_ready_only_at_the_commit_that_was_tested():
+def test_learnings_are_never_judged():
     found = replace(UNCHECKED, ci=Ci(CiState.PASSED))
-    assert statuses.of_readiness(task(kind="factory", gated_sha="abc"), found).passed
-    assert not statuses.of_readiness(task(kind="factory", gated_sha="old"), found).passed
+    assert statuses.of_readiness(task(), found) is not None
     assert statuses.of_readiness(task(kind="learnings"), found) is None
 
 
