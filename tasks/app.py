@@ -35,6 +35,7 @@ def make_app(broker_url: str) -> Celery:
     app.conf.update(
         # Celery's default takes any certificate. The URL's own ssl_ options replace this.
         broker_use_ssl=broker_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        broker_transport="tasks.gateway:Transport" if "ssl_server_name=" in broker_url else None,
         accept_content=["json"],
         task_ignore_result=True,
         task_publish_retry=False,

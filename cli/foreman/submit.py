@@ -181,7 +181,7 @@ def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_j
     def has_hosts() -> bool:
         api = session.connect()
         return any(
-            host.state == "up"
+            host.takes_work
             for host in api.call(api.stub(ForemanStub).GetStatus, fleet_pb2.Nothing()).hosts
         )
 

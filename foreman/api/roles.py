@@ -31,6 +31,7 @@ _SUBMITTERS = {
     *("RecoverFeature", "CancelFeature", "CleanUpFeature", "RecheckTask", "DropTask"),
 }
 _ADMINS_READ = {"ListTokens"}
+JOIN = "JoinFleet"
 
 
 def only_reads(method: str) -> bool:

@@ -62,7 +62,8 @@ def test_hosts_that_cannot_reach_a_repository_leave_it_to_one_that_can(workshop,
     initiative, tasks = workshop.work_through(origin, plan("a", "b"))
     assert hosts_used(workshop, initiative) == ["south", "south"]
     assert [task["attempts"] for task in tasks.values()] == [1, 1]
-    assert len(workshop.query("SELECT * FROM unreached")) == 3
+    states = {name: it["state"] for name, it in hosts(workshop).items()}
+    assert states == dict.fromkeys(("east", "west", "north"), "unfit") | {"south": "up"}
 
 
 def test_a_paused_run_finishes_its_turn_goes_quiet_and_resumes(live, origin, tmp_path):

@@ -1,12 +1,13 @@
 """One real Postgres for the session, started the way `up` starts it."""
 
+import re
 import signal
 import subprocess
 from itertools import count
 
 import psycopg
 
-from foreman.db import migrate
+from foreman.db import host_roles, migrate
 from foreman.db.database import Database
 from foreman.guard.process import Guard
 from foreman.home import Home
@@ -36,6 +37,8 @@ class Postgres:
         until(lambda: answers(self._url), "Postgres")
         migrated = Database(self.create(name="migrated"))
         migrate.upgrade(migrated)
+        with migrated.transaction() as connection:
+            self._host_role = host_roles.create(connection, "made-up")
         migrated.close()
         return self
 
@@ -49,3 +52,7 @@ class Postgres:
         with psycopg.connect(self._url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url.replace("/postgres?", f"/{name}?")
+
+    def as_a_host(self, url):
+        """A database that was made from "migrated", with only the rights of an invited host."""
+        return re.sub("//.*?@", f"//{self._host_role}:made-up@", url)
