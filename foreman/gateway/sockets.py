@@ -65,7 +65,7 @@ def relay(
             wanted = select.POLLIN * (end in reading) | select.POLLOUT * bool(unsent[end])
             poll.register(end, wanted)
         buffered = [end for end in reading if isinstance(end, ssl.SSLSocket) and end.pending()]
-        events = [(end, select.POLLIN) for end in buffered]
+        events: list[tuple[socket.socket, int]] = [(end, select.POLLIN) for end in buffered]
         for end, event in events or [(by_number[number], it) for number, it in poll.poll()]:
             if event & select.POLLIN:
                 if (data := _receive(end)) == b"":

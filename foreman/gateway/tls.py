@@ -33,7 +33,9 @@ class Certificates:
             self._renew()
         return self._own
 
-    def _choose(self, connection: ssl.SSLSocket, name: str | None, _: object) -> None:
+    def _choose(
+        self, connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object
+    ) -> None:
         if name == AUTHORITY_NAME:
             connection.context = self._of_authority
         elif name == FLEET_NAME or not self._configured:

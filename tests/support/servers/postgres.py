@@ -39,6 +39,8 @@ class Postgres:
         migrate.upgrade(migrated)
         with migrated.transaction() as connection:
             self._host_role = host_roles.create(connection, "made-up")
+            # Every host of every test shares it.
+            connection.exec_driver_sql(f"ALTER ROLE {self._host_role} CONNECTION LIMIT -1")
         migrated.close()
         return self
 
