@@ -1,4 +1,4 @@
-"""Celery's Redis transport, for a server that is known by another name than its address."""
+"""Celery's Redis transport, for a host that reaches Redis through the gateway."""
 
 import socket
 import ssl
@@ -20,6 +20,9 @@ class _Connection(redis.SSLConnection):
 
 class _Channel(transport.Channel):
     connection_class_ssl = _Connection
+
+    def _get_queue_expire(self, arguments: object) -> None:
+        """kombu expires a queue with Lua scripts, which the gateway does not let through."""
 
 
 class Transport(transport.Transport):

@@ -19,7 +19,7 @@ _MOST_BYTES = 1 << 20
 _COUNT = re.compile(rb"([*$])(\d{1,7})\r\n")
 # Celery adds a priority to a queue's name, and keeps a set of bindings beside it.
 _OURS = re.compile(
-    rb"(_kombu\.binding\.)?"
+    rb"(_kombu\.binding(_permanent)?\.)?"
     rb"(control|(account|host)\.[\w.-]+|celeryev|([\w@.-]+\.)?celery\.pidbox)(\x06\x16\d)?"
 )
 _EVENTS = re.compile(rb"/\d+\.celeryev(/.*)?")

@@ -91,6 +91,7 @@ def test_the_guide_takes_three_machines_from_empty_homes_to_pushed_branches(tmp_
             hosts = [event["host"] for event in control.events(initiative, "dispatch")]
             assert sorted(hosts) == ["north", "south"]
             assert origin.show("ops-2", "b.txt") == "implement"
+            assert "gateway.refused" not in (control.home / "logs/gateway.log").read_text()
             control.opsee("foreman host revoke north")
             until(lambda: "revoked this host's credential" in north._logs(), "the host to stop")
             assert host.wait()
