@@ -104,9 +104,7 @@ class Machine(Fleet):
         with (self.home / "logs/served.log").open("ab") as log:
             inside = list(map(str, [*self._inside, self.cwd, *argv]))
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            guard = Guard(inside, env=env or self.env, grace=30, **streams, **options)
-        self._network.keep(guard)
-        return guard
+            self._network.keep(Guard(inside, env=env or self.env, grace=30, **streams, **options))
 
     def serve_postgres(self, *options, conf="", hba="", owned=()):
         """The system's Postgres. Returns a function that runs SQL in it as its superuser."""

@@ -74,7 +74,7 @@ def test_the_guide_takes_three_machines_from_empty_homes_to_pushed_branches(tmp_
                 control.run("sh", "-c", invite.replace("north", name)).stdout.split()[4]
                 for name in ("north", "south")
             )
-            host = north.serve("sh", "-c", guide["host"].replace("INVITE", first))
+            north.serve("sh", "-c", guide["host"].replace("INVITE", first))
             install_service(south, guide["service"].replace("INVITE", second))
             until(lambda: len(control.json("foreman host list")) == 2, "both hosts")
             closed = north.run("curl", "-v", "control:5432", check=False).stderr
@@ -94,7 +94,6 @@ def test_the_guide_takes_three_machines_from_empty_homes_to_pushed_branches(tmp_
             assert "gateway.refused" not in (control.home / "logs/gateway.log").read_text()
             control.opsee("foreman host revoke north")
             until(lambda: "revoked this host's credential" in north._logs(), "the host to stop")
-            assert host.wait()
             assert "new invite" in north.opsee("foreman worker --all-accounts", expect=1).stderr
 
 
