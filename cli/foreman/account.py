@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from foreman.model.remedies import ADD_AN_ACCOUNT
 
 from cli.options import DOLLARS, NUMBER, PERCENT, TOKENS, Command, json_option, limit_options
 from cli.output import as_data, note, print_json, say, table
@@ -234,7 +235,7 @@ def print_accounts(accounts: Iterable[pb.Account]) -> None:
     if rows:
         table(("ACCOUNT", "VENDOR", "USED", "REVIEWS", "SOURCE", "STATE"), rows)
     else:
-        say("No Accounts. Add one with: opsee foreman account add")
+        say(f"No Accounts. Add one, such as: {ADD_AN_ACCOUNT}")
 
 
 def _state(it: pb.Account) -> str:

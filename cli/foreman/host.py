@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable
 
 import click
+from foreman.model.remedies import START_A_HOST
 
 from cli.options import DURATION, json_option
 from cli.output import as_data, note, print_json, say, table
@@ -43,7 +44,7 @@ def list_hosts(session: Session, as_json: bool) -> None:
     elif hosts:
         table(("HOST", "USED", "ACCOUNTS", "LABELS", "SANDBOX", "STATE"), map(_row, hosts))
     else:
-        say("No hosts. Start one with: opsee foreman up")
+        say(f"No hosts. Start one: {START_A_HOST}")
     _note_absent(reply)
 
 

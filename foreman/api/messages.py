@@ -14,7 +14,8 @@ from foreman.errors import BadInput
 from foreman.model.fleet.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.fleet.host import Host
-from foreman.model.summary import TaskView
+from foreman.model.task_view import TaskView
+from foreman.model.situation import situation_of
 from foreman.model.task import identifier
 from foreman.model.turn import Limits
 from foreman.queue.record.events import EventRow
@@ -91,6 +92,7 @@ def account(status: AccountStatus) -> pb.Account:
 
 
 def task(view: TaskView) -> tasks_pb2.Task:
+    situation = situation_of(view)
     return tasks_pb2.Task(
         id=view.identifier,
         key=view.key,
@@ -105,7 +107,7 @@ def task(view: TaskView) -> tasks_pb2.Task:
         after=(identifier(blocker, view.project) for blocker in view.after),
         pull_request=view.pull_request,
         blocked_on=view.blocked_on,
-        remedy=view.remedy,
+        remedy=situation.remedy if situation.needs_person else None,
         ready=view.ready,
         standing=view.standing,
         risk=view.risk,
@@ -158,6 +160,7 @@ def status(it: Fleet) -> pb.Status:
         ),
         halts=(pb.HaltedRun(**asdict(run)) for run in it.halts),
         warnings=it.warnings,
+        blocked=(pb.ListedTask(**vars(task)) for task in it.blocked),
         free_slots=it.free_slots,
         attached=(
             pb.AttachedTask(task=left.identifier, title=left.title, who=left.holder)

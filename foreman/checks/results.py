@@ -32,7 +32,9 @@ _RESULTS = text("""
         ) lower WHERE t.state = 'in_review' AND lower.id IS NOT NULL
     )
     SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, t.left_out, b.head_sha,
-           e.facts AS evidence,
+           e.facts AS evidence, CASE WHEN t.left_out IS NOT NULL THEN (
+               SELECT name FROM features WHERE id = t.initiative_id
+           ) END AS feature_run,
            ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
            e.facts IS NOT NULL OR NOT EXISTS (SELECT FROM evidence WHERE task_id = t.id) AS checked,
            (SELECT to_jsonb(r) FROM reviews r WHERE task_id = t.id AND change = e.facts->>'change'
@@ -197,7 +199,8 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
             readiness = judge_merged(lower)
         elif not row.lands_on_id:
             findings = _own_findings(evidence, review)
-            facts = InReview(row.identifier, row.checked, findings, ci, trial, row.left_out)
+            partial = row.left_out, row.feature_run
+            facts = InReview(row.identifier, row.checked, findings, ci, trial, *partial)
             readiness = judge(facts, lower)
     return Results(row.head_sha, evidence, review, ci, trial, readiness, row.doubted)
 

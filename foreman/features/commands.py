@@ -17,6 +17,7 @@ from foreman.model.repository import RepositoryUrl
 from foreman.model.task import FEATURE_BRANCH, TaskState
 from foreman.queue import controls, runs
 from foreman.queue import steering as channel
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line
 from foreman.tracker import initiatives, projects
 
@@ -176,7 +177,7 @@ def _require_running(feature: Feature) -> None:
         if feature.status in ("blocked", "partial"):
             hint = f" Start a child with: opsee factory continue {feature.name}"
         elif task := feature.ending.get("task"):
-            hint = f" To change its pull request: opsee foreman steer {task} -m TEXT"
+            hint = f" To change its pull request: opsee foreman steer {task} {INSTRUCTIONS}"
         raise ForemanError(f'"{feature.name}" has ended as {feature.status}.{hint}')
 
 

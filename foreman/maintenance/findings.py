@@ -1,6 +1,7 @@
 """What `doctor` finds, and how the fleet's own state is judged."""
 
 from collections.abc import Iterator, Sequence
+from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -37,7 +38,7 @@ def warning(check: str, detail: str, fix: str) -> Finding:
 
 def judge_accounts(statuses: Sequence[AccountStatus]) -> Iterator[Finding]:
     if not statuses:
-        add = "opsee foreman account add --name mine --vendor claude --config-dir ~/.claude"
+        add = ADD_AN_ACCOUNT
         yield failed("any", "there is none", add)
     for it in statuses:
         name = it.account.name
@@ -55,7 +56,7 @@ def judge_accounts(statuses: Sequence[AccountStatus]) -> Iterator[Finding]:
 
 def judge_hosts(hosts: Sequence[Host]) -> Iterator[Finding]:
     if not hosts:
-        yield failed("any", "there is none", "opsee foreman up --detach")
+        yield failed("any", "there is none", START_A_HOST)
     for it in hosts:
         if it.state == HostState.UP:
             yield ok(it.name, f"up, with room for {it.slots}")

@@ -22,11 +22,13 @@ from foreman.db.tables.code_hosts import (
 )
 from foreman.db.tables.columns import NOW, metadata
 from foreman.db.tables.feature_runs import feature_files, features
+from foreman.db.tables.checks import diffs
 from foreman.db.tables.fleet import (
     accounts,
     api_tokens,
     digests,
     host_credentials,
+    idle_spans,
     host_faults,
     hosts,
     last_tick,
@@ -84,6 +86,8 @@ __all__ = [
     "host_credentials",
     "host_faults",
     "hosts",
+    "idle_spans",
+    "diffs",
     "initiatives",
     "last_tick",
     "learning_proposals",

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from foreman.model.checks.ci import Ci, CiState
 from foreman.model.checks.finding import Finding, Severity, with_severity
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line
 
 
@@ -39,6 +40,7 @@ class InReview:
     trial: TrialResult | None
     # What the pull request of a partial feature run lacks.
     left_out: str | None = None
+    feature_run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def judge_merged(blockers: Mapping[str, Readiness | None]) -> Readiness:
 
 def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
     if facts.left_out:
-        remedy = "Merge it as it is, or build the rest with: opsee factory continue RUN"
+        rest = f"opsee factory continue {facts.feature_run}"
+        remedy = f"Merge it as it is, or build the rest with: {rest}"
         return Readiness(Standing.HELD, f"it is partial: {facts.left_out}", remedy)
     recheck = f"To check it again: opsee foreman recheck {facts.task}"
     if not facts.checked:
@@ -97,6 +100,6 @@ def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
         reason = f"it has a blocking finding: {clip(one_line(str(blocking[0])), 500)}"
         return Readiness(Standing.HELD, reason, recheck)
     if facts.ci.state == CiState.FAILED:
-        remedy = f"Push a fix, run CI again, or: opsee foreman steer {facts.task} -m TEXT"
+        remedy = f"Push a fix, run CI again, or: opsee foreman steer {facts.task} {INSTRUCTIONS}"
         return Readiness(Standing.HELD, f"its CI {clip(one_line(str(facts.ci)), 500)}.", remedy)
     return None
