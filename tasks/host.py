@@ -81,6 +81,8 @@ def run_host(
                 hearing.note()  # a full host reads nothing, on purpose
             elif round_number % _ROUNDS_PER_PING == 0:
                 ping(app, host_queue(host.id))
+            if round_number % 2 and hearing.is_recent:
+                host.note_listening()
             host.keep_up(consuming=not hearing.deaf)
     finally:
         host.leave()

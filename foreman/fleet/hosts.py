@@ -16,6 +16,8 @@ from foreman.model.ending import CRASHES_BEFORE_ISOLATION
 from foreman.model.fleet.host import Drained, Host, HostFault, Incarnation, without_shared_faults
 from foreman.queue import reservations, runs
 
+_LISTENS_FOR = timedelta(seconds=4)
+
 
 @dataclass(frozen=True)
 class Orders:
@@ -51,6 +53,7 @@ def join(
         "unfit": None,
         "removed": False,
         "role": func.current_user(),
+        "listening_until": None,
     }
     again = fresh | {
         "incarnation": hosts.c.incarnation + 1,
@@ -94,6 +97,12 @@ def orders(connection: Connection, host_id: UUID) -> Orders:
 def set_unfit(connection: Connection, me: Incarnation, reason: str | None) -> None:
     this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
     connection.execute(this.values(unfit=reason))
+
+
+def note_listening(connection: Connection, me: Incarnation) -> None:
+    """A lease outlasts a dead host by far, and work that is sent there meanwhile only waits."""
+    this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
+    connection.execute(this.values(listening_until=NOW + _LISTENS_FOR))
 
 
 def offer(connection: Connection, host_id: UUID, problems: Mapping[int, str | None]) -> None:
@@ -165,6 +174,7 @@ def present(connection: Connection) -> list[Host]:
                    coalesce(work.crashes >= :alone, false) AS taken,
                    coalesce(clock_timestamp() BETWEEN h.alive_until AND h.awaited_until, false)
                        AS awaited,
+                   coalesce(h.listening_until < clock_timestamp(), false) AS silent,
                    (SELECT json_agg(json_build_array(r.id, r.identity, f.reason) ORDER BY r.id)
                     FROM host_faults f JOIN repositories r ON r.id = f.repository_id
                     WHERE f.host_id = h.id AND f.until > clock_timestamp()) AS faults,

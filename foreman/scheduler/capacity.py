@@ -47,6 +47,10 @@ class Capacity:
         if home is not None and self._hosts[home].awaited:
             return None
         accounts, able = self._options_for(waiting)
+        # Its session is worth a short wait, unless that host has already died under it.
+        is_away = home is not None and home in self._room and self._hosts[home].silent
+        if is_away and home not in able and not waiting.crashes:
+            return None
         if waiting.runs_alone:
             return self._place_alone(waiting, able, accounts)
         if home is None or home not in able:
@@ -106,12 +110,13 @@ class Capacity:
         return allowed
 
     def _able(self, waiting: Waiting, accounts: Iterable[AccountStatus]) -> set[int]:
-        """One that has failed this Task, or lately its repository, only if all of them have."""
+        """One that is silent, or has failed this Task or its repository, only if all are so."""
         able = {host for host in self._room if not self._hosts[host].lacks(waiting.needs)}
         if waiting.needs_slot:
             able &= {host for status in accounts for host in self._offering[status.account.id]}
         able = {h for h in able if self._hosts[h].id not in waiting.failed_on} or able
-        return {h for h in able if not self._hosts[h].has_failed(waiting.repository_id)} or able
+        able = {h for h in able if not self._hosts[h].has_failed(waiting.repository_id)} or able
+        return {h for h in able if not self._hosts[h].silent} or able
 
     def _place_check(self, waiting: Waiting) -> Reservation | None:
         """On a draining host, so that it can prove itself before it is given work."""

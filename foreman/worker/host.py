@@ -151,6 +151,10 @@ class WorkerHost:
             self._offered = None
         self._prepared.follow(() if self._stopping.is_set() else self._to_prepare)
 
+    def note_listening(self) -> None:
+        with suppress(Unavailable), self.database.transaction() as connection:
+            hosts.note_listening(connection, self._me)
+
     @property
     def queues(self) -> set[str]:
         """A host that could not claim must not take the wake-ups meant for any host."""

@@ -72,6 +72,7 @@ hosts = Table(
     moment("awaited_until"),  # after an outage, its Tasks wait for it until then
     moment("reported_lost_at"),
     Column("role", Text),  # the Postgres role that it last started with
+    moment("listening_until"),  # after which new work goes to other hosts
 )
 
 offers = Table(

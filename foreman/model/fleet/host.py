@@ -74,6 +74,8 @@ class Host:
     faults: tuple[HostFault, ...] = ()
     # Silent only since an outage, so its Tasks wait for it a little longer.
     awaited: bool = False
+    # It has not said for a few seconds that it hears its queues, though it is not yet lost.
+    silent: bool = False
     # Running a Task that must have a host to itself.
     taken: bool = False
 

@@ -1,4 +1,4 @@
-ALTER TABLE hosts ADD COLUMN role text;
+ALTER TABLE hosts ADD COLUMN role text, ADD COLUMN listening_until timestamptz;
 
 ALTER TABLE unreached RENAME TO host_faults;
 ALTER TABLE host_faults RENAME CONSTRAINT unreached_pkey TO host_faults_pkey;
