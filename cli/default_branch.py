@@ -62,6 +62,22 @@ def refuse_bad_prompts(repository: str) -> None:
         raise BadInput(f"Nothing was started. On the default branch, {error}") from None
 
 
+def pushed_path(file: Path, repository: str) -> str | None:
+    """Its path in `repository`, if the default branch has it as it is here."""
+    git, name = partial(_git, "-C", str(file.parent)), f"./{file.name}"
+    path = git("rev-parse", "--show-prefix") + file.name
+    if is_path(repository):
+        theirs = _git("-C", repository, "rev-parse", "--verify", "--quiet", f"HEAD:{path}")
+    elif _is_origin(repository) and git("rev-parse", "--show-toplevel") == _git(
+        "rev-parse", "--show-toplevel"
+    ):
+        found = (git("rev-parse", "--verify", "--quiet", f"{it}:{name}") for it in _USUAL_DEFAULTS)
+        theirs = next(filter(None, found), "")
+    else:
+        return None
+    return path if theirs and theirs == git("hash-object", "--", name) else None
+
+
 def _is_origin(repository: str) -> bool:
     try:
         return (

@@ -1,7 +1,9 @@
 """Reading what a command was pointed at: a plan's bytes, and a repository."""
 
+import json
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -9,7 +11,7 @@ import click
 from foreman.api.generated import runs_pb2 as pb
 from foreman.errors import BadInput
 
-_FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json"}
+_FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonl": "json"}
 
 
 format_option = click.option(
@@ -23,19 +25,50 @@ format_option = click.option(
 def read_plan_file(source: str, plan_format: str | None) -> pb.PlanFile:
     from foreman.model.plans.plan import MAX_BYTES, check_size
 
-    name = "stdin" if source == "-" else Path(source).name
+    path = Path(source)
+    plan = pb.PlanFile(name="stdin")
+    if source != "-":
+        plan.name, plan.path = (
+            _text(path.resolve().name if path.is_dir() else path.name),
+            path_of(path),
+        )
     try:
+        if source != "-" and path.is_dir():
+            plan.format, size = "folder", 0
+            for task in _backlog_files(path):
+                check_size(size := size + task.stat().st_size)
+                plan.files.add(path=_text(task.name), content=task.read_bytes())
+            return plan
         with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            plan.content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"Cannot read the plan {source}: {error.strerror}.") from None
-    check_size(len(content))
+    check_size(len(plan.content))
     plan_format = "markdown" if plan_format == "md" else plan_format
-    return pb.PlanFile(
-        content=content,
-        format=plan_format or _FORMATS.get(Path(source).suffix.lower(), "markdown"),
-        name=name,
-    )
+    plan.format = plan_format or _FORMATS.get(path.suffix.lower(), "markdown")
+    if (home := path.absolute().parent.parent).name == ".taskmaster":
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            plan.tag = json.loads((home / "state.json").read_bytes())["currentTag"]
+    return plan
+
+
+def path_of(path: Path) -> str:
+    """From the top of its checkout or, if it is in none, from the folder above its own."""
+    whole = path.resolve() if path.is_dir() else path.absolute().parent.resolve() / path.name
+    top = next((it for it in whole.parents if (it / ".git").exists()), whole.parent.parent)
+    return _text(whole.relative_to(top).as_posix())
+
+
+def _text(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _backlog_files(folder: Path) -> list[Path]:
+    """Backlog.md moves finished tasks from `tasks` to `completed`, beside it."""
+    tasks = folder / "tasks" if (folder / "tasks").is_dir() else folder.resolve()
+    folders = [tasks, tasks.parent / "completed"] if tasks.name == "tasks" else [tasks]
+    files = (file for it in folders if it.is_dir() for file in sorted(it.iterdir()))
+    return [file for file in files if file.suffix.lower() == ".md" and file.is_file()]
 
 
 def repository_of(written: str | None) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ from cli.options import (
 )
 from cli.output import as_data, note, print_json, say, table
 from cli.plan_file import format_option, read_plan_file, repository_of
+from cli.plan_specs import specs_beside
 from cli.session import Session, pass_session
 from foreman.api.generated import fleet_pb2
 from foreman.api.generated import runs_pb2 as pb
@@ -129,6 +131,8 @@ def submit_options(command: Command) -> Command:
         elif not re.fullmatch(r"[0-9]{1,15}", source):
             request.plan.CopyFrom(read_plan_file(source, plan_format))
             request.plan.repository, request.plan.force_new = repository_of(repo), new
+            if source != "-":
+                request.plan.specs.extend(specs_beside(Path(source), request.plan.repository))
         elif repo or plan_format or new or request.project:
             raise click.UsageError(
                 "--repo, --format, --project and --new go with a plan, not an Initiative."
@@ -150,6 +154,9 @@ def submit(
     session: Session, request: pb.SubmitRequest, wait: bool, timeout: float | None, as_json: bool
 ) -> None:
     """Create or update an Initiative from a plan, and open its Run.
+
+    PLAN is in the Foreman's format, or from spec-kit, Kiro, OpenSpec, Task Master, Beads, Ralph
+    or Backlog.md (its folder), or is a step-by-step plan or a checklist.
 
     A later submit keeps --account, and the terms from --stack on, unless it names them. `none`
     lifts one.
@@ -259,6 +266,9 @@ def _print_submission(submission: pb.Submission) -> None:
     which = f"Initiative {submission.initiative}" if submission.initiative else "A new Initiative"
     dry = "Dry run, nothing stored. " if submission.dry_run else ""
     say(f'{dry}{which}, "{one_line(submission.title)}": {changes or "no Task to change"}.')
+    if submission.HasField("format"):
+        finished = f", less {plural(submission.finished, 'finished item')}"
+        say(f"Read as: {submission.format}{finished if submission.finished else ''}.")
     changed = [task for task in submission.tasks if task.change != "unchanged"]
     if changed:
         table(

@@ -1,6 +1,6 @@
 """Submit: a plan is checked whole, stored whole, and its Run opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -15,6 +15,7 @@ from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.forge import caveat
 from foreman.model.plans.diff import Change
+from foreman.model.plans.imported.source import File, Source
 from foreman.model.plans.plan import Plan
 from foreman.model.plans.read import read_plan
 from foreman.model.plans.sentence import plan_from
@@ -34,6 +35,7 @@ from foreman.model.task import FINISHED, PROJECT_KEY, identifier, parse_identifi
 from foreman.queue import breakers, runs, tasks
 from foreman.queue.routes import route_of_task
 from foreman.telemetry import tracing
+from foreman.text import storable
 from foreman.tracker import initiatives
 from foreman.tracker import submit as submissions
 from foreman.tracker.submit import PlanChange, RunOptions
@@ -113,9 +115,17 @@ def _source(request: pb.SubmitRequest) -> tuple[RepositoryUrl, Plan] | None:
     if request.HasField("sentence"):
         return parse_repository(request.sentence.repository), plan_from(request.sentence.text)
     if request.HasField("plan"):
-        file = request.plan
-        return parse_repository(file.repository), read_plan(file.content, file.format, file.name)
+        return parse_repository(request.plan.repository), plan_in(request.plan)
     return None
+
+
+def plan_in(file: pb.PlanFile, outside: Collection[str] = ()) -> Plan:
+    files, specs = (
+        [File(storable(it.path), it.content, it.pushed) for it in nearby]
+        for nearby in (file.files, file.specs)
+    )
+    source = Source(file.path, files, specs, file.tag)
+    return read_plan(file.content, file.format, file.name, outside, source)
 
 
 def _take_plan(
@@ -123,8 +133,15 @@ def _take_plan(
 ) -> tuple[pb.Submission, list[PlanChange]]:
     found = None
     if not (request.plan.force_new or request.sentence.force_new):
-        found = submissions.find_initiative(connection, repository, plan.title)
+        found = submissions.find_initiative(connection, repository, plan)
     reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
+    if request.HasField("plan"):
+        reply.format, reply.finished = plan.format, len(plan.finished)
+    if not (found or plan.tasks):
+        raise BadInput(
+            f"{request.plan.name}: read as {plan.format}, it has no item left to do, so nothing "
+            "was submitted."
+        )
     if found:
         reply.after_event = runs.get(connection, found).last_event_id
     reply.warnings.extend(plan.doubts[:MAX_WARNINGS])

@@ -61,6 +61,13 @@ def about_escalation(
         yield f"--escalate has nothing to turn to, unless the Run Recipe names it. {HOW_TO_CHOOSE}"
 
 
+def about_ticked(key: str, task_id: int | None) -> str:
+    return (
+        f'The plan marks "{key}" as finished, but that Task has started or has another title, so '
+        f"it is left as it is. If its change is merged, run: opsee task done {task_id}"
+    )
+
+
 def about_tasks(
     outcomes: Sequence[PlanChange],
     choices: Choices,
@@ -72,7 +79,11 @@ def about_tasks(
     by_route: dict[str, list[str]] = defaultdict(list)
     for outcome in outcomes:
         name = f'Task "{outcome.task.key}"'
-        if outcome.state == TaskState.DROPPED:
+        if outcome.change in (Change.DONE, Change.ABANDONED):
+            continue
+        if outcome.change == Change.TICKED:
+            warnings.append(about_ticked(outcome.task.key, outcome.id))
+        elif outcome.state == TaskState.DROPPED:
             warnings.append(
                 f"{name} was dropped, so it does not run. To redo it, give it a new key."
             )

@@ -16,7 +16,8 @@ SECTION_TITLES = {
     "verification": "Verification",
     "boundaries": "Boundaries",
 }
-
+# The Acceptance Criteria of a Task whose plan has no place for any. Triage drafts real ones.
+NO_CRITERIA = "The change does all that the Goal asks for."
 
 MEMORY_KINDS = ("decision", "outcome", "learning", "blocker", "context")
 MEMORY_WINDOW = 200
@@ -131,6 +132,10 @@ class Contract:
     acceptance: str = ""
     verification: str = ""
     boundaries: str = ""
+
+    @property
+    def lacks_criteria(self) -> bool:
+        return self.acceptance == NO_CRITERIA
 
     def refusal(self) -> Block | None:
         """Why no turn should be spent on this Task."""

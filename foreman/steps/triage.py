@@ -1,4 +1,4 @@
-"""Triage: a short turn that drafts the Verification section which a Task lacks."""
+"""Triage: a short turn that drafts the Verification, and any criteria, that a Task lacks."""
 
 from dataclasses import replace
 
@@ -45,7 +45,7 @@ def triage(job: Job) -> Ending:
     def keep(connection: Connection, result: TurnResult) -> None:
         ending, report = _ending(job, result), result.answer or {}
         if ending == _DRAFTED and report["summary"] != UNREPORTED:
-            drafts.keep(connection, job.claim.task_id, report["summary"].strip())
+            drafts.keep(connection, job.claim.task_id, work.contract, report["summary"].strip())
         job.event(
             connection,
             "attempt",

@@ -28,13 +28,29 @@ class PlanFile(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     REPOSITORY_FIELD_NUMBER: _builtins.int
     FORCE_NEW_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    SPECS_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
     content: _builtins.bytes
     format: _builtins.str
-    """markdown, yaml or json"""
+    """markdown, yaml, json or folder"""
     name: _builtins.str
     """for error messages"""
     repository: _builtins.str
     force_new: _builtins.bool
+    path: _builtins.str
+    """from the top of its checkout; it names a plan that has no title"""
+    tag: _builtins.str
+    """which of Task Master's to read"""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___NearbyFile]:
+        """of a folder"""
+
+    @_builtins.property
+    def specs(self) -> _containers.RepeatedCompositeFieldContainer[Global___NearbyFile]:
+        """that lie beside it"""
+
     def __init__(
         self,
         *,
@@ -43,14 +59,44 @@ class PlanFile(_message.Message):
         name: _builtins.str = ...,
         repository: _builtins.str = ...,
         force_new: _builtins.bool = ...,
+        path: _builtins.str = ...,
+        files: _abc.Iterable[Global___NearbyFile] | None = ...,
+        specs: _abc.Iterable[Global___NearbyFile] | None = ...,
+        tag: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "force_new", b"force_new", "format", b"format", "name", b"name", "repository", b"repository"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "files", b"files", "force_new", b"force_new", "format", b"format", "name", b"name", "path", b"path", "repository", b"repository", "specs", b"specs", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlanFile: _TypeAlias = PlanFile  # noqa: Y015
+
+@_typing.final
+class NearbyFile(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    PUSHED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    content: _builtins.bytes
+    pushed: _builtins.bool
+    """it is on the default branch, so its content is not needed"""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+        pushed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "path", b"path", "pushed", b"pushed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NearbyFile: _TypeAlias = NearbyFile  # noqa: Y015
 
 @_typing.final
 class Sentence(_message.Message):
@@ -231,7 +277,7 @@ class SubmittedTask(_message.Message):
     key: _builtins.str
     title: _builtins.str
     change: _builtins.str
-    """added, rewritten, reopened, unchanged or kept"""
+    """added, rewritten, reopened, unchanged, kept, done, abandoned or ticked"""
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -264,6 +310,8 @@ class Submission(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     AFTER_EVENT_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     initiative: _builtins.int
     """absent for a new Initiative in a dry run"""
     title: _builtins.str
@@ -271,6 +319,10 @@ class Submission(_message.Message):
     dry_run: _builtins.bool
     after_event: _builtins.int
     """the Run Record's last event before this submission"""
+    format: _builtins.str
+    """that the plan was read as, such as Foreman or spec-kit"""
+    finished: _builtins.int
+    """how many of the plan's items it marks as finished"""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubmittedTask]: ...
     @_builtins.property
@@ -285,13 +337,20 @@ class Submission(_message.Message):
         tasks: _abc.Iterable[Global___SubmittedTask] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         after_event: _builtins.int = ...,
+        format: _builtins.str | None = ...,
+        finished: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_initiative", b"_initiative", "initiative", b"initiative"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_format", b"_format", "_initiative", b"_initiative", "format", b"format", "initiative", b"initiative"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_initiative", b"_initiative", "after_event", b"after_event", "created", b"created", "dry_run", b"dry_run", "initiative", b"initiative", "tasks", b"tasks", "title", b"title", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_format", b"_format", "_initiative", b"_initiative", "after_event", b"after_event", "created", b"created", "dry_run", b"dry_run", "finished", b"finished", "format", b"format", "initiative", b"initiative", "tasks", b"tasks", "title", b"title", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__format: _TypeAlias = _typing.Literal["format"]  # noqa: Y015
+    _WhichOneofArgType__format: _TypeAlias = _typing.Literal["_format", b"_format"]  # noqa: Y015
     _WhichOneofReturnType__initiative: _TypeAlias = _typing.Literal["initiative"]  # noqa: Y015
     _WhichOneofArgType__initiative: _TypeAlias = _typing.Literal["_initiative", b"_initiative"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__format) -> _WhichOneofReturnType__format | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__initiative) -> _WhichOneofReturnType__initiative | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
