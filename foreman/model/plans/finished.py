@@ -11,12 +11,12 @@ from foreman.text import caseless
 
 def nearest(key: str, graph: Mapping[str, frozenset[str]], skipped: Container[str]) -> set[str]:
     """What `key` comes after, with each `skipped` item replaced by what that came after."""
-    seen, waiting = set(), list(graph[key])
+    seen, waiting = {key}, list(graph[key])
     while waiting:
         if (earlier := waiting.pop()) in graph and earlier not in seen:
             seen.add(earlier)
-            waiting += graph[earlier] - {key} if earlier in skipped else ()
-    return {it for it in seen if it not in skipped}
+            waiting += graph[earlier] if earlier in skipped else ()
+    return {it for it in seen - {key} if it not in skipped}
 
 
 def settled(

@@ -26,6 +26,9 @@ from foreman.model.task import SECTION_TITLES, Contract
 from foreman.text import clip, suggest
 
 OPENING_HEADINGS = 1000
+_NO_TASK = (
+    "it has a title but no Tasks: no heading has a Goal, Acceptance Criteria or checkboxes under it"
+)
 _FIELD = re.compile(
     r"\s*(?P<bullet>[-*+]\s+)?(?P<mark>[*_`]{1,2})?"
     r"(?P<name>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,2}?)"
@@ -67,6 +70,8 @@ def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
         reader, opening = _Reader(title.level), [title, *opening]
     else:
         reader = _Reader(_task_level(opening), idea=[_text(title.body)], prose=[_prose(title.body)])
+        if len(opening) < OPENING_HEADINGS - 1 and not _has_a_task(opening, reader.task_level):
+            raise fits_no_format(_NO_TASK)
     for block, following in pairwise(chain(opening, rest, [None])):
         assert block
         reader.take(block, following)
@@ -75,13 +80,8 @@ def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
             f'line {title.line}: "{clip(title.title, 80)}" has Acceptance Criteria, so it is a '
             "Task, and the plan has no title. Put one above it, as in: # My plan"
         )
-    if not reader.drafts:
-        raise fits_no_format(
-            f"line {title.line}: the plan has a title but no Tasks. Give each Task a heading, "
-            "with Goal and Acceptance Criteria headings below it"
-        )
     if not any(draft.fields or len(draft.sections) > 1 for draft in reader.drafts):
-        raise fits_no_format("no heading has a Goal, Acceptance Criteria or checkboxes under it")
+        raise fits_no_format(_NO_TASK)
     read_strays(reader.drafts, "\n\n".join(reader.prose), outside)
     return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts, outside)
 
@@ -199,6 +199,16 @@ def _find_title(blocks: Sequence[OutlineBlock]) -> int:
         )
     # The last of them opens the first Task, however high its level.
     return min(candidates[:-1] or candidates, key=lambda index: blocks[index].level)
+
+
+def _has_a_task(blocks: Sequence[OutlineBlock], task_level: int) -> bool:
+    """Asked first, so that some other document is not refused for its bullets, as bad fields."""
+    return any(
+        block.section == "acceptance"
+        or (block.section and block.level > task_level)
+        or any(name in FIELDS for name in fields_under(block))
+        for block in blocks
+    )
 
 
 def _task_level(blocks: Sequence[OutlineBlock]) -> int:

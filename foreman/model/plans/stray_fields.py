@@ -16,7 +16,9 @@ _STRAY = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,}).*?(?:\n[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
-_PRIORITY = re.compile(r"[\W_]*(low|medium|high|critical|urgent|p\d)(?:[\W_]*$|\s*[(,;\u2013—]| - )")
+_PRIORITY = re.compile(
+    r"[\W_]*(low|medium|high|critical|urgent|p\d)(?:[\W_]*$|\s*[(,;\u2013—]| - )"
+)
 _MOST_TO_COMPARE = 200
 
 

@@ -134,7 +134,7 @@ def status_of(box: re.Match[str]) -> Status:
     mark = box["mark"].strip().lower()
     if mark and mark in "x✓✔✅":
         return Status.DONE
-    if _STRUCK.fullmatch(box["text"]):
+    if _STRUCK.fullmatch(box["text"][:500]):
         return Status.ABANDONED
     # Some tools write `[-]` for an item under way, and others for one given up.
     return Status.HELD if mark else Status.OPEN
@@ -162,7 +162,7 @@ def item_of(entry: Entry, key: str, title: str, *, steps: bool = False) -> Item:
     if status in (Status.OPEN, Status.HELD):
         status = next(filter(None, map(_status_under, entry.above[::-1])), status)
     text, criteria = _without_criteria(_unticked(entry.body, steps=steps))
-    goal = f"{title}\n\n{text}" if entry.box else text
+    goal = f"{title}\n{text}" if entry.box else text
     labelled = (it.text for it in entry.body if re.match(r"[\W_]*priority", it.text, re.IGNORECASE))
     headings = (priority_in(it) or priority_named(it.strip("0123456789")) for it in entry.above)
     stated = [priority_in(entry.title), *map(priority_in, labelled), *list(headings)[::-1]]

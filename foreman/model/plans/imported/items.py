@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -116,9 +116,16 @@ def as_plan(found: Imported, source: Source) -> Plan:
             f"labelled ready-for-agent: {clip(', '.join(held), 500)}."
         )
     idea, warnings = with_spec(found.idea.strip(), source)
-    plan = assemble(clip(one_line(found.title), MAX_NAME_CHARS), idea, drafts, doubts + warnings)
-    return replace(
-        plan, format=found.format, finished=finished, graph=graph, unique_keys=found.unique_keys
+    plan = assemble(clip(one_line(found.title), MAX_NAME_CHARS), idea, drafts)
+    return Plan(
+        plan.title,
+        plan.idea,
+        plan.tasks,
+        (*warnings, *doubts),
+        found.format,
+        finished,
+        graph,
+        found.unique_keys,
     )
 
 

@@ -23,16 +23,18 @@ from foreman.model.plans.outline import LABEL_LEVEL, Line, OutlineBlock, outline
 from foreman.model.plans.plan import as_key, slug
 from foreman.text import clip
 
-_STEP = re.compile(r"\W*(task\s+\d+[\w.]*?)(?:\s*[:)\u2013—-]\s*|\.?\s+|$)(.*)", re.IGNORECASE)
+_NAMED = r"(?:\s*[:)\u2013—-]\s*|\.?\s+|$)(.*)"
+_STEP = re.compile(rf"\W*(task\s+[a-z]{{0,4}}-?\d+(?:[.-]\d+)*[a-z]?){_NAMED}", re.IGNORECASE)
 _GROUP = re.compile(
-    r"\W*((?:phase|step|stage|milestone)\s+\d+[\w.]*?|\d{1,3}[a-z]?(?=[.)]\s))"
-    r"(?:\s*[:)\u2013—-]\s*|\.?\s+|$)(.*)",
+    r"\W*((?:phase|step|stage|milestone)\s+(?:\d+(?:\.\d+)*[a-z]?|(?:[ivx]+|[a-z])(?=:))"
+    rf"|\d{{1,3}}[a-z]?(?=[.)]\s)){_NAMED}",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[*_]*(\d{1,3}(?:\.\d+)*(?=\.)|\d{1,3}(?:\.\d+)+)\\?\.?\s+(.*)")
 _STEP_TEXT = re.compile(r"[\s*_-]*(files[*_]*:|step \d)", re.IGNORECASE)
 _DEPENDENCY = re.compile(
-    r"(?:^[\W_]*(?:after|dependencies)[*_]*:|\b(?:depends on|blocked by)[*_]*:?)[*_]*\s+([^)\n]+)",
+    r"(?:(?P<marked>(?:^[^\w\n]{0,12}|\()_*(?:depends on|blocked by))[*_]*:?"
+    r"|\b(?:after|dependencies)[*_]*:|\b(?:depends on|blocked by):?)[*_]* +(?P<names>[^)\n]+)",
     re.IGNORECASE | re.MULTILINE,
 )
 # Titles that many plans of one repository share, so they cannot name an Initiative.
@@ -60,10 +62,14 @@ def read_checklist(text: str, source: Source) -> Imported | None:
     if not found.items:
         return None
     _number_repeats(found.items)
-    title = re.sub(r"(?i)^(tasks|implementation plan)\s*[:\u2013—-]\s*", "", heading.title)
+    title = re.sub(r"(?i)^(tasks|implementation (plan|tasks))\s*[:\u2013—-]\s*", "", heading.title)
     if source.is_feature or _COMMON_TITLE.fullmatch(slug(title)):
         first = next(iter(boxes_in(line for block in blocks for line in block.body)), None)
-        title = source.name or source.path or f"From: {first['text'] if first else found.items[0].title}"
+        title = (
+            source.name
+            or source.path
+            or f"From: {first['text'] if first else found.items[0].title}"
+        )
     found.title = title
     found.idea = "\n\n".join(
         text if block.line == heading.line else f"{block.source}\n{text}".strip()
@@ -76,17 +82,18 @@ def read_checklist(text: str, source: Source) -> Imported | None:
 def _has_own_contracts(blocks: Sequence[OutlineBlock]) -> bool:
     """A lone `**Goal:**` or a closing list of criteria does not make a plan ours."""
     tasks = [it for it in blocks if it.section is None]
-    first_step = next((it.line for it in tasks if _STEP.match(it.title)), 0)
-    if {"goal", "acceptance"} <= {it.section for it in blocks if it.line > first_step}:
+    second = next((it.line for it in tasks if it.level > 1 or _STEP.match(it.title)), 0)
+    at_top = {it.section for it in blocks if it.line < second}
+    below = Counter(it.section for it in blocks if it.line > second)
+    if {"goal", "acceptance"} <= at_top or (below["goal"] and below["acceptance"]):
         return True
+    if any(_STEP.match(it.title) for it in tasks) and any(map(_has_steps, tasks)):
+        return False
     listing = [it for it in blocks if boxes_in(it.body)]
-    return (
-        bool(listing)
-        and all(
-            it.section == "acceptance" or (it.section and it.level < LABEL_LEVEL) for it in listing
-        )
-        and not any(map(_has_steps, tasks))
+    in_sections = all(
+        it.section == "acceptance" or (it.section and it.level < LABEL_LEVEL) for it in listing
     )
+    return in_sections or below["acceptance"] > 1
 
 
 def _has_steps(block: OutlineBlock) -> bool:
@@ -133,8 +140,7 @@ def _checklist(
     entries, rest = split(blocks, lambda block: False, boxes=True)
     numbers = [match[1] for it in entries if (match := _NUMBER.match(it.title))]
     whole = [number for number in numbers if "." not in number]
-    is_numbered = bool(whole) and 2 * len(numbers) > len(entries)
-    if is_numbered and len(set(whole)) == len(whole):
+    if whole and 2 * len(numbers) > len(entries):
         return _kiro(entries), rest
     if not any(_GROUP.match(title) for it in entries for title in it.above):
         return _plain(entries), rest
@@ -160,7 +166,10 @@ def _kiro(entries: Sequence[Entry]) -> Imported:
     for entry in entries:
         match = _NUMBER.match(entry.title)
         key, title = match.groups() if match else (slug(entry.title)[:200], entry.title)
-        if entry.box and parents and key.startswith(f"{parents[-1][0]}."):
+        if parents and (key, title) == parents[-1][:2]:
+            # Kiro sometimes writes a line again when it ticks it, and the first is the newer.
+            parents[-1][2].body += entry.body
+        elif entry.box and parents and key.startswith(f"{parents[-1][0]}."):
             lines = (Line(entry.line, entry.box[0]), *entry.body)
             parents[-1][2].body += [Line(it.number, f"  {it.text}", it.literal) for it in lines]
         else:
@@ -189,12 +198,12 @@ def _plain(entries: Sequence[Entry]) -> Imported:
     for item, entry in zip(items, entries, strict=True):
         if headings := [it for it in entry.above if it][1:]:
             item.notes = f"Listed under: {' > '.join(headings)}"
-        for written in _DEPENDENCY.findall(item.goal):
+        for marked, written in _DEPENDENCY.findall(item.goal):
             names = [written] if slug(written) in keys else re.split(r",| and ", written)
             item.after += [
                 keys.get(slug(name), name.strip())
                 for name in names
-                if slug(name) not in ("", "none", "nothing", "n-a")
+                if slug(name) in keys or (marked and slug(name) not in ("", "none", "n-a"))
             ]
         found.doubts += _ticked_too_soon(item, entry)
     return found
@@ -209,7 +218,7 @@ def _ticked_too_soon(item: Item, entry: Entry) -> list[str]:
 def _headed(entry: Entry, numbered: re.Pattern[str]) -> Item:
     match = None if entry.box else numbered.fullmatch(entry.title)
     number, title = match.groups() if match else (entry.title, entry.title)
-    remarks = r"(?i)\((priority:\s*)?p\d\)|🎯( mvp)?|✅( (done|completed?))?|\((done|completed?)\)"
+    remarks = r"(?i)\((us\d+, )?(priority: *)?p\d\)|🎯( mvp)?|✅( (done|completed?))?|\((done|completed?)\)"
     title = re.sub(remarks, "", title).strip() or number
     return item_of(entry, slug(number if match else title)[:200], title, steps=numbered is _STEP)
 

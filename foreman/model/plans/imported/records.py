@@ -106,7 +106,8 @@ def read_document(root: Node, source: Source) -> Imported | None:
 
 
 def read_json_lines(text: str, source: Source) -> Imported | None:
-    if not re.match(r'\s*\{[^\n]*"id"[^\n]*\}[ \t]*\n\s*\{', text, re.IGNORECASE):
+    first, _, rest = text.strip().partition("\n")
+    if not (first.rstrip().endswith("}") and '"id"' in first.lower() and rest.lstrip()[:1] == "{"):
         return None
     records = []
     for number, line in enumerate(text.split("\n"), 1):
