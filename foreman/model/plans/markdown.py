@@ -72,9 +72,15 @@ def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
         reader = _Reader(_task_level(opening), idea=[_text(title.body)], prose=[_prose(title.body)])
         if len(opening) < OPENING_HEADINGS - 1 and not _has_a_task(opening, reader.task_level):
             raise fits_no_format(_NO_TASK)
-    for block, following in pairwise(chain(opening, rest, [None])):
-        assert block
-        reader.take(block, following)
+    try:
+        for block, following in pairwise(chain(opening, rest, [None])):
+            assert block
+            reader.take(block, following)
+    except BadInput as error:
+        if any(it.section == "acceptance" or "key" in fields_under(it) for it in opening):
+            raise
+        # Likelier than a slip in one of our plans is that this is some other document.
+        raise fits_no_format(f"{error} No heading has Acceptance Criteria either") from None
     if is_one_task and (len(reader.drafts) > 1 or title.level > 1):
         raise BadInput(
             f'line {title.line}: "{clip(title.title, 80)}" has Acceptance Criteria, so it is a '
@@ -82,7 +88,7 @@ def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
         )
     if not any(draft.fields or len(draft.sections) > 1 for draft in reader.drafts):
         raise fits_no_format(_NO_TASK)
-    read_strays(reader.drafts, "\n\n".join(reader.prose), outside)
+    read_strays(reader.drafts, reader.prose, outside)
     return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts, outside)
 
 
@@ -121,12 +127,12 @@ class _Reader:
         if block.section is None and self._starts_task(block, following):
             self._start_task(block)
             return
-        prose = f"\n\n{block.source}\n{_prose(block.body)}"
+        prose = f"{block.source}\n{_prose(block.body)}"
         if self._open is None or (block.section is None and block.level <= self.task_level):
             self._add_to_idea(block, following)
             self.prose.append(prose)
             return
-        self._open[1].prose += prose
+        self._open[1].prose.append(prose)
         if block.section is None:
             self._open[1].sections[self._section] += f"\n\n{block.source}\n{_text(block.body)}"
         elif block.section in (draft := self._open[1]).sections:
@@ -163,7 +169,7 @@ class _Reader:
 
     def _start_task(self, block: OutlineBlock) -> None:
         if self._open and self._is_group_above(block):
-            self.prose.append(self._open[1].prose)
+            self.prose += self._open[1].prose
             self.idea.append(f"{self._open[0].source}\n{self.drafts.pop().sections['notes']}")
         draft = _draft(block)
         self.drafts.append(draft)
@@ -278,7 +284,7 @@ def _draft(block: OutlineBlock) -> Draft:
         draft.fields["check"][1].extend(values_of("check", "\n".join(script)))
     draft.sections["notes"] = _text(notes)
     remarks = re.findall(r"[(\[]([^()\[\]]+)[)\]]", block.title)
-    draft.prose = "\n\n".join((*remarks, _prose(notes)))
+    draft.prose = [*remarks, _prose(notes)]
     return draft
 
 

@@ -83,7 +83,8 @@ class Draft:
     title: str
     fields: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     sections: dict[str, str] = field(default_factory=dict)
-    prose: str = ""  # the text in which a field may have been written by mistake
+    # Each passage in which a field may have been written by mistake.
+    prose: list[str] = field(default_factory=list)
 
     def refusal(self, problem: str, place: str | None = None) -> BadInput:
         where = f"{place or self.place}: " if self.place else ""

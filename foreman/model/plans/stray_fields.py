@@ -23,10 +23,10 @@ _MOST_TO_COMPARE = 200
 
 
 def has_stray(text: str) -> bool:
-    return next(_strays(text), None) is not None
+    return next(_strays([text]), None) is not None
 
 
-def read_strays(drafts: Sequence[Draft], idea: str, outside: Collection[str]) -> None:
+def read_strays(drafts: Sequence[Draft], idea: Sequence[str], outside: Collection[str]) -> None:
     """Moves each to its field if its meaning is plain, and otherwise refuses the plan."""
     keys = {as_key(name): name for name in outside}
     own = [as_key(" ".join(it.values("key"))) or slug(it.title) for it in drafts]
@@ -69,9 +69,9 @@ def read_strays(drafts: Sequence[Draft], idea: str, outside: Collection[str]) ->
                 )
 
 
-def _strays(text: str) -> Iterator[tuple[str, str, list[str], bool]]:
+def _strays(texts: Sequence[str]) -> Iterator[tuple[str, str, list[str], bool]]:
     """Each as it was written, its name, its values, and whether a colon or a heading marks it."""
-    for match in _STRAY.finditer(_FENCED.sub("", text)):
+    for match in (it for text in texts for it in _STRAY.finditer(_FENCED.sub("", text))):
         lines = (match["value"] or match["below"]).strip().split("\n")
         values = [re.sub(r"^\s*(?:[-*+]|\d+[.)])\s+", "", line) for line in lines]
         labelled = bool(match["colon"] or match["below"])

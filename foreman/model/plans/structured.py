@@ -41,7 +41,7 @@ def read_structured(root: Node, outside: Collection[str] = ()) -> Plan:
         raise BadInput(f'{tasks.place}: the plan has no Tasks. List them under "tasks".')
     drafts = [_draft(node) for node in tasks.value]
     title, idea = _prose(top.get("title", absent)), _prose(top.get("idea", absent))
-    read_strays(drafts, idea, outside)
+    read_strays(drafts, [idea], outside)
     return assemble(title, _unfenced(idea), drafts, outside=outside)
 
 
@@ -67,7 +67,7 @@ def _draft(task: Node) -> Draft:
         if section:
             text = _prose(node)
             draft.sections[section] = _unfenced(text)
-            draft.prose += f"{text}\n\n"
+            draft.prose.append(text)
         else:
             draft.fields[name] = node.place, _items(node)
     return draft

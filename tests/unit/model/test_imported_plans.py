@@ -180,17 +180,22 @@ def test_spec_kit_keeps_an_items_dependency_on_another_phase():
         ("- [ ] 1. A\n- [x] 2. B\n- [ ] 3. C", {"1": "", "3": "1"}),
         ("- [ ] 1. A\n- [x] 1.1 B\n- [ ] 2. C\n- [ ] 2.1 D\n- [ ] 3. E", {"2": "", "3": "2"}),
         ("- [x] 1. A\n- [ ] 1. A\n- [ ] 2. B\n- [ ] 2. C", {"2": "", "2~2": "2"}),
-        ("# P\n## Phase 1\n- [ ] a\n- [ ] b\n## Phase 2\n- [ ] c", {"phase-1": "", "phase-2": "phase-1"}),
+        ("## Step 1\n- [ ] a\n- [ ] b\n## Step 2\n- [ ] c", {"step-1": "", "step-2": "step-1"}),
         ("# P\n## Goals\nG\n## 1) A\n- [ ] a\n## Acceptance Criteria\n- [ ] b", {"1": ""}),
+        ("## 1) A\n- [ ] a\nAcceptance: x\n## 2) B\n- [ ] b\nAcceptance: y", {"1": "", "2": "1"}),
         ("# P\n### Task I-1.2: A ✅\n**Step 1**\n### Task I-2: B\n", {"task-i-2": ""}),
-        ("* [ ] A\n* [ ] B (depends on A)\n* [ ] Tint depends on theme", {"a": "", "b": "a", "tint-depends-on-theme": ""}),
-        ("- [ ] ~~A~~\n- [ ] B\n## Done\n- [ ] C\n## Legend\n- [ ] D\n```\n- [ ] E\n```", {"b": ""}),
+        ("* [ ] A\n* [ ] B (depends on A)", {"a": "", "b-depends-on-a": "a"}),
+        ("1. [ ] A\n2. [x] B\n3. [ ] C", {"a": "", "c": "a"}),
+        ("1. [ ] A\n   Depends on: B\n2. [ ] B", {"a": "b", "b": ""}),
+        ("**Phase 1**\n- [ ] A\n\n**Phase 2**\n- [ ] B", {"a": "", "b": "a"}),
+        ("- [ ] T001 A\n- [ ] T002 B\n  Depends on: T001", {"t001-a": "", "t002-b": "t001-a"}),
+        ("* [ ] Tint depends on theme", {"tint-depends-on-theme": ""}),
+        ("- [ ] ~~A~~\n- [ ] B\n## Done\n- [ ] C\n## Legend\n- [ ] D", {"b": ""}),
+        ("- [ ] A\n\nAs in:\n```\n- [ ] B\n```", {"a": ""}),
     ],
-)  # fmt: skip
+)
 def test_checklists_as_they_are_found(text, expected):
-    assert {
-        key.partition("-depends-on-a")[0]: it for key, it in order(read(text)).items()
-    } == expected
+    assert order(read(text)) == expected
 
 
 def test_what_is_on_hold_or_waits_for_the_unknown_does_not_start():
@@ -201,8 +206,8 @@ def test_what_is_on_hold_or_waits_for_the_unknown_does_not_start():
 
 @pytest.mark.parametrize("heading", ["## A", "## Task 1: A", "## Phase 1\n### A"])
 def test_checkboxes_in_our_own_format_leave_it_ours(heading):
-    plan = read(f"# P\n{heading}\n- [ ] a\n#### Goal\nG\n#### Acceptance Criteria\n- [x] b")
-    assert (plan.format, plan.tasks[0].contract.acceptance) == ("Foreman", "- [x] b")
+    plan = read(f"# P\n{heading}\n- [ ] a\n#### Goal\nG\n#### Acceptance Criteria\n- [x] T001")
+    assert (plan.format, plan.tasks[0].contract.acceptance) == ("Foreman", "- [x] T001")
 
 
 def test_features_with_one_heading_are_not_one_initiative():
@@ -254,6 +259,7 @@ def test_ticking_finishes_only_what_has_not_started_and_the_rest_is_still_waited
     ("text", "said"),
     [
         ("# Design\n## Goals\nSpeed\n## Next\n- Branch: main", "can be read are the Foreman's own"),
+        ("# Ideas\n## One\n- Cause: x\n### Goal\nSpeed", "can be read are the Foreman's own"),
         ("# Read me\n## Install\nRun it.", "spec-kit, Kiro"),
         ('{"name": "shop", "version": "1"}', "Task Master, Beads"),
         ('{"userStories": [{"id": "a"}]}', 'userStories[0]: this item needs its "title"'),

@@ -37,6 +37,10 @@ _DEPENDENCY = re.compile(
     r"|\b(?:after|dependencies)[*_]*:|\b(?:depends on|blocked by):?)[*_]* +(?P<names>[^)\n]+)",
     re.IGNORECASE | re.MULTILINE,
 )
+_REMARKS = re.compile(
+    r"\((us\d+, )?(priority: *)?p\d\)|🎯( mvp)?|✅( (done|completed?))?|\((done|completed?)\)",
+    re.IGNORECASE,
+)
 # Titles that many plans of one repository share, so they cannot name an Initiative.
 _COMMON_TITLE = re.compile(r"(implementation-)?(plan|tasks|task-list|checklist|to-?dos?(-list)?|)")
 
@@ -46,7 +50,8 @@ def read_checklist(text: str, source: Source) -> Imported | None:
     opening = list(islice(outline(text, whole=True), OPENING_HEADINGS))
     if any(name in ("key", "after") for block in opening for name in fields_under(block)):
         return None
-    if any(map(spec_kit.has_items, opening)) and any(_GROUP.match(it.title) for it in opening):
+    loose = (it for it in opening if not (it.section and it.level < LABEL_LEVEL))
+    if any(map(spec_kit.has_items, loose)) and any(_GROUP.match(it.title) for it in opening):
         reader = _spec_kit
     elif _has_own_contracts(opening):
         return None
@@ -93,7 +98,9 @@ def _has_own_contracts(blocks: Sequence[OutlineBlock]) -> bool:
     in_sections = all(
         it.section == "acceptance" or (it.section and it.level < LABEL_LEVEL) for it in listing
     )
-    return in_sections or below["acceptance"] > 1
+    return in_sections or (
+        below["acceptance"] > 1 and not any(_GROUP.match(it.title) for it in listing)
+    )
 
 
 def _has_steps(block: OutlineBlock) -> bool:
@@ -143,7 +150,10 @@ def _checklist(
     if whole and 2 * len(numbers) > len(entries):
         return _kiro(entries), rest
     if not any(_GROUP.match(title) for it in entries for title in it.above):
-        return _plain(entries), rest
+        found = _plain(entries)
+        if _is_in_order(entries, rest) and not _looks_ahead(found.items):
+            chain(found.items)
+        return found, rest
 
     def opens(block: OutlineBlock) -> bool:
         listed = boxes_in(block.body) and block is not heading and not is_no_work(block.title)
@@ -194,6 +204,7 @@ def _plain(entries: Sequence[Entry]) -> Imported:
     found = Imported("checklist", "", items)
     # An item is named by its words, or by an id that it starts with.
     keys = {slug(re.split(r"[:(]", it.title)[0]): it.key for it in items}
+    keys |= {name[1].lower(): it.key for it in items if (name := spec_kit.ID.match(it.title))}
     keys |= {it.key: it.key for it in items}
     for item, entry in zip(items, entries, strict=True):
         if headings := [it for it in entry.above if it][1:]:
@@ -209,6 +220,22 @@ def _plain(entries: Sequence[Entry]) -> Imported:
     return found
 
 
+def _is_in_order(entries: Sequence[Entry], rest: Sequence[OutlineBlock]) -> bool:
+    """Its items are numbered, or stand under phases that are no headings."""
+    numbered = sum(
+        bool((it.box and re.match(r"\s*\d", it.box[0])) or spec_kit.ID.match(it.title))
+        for it in entries
+    )
+    lines = (line.text for block in rest for line in block.body if not line.literal)
+    phases = sum(bool(re.match(r"(?i)[*_]*(phase|stage|step) \d", text)) for text in lines)
+    return 2 * numbered > len(entries) or phases > 1
+
+
+def _looks_ahead(items: Sequence[Item]) -> bool:
+    places = {it.key: place for place, it in enumerate(items)}
+    return any(places.get(key, 0) > place for place, it in enumerate(items) for key in it.after)
+
+
 def _ticked_too_soon(item: Item, entry: Entry) -> list[str]:
     left = any(is_open(box) and not box["optional"] for box in boxes_in(entry.body))
     said = f'"{clip(item.title, 80)}" on {item.place} is ticked, so its open parts get no turn.'
@@ -218,8 +245,7 @@ def _ticked_too_soon(item: Item, entry: Entry) -> list[str]:
 def _headed(entry: Entry, numbered: re.Pattern[str]) -> Item:
     match = None if entry.box else numbered.fullmatch(entry.title)
     number, title = match.groups() if match else (entry.title, entry.title)
-    remarks = r"(?i)\((us\d+, )?(priority: *)?p\d\)|🎯( mvp)?|✅( (done|completed?))?|\((done|completed?)\)"
-    title = re.sub(remarks, "", title).strip() or number
+    title = _REMARKS.sub("", title).strip() or number
     return item_of(entry, slug(number if match else title)[:200], title, steps=numbered is _STEP)
 
 

@@ -7,7 +7,7 @@ from foreman.model.plans.imported.checklist import Entry, boxes_in
 from foreman.model.plans.imported.items import Item
 from foreman.model.plans.outline import OutlineBlock
 
-_ID = re.compile(r"[*_\[`]*(T\d{3,}[a-z]?)\b", re.IGNORECASE)
+ID = re.compile(r"[*_\[`]*(T\d{3,}[a-z]?)\b", re.IGNORECASE)
 _NAME = re.compile(r"\b(phase|user story|story|us|t(?=\d{3}))\s*(\d+[a-z]?)\b", re.IGNORECASE)
 _STORY = re.compile(r"\b(user stor(y|ies)|us)\s*\d", re.IGNORECASE)
 _NEEDS = re.compile(
@@ -19,7 +19,7 @@ _INSTRUCTIONS = re.compile(r"format\b|parallel|.*(dependenc|strateg|summary)", r
 
 
 def has_items(block: OutlineBlock) -> bool:
-    return any(_ID.match(box["text"]) for box in boxes_in(block.body))
+    return any(ID.match(box["text"]) for box in boxes_in(block.body))
 
 
 def link(phases: Sequence[Item], entries: Sequence[Entry], rest: Sequence[OutlineBlock]) -> None:
@@ -35,7 +35,7 @@ def link(phases: Sequence[Item], entries: Sequence[Entry], rest: Sequence[Outlin
         else:
             phase.after += stories or common
             common, stories = [phase.key], []
-        ids = (match[1] for box in boxes_in(entry.body) if (match := _ID.match(box["text"])))
+        ids = (match[1] for box in boxes_in(entry.body) if (match := ID.match(box["text"])))
         for name in _names(" ".join((entry.title, *ids))):
             keys.setdefault(name, phase.key)
     by_key = {phase.key: phase for phase in phases}
