@@ -1,8 +1,9 @@
 """Submitting the plans of other tools."""
 
 import shutil
+import unicodedata
 
-from  import reporting
+from tests.flows.steps.test_context import reporting
 from tests.unit.model.test_imported_plans import SAMPLES, beads
 
 
@@ -67,3 +68,10 @@ def test_beads_keep_their_initiative_when_their_epics_change(workshop, origin, t
     file.write_text(beads(epic, ("a", {"parent_child": "e"}), ("b", {"status": "tombstone"})))
     assert changes(workshop, file, origin) == {"a": "rewritten", "b": "abandoned"}
     assert workshop.tasks(1)["b"]["state"] == "dropped"
+
+
+def test_a_plan_is_the_same_however_its_accents_are_encoded(workshop, origin, tmp_path):
+    file = tmp_path / "TODO.md"
+    for form, change in (("NFD", "added"), ("NFC", "unchanged")):
+        file.write_text(unicodedata.normalize(form, "# Café\n- [ ] Résumé"))
+        assert changes(workshop, file, origin) == {"résumé": change}

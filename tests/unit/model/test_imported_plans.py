@@ -67,6 +67,7 @@ SAVED = {
     "upper case": str.upper,
     "lower case": str.lower,
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "no-break spaces": lambda text: re.sub(r"(?m)(?<=\w) (?=\w)|(?<=Priority:) ", "\xa0", text),
     "trailing spaces": lambda text: text.replace("\n", "  \n"),
 }
 
@@ -228,6 +229,13 @@ def test_an_epic_passes_on_its_blockers_and_stands_for_its_children():
     plan = read(text)
     assert order(plan) == {"a": "", "b": "a", "c": ""}
     assert [task.ready for task in plan.tasks] == [True, True, False]
+
+
+def test_a_priority_may_be_a_number_and_an_unknown_one_is_pointed_out():
+    tasks = [{"id": 1, "title": "A", "priority": 1.0}, {"id": 2, "title": "B", "priority": "soon"}]
+    plan = read(json.dumps({"tasks": tasks}))
+    assert [it.priority.name for it in plan.tasks] == ["HIGH", "MEDIUM"]
+    assert plan.doubts == ('Task "2" has the unknown priority "soon", so it gets medium.',)
 
 
 def test_task_master_is_read_at_its_current_tag_or_with_none():

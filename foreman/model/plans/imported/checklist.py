@@ -53,6 +53,7 @@ def blocks_of(text: str) -> Iterator[OutlineBlock]:
     blocks = outline(text, whole=True)
     last = next(blocks)
     for block in blocks:
+        block.title = " ".join(block.title.split())
         if block.level == LABEL_LEVEL:
             last.body += [Line(block.line, block.source + block.body[0].text), *block.body[1:]]
         else:

@@ -54,7 +54,7 @@ class Item:
     goal: str = ""
     acceptance: str = ""
     notes: str = ""
-    priority: str = ""
+    priority: str = ""  # in the tool's own words
     labels: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
 
@@ -80,7 +80,7 @@ def status_named(written: str) -> Status:
 
 
 def priority_named(written: str) -> str:
-    word = written.strip().lower()
+    word = written.strip().lower().removesuffix(".0")
     return next((it for it, words in _PRIORITIES.items() if word in words.split()), "")
 
 
@@ -106,6 +106,11 @@ def as_plan(found: Imported, source: Source) -> Plan:
             )
         elif item.status == Status.HELD:
             held.append(key)
+        if item.priority and not priority_named(item.priority):
+            doubts.append(
+                f'Task "{key}" has the unknown priority "{clip(item.priority, 80)}", so it gets '
+                "medium."
+            )
         ready = item.status == Status.OPEN and not unknown
         drafts.append(_draft(item, sorted(nearest(key, graph, finished)), ready=ready))
         if len(drafts) > MAX_TASKS:
@@ -137,7 +142,7 @@ def _draft(item: Item, after: list[str], *, ready: bool) -> Draft:
     """It gets no Verification: Triage drafts that, and so nothing from the file is ever run."""
     fields = {
         "key": [item.key],
-        "priority": [item.priority],
+        "priority": [priority_named(item.priority)],
         "labels": item.labels,
         "after": after,
         "ready": ["yes" if ready else "no"],

@@ -14,7 +14,6 @@ from foreman.model.plans.imported.items import (
     Item,
     Status,
     chain,
-    priority_named,
     status_named,
 )
 from foreman.model.plans.imported.source import File, Source
@@ -80,7 +79,7 @@ class _Record:
             self.text(*goal),
             self.text(acceptance),
             self.text(*notes),
-            priority_named(self.text("priority")),
+            self.text("priority"),
             self.values("labels"),
         )
 
