@@ -27,18 +27,11 @@ def read_plan_file(source: str, plan_format: str | None) -> pb.PlanFile:
 
     path = Path(source)
     plan = pb.PlanFile(name="stdin")
-    if source != "-":
-        plan.name, plan.path = (
-            _text(path.resolve().name if path.is_dir() else path.name),
-            path_of(path),
-        )
     try:
         if source != "-" and path.is_dir():
-            plan.format, size = "folder", 0
-            for task in _backlog_files(path):
-                check_size(size := size + task.stat().st_size)
-                plan.files.add(path=_text(task.name), content=task.read_bytes())
-            return plan
+            return _read_backlog(path.resolve())
+        if source != "-":
+            plan.name, plan.path = _text(path.name), path_of(path)
         with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
             plan.content = file.read(MAX_BYTES + 1)
     except OSError as error:
@@ -63,12 +56,21 @@ def _text(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _backlog_files(folder: Path) -> list[Path]:
+def _read_backlog(folder: Path) -> pb.PlanFile:
     """Backlog.md moves finished tasks from `tasks` to `completed`, beside it."""
-    tasks = folder / "tasks" if (folder / "tasks").is_dir() else folder.resolve()
+    from foreman.model.plans.plan import check_size
+
+    tasks = folder / "tasks" if (folder / "tasks").is_dir() else folder
     folders = [tasks, tasks.parent / "completed"] if tasks.name == "tasks" else [tasks]
-    files = (file for it in folders if it.is_dir() for file in sorted(it.iterdir()))
-    return [file for file in files if file.suffix.lower() == ".md" and file.is_file()]
+    found = (file for it in folders if it.is_dir() for file in sorted(it.iterdir()))
+    files = [file for file in found if file.suffix.lower() == ".md" and file.is_file()]
+    check_size(sum(file.stat().st_size for file in files))
+    return pb.PlanFile(
+        name=_text(folder.name),
+        format="folder",
+        path=path_of(tasks),
+        files=(pb.NearbyFile(path=_text(it.name), content=it.read_bytes()) for it in files),
+    )
 
 
 def repository_of(written: str | None) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
+from foreman.errors import BadInput
 from foreman.model.plans.imported import spec_kit
 from foreman.model.plans.imported.checklist import (
     Entry,
@@ -20,7 +21,7 @@ from foreman.model.plans.imported.items import Imported, Item, Status, chain
 from foreman.model.plans.imported.source import Source
 from foreman.model.plans.markdown import OPENING_HEADINGS, fields_under
 from foreman.model.plans.outline import LABEL_LEVEL, Line, OutlineBlock, outline
-from foreman.model.plans.plan import as_key, slug
+from foreman.model.plans.plan import MAX_TASKS, as_key, slug
 from foreman.text import clip
 
 _NAMED = r"(?:\s*[:)\u2013—-]\s*|\.?\s+|$)(.*)"
@@ -31,6 +32,7 @@ _GROUP = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[*_]*(\d{1,3}(?:\.\d+)*(?=\.)|\d{1,3}(?:\.\d+)+)\\?\.?\s+(.*)")
+_OPEN_ITEM = re.compile(r"^(?:[-*+]|\d+[.)]) +\[ ?\]", re.MULTILINE)
 _STEP_TEXT = re.compile(r"[\s*_-]*(files[*_]*:|step \d)", re.IGNORECASE)
 _DEPENDENCY = re.compile(
     r"(?:(?P<marked>(?:^[^\w\n]{0,12}|\()_*(?:depends on|blocked by))[*_]*:?"
@@ -61,6 +63,8 @@ def read_checklist(text: str, source: Source) -> Imported | None:
         reader = _checklist
     else:
         return None
+    if next(islice(_OPEN_ITEM.finditer(text), MAX_TASKS, None), None):
+        raise BadInput(f"the plan is past the limit of {MAX_TASKS:,} open items. Split it.")
     blocks = list(blocks_of(text))
     heading = _title_of(blocks)
     found, rest = reader(blocks, heading)
