@@ -133,7 +133,9 @@ def _take_plan(
 ) -> tuple[pb.Submission, list[PlanChange]]:
     found = None
     if not (request.plan.force_new or request.sentence.force_new):
-        found = submissions.find_initiative(connection, repository, plan)
+        # The title of a Beads file changes as its epics come and go.
+        keys = list(plan.graph) if plan.unique_keys else []
+        found = submissions.find_initiative(connection, repository, plan.title, keys)
     reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
     if request.HasField("plan"):
         reply.format, reply.finished = plan.format, len(plan.finished)

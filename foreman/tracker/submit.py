@@ -33,13 +33,13 @@ class RunOptions:
     only_task_id: int | None = None
 
 
-def find_initiative(connection: Connection, repository: RepositoryUrl, plan: Plan) -> int | None:
+def find_initiative(
+    connection: Connection, repository: RepositoryUrl, title: str, keys: Sequence[str] = ()
+) -> int | None:
     """Also takes a lock, so that one plan submitted twice at once makes one Initiative."""
     connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(repository.identity))))
-    # The title of a Beads file changes as its epics come and go.
-    keys = list(plan.graph) if plan.unique_keys else []
     found = initiatives.holding(connection, repository.identity, keys) if keys else None
-    return found or initiatives.titled(connection, repository.identity, plan.title)
+    return found or initiatives.titled(connection, repository.identity, title)
 
 
 def compare(connection: Connection, initiative_id: int | None, plan: Plan) -> list[PlanChange]:

@@ -137,7 +137,7 @@ def _spec_kit(
 
 
 def _steps(
-    blocks: Sequence[OutlineBlock], _heading: OutlineBlock
+    blocks: Sequence[OutlineBlock], heading: OutlineBlock
 ) -> tuple[Imported, list[OutlineBlock]]:
     entries, rest = split(blocks, lambda block: bool(_STEP.match(block.title)), boxes=False)
     items = [_headed(it, _STEP) for it in entries]

@@ -172,7 +172,8 @@ def _ralph(top: _Record, source: Source) -> Imported:
 
 
 def _beads(records: Sequence[_Record], source: Source) -> Imported:
-    items, epics = {}, []
+    items: dict[str, Item] = {}
+    epics: list[Item] = []
     parents: dict[str, frozenset[str]] = defaultdict(frozenset)
     children: dict[str, frozenset[str]] = defaultdict(frozenset)
     for record in records:
