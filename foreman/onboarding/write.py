@@ -28,6 +28,8 @@ SKILL_FOLDERS = (".claude/skills", ".agents/skills")
 _NEW_RECIPE = ".opsee/config.yaml"
 _MAX_BYTES = 10_000_000
 
+Ask = Callable[[dict[str, str]], dict[str, str]]
+
 
 @dataclass(frozen=True)
 class Result:
@@ -51,9 +53,7 @@ def write_agent_files(root: Path, project: Mapping[str, object]) -> Iterator[Res
     yield _update(root, "CLAUDE.md" if only_claude else "AGENTS.md", pointer)
 
 
-def write_recipe(
-    root: Path, given: dict[str, str], ask: Callable[[dict[str, str]], dict[str, str]] = dict
-) -> list[Result]:
+def write_recipe(root: Path, given: dict[str, str], ask: Ask = dict) -> list[Result]:
     """`ask` may change the proposed commands. It is called only if there is no recipe yet."""
     names = [name for name in RECIPE_FILES if (root / name).exists()]
     found: recipe_files.Blocks = {}
@@ -65,20 +65,10 @@ def write_recipe(
     wanted = {"foreman": found.get("foreman")}
     notes: list[str] = []
     if "foreman" not in found:
-        proposal = propose(Folder(cache(partial(_names, root)), cache(partial(_text, root))))
-        notes = proposal.notes
-        answers = ask(proposal.commands | recipe_files.stated_commands(found)) | given
-        install = answers.get("install") if "commands" not in found else None
-        # The variables say where the proposed install puts things.
-        env = proposal.env if install == proposal.commands.get("install") else {}
-        blocks = {
-            "commands": {"install": install} if install else None,
-            "foreman": recipe_files.foreman_block(answers, env),
-        }
-        if not blocks["foreman"]:
-            reason = "nothing here says how to test or start it. Give --test or --start"
-            return [Result(next(iter(names), _NEW_RECIPE), "skipped", ". ".join([*notes, reason]))]
-        wanted = {key: block for key, block in blocks.items() if block}
+        wanted, notes = _proposed(root, found, given, ask)
+        if "foreman" not in wanted:
+            notes.append("nothing here says how to test or start it. Give --test or --start")
+            return [Result(next(iter(names), _NEW_RECIPE), "skipped", ". ".join(notes))]
         _check(wanted)
     first, *others = (
         _update(root, name, partial(recipe_files.with_blocks, name, wanted=wanted))
@@ -86,6 +76,24 @@ def write_recipe(
     )
     said = ". ".join(filter(None, (_overruled(given, found), *notes)))
     return [replace(first, reason=first.reason or said or None), *others]
+
+
+def _proposed(
+    root: Path, found: recipe_files.Blocks, given: dict[str, str], ask: Ask
+) -> tuple[recipe_files.Blocks, list[str]]:
+    """The blocks to add, and what to say about them."""
+    proposal = propose(Folder(cache(partial(_names, root)), cache(partial(_text, root))))
+    stated = recipe_files.stated_commands(found)
+    answers = ask(proposal.commands | stated) | given
+    install = answers.get("install") if "commands" not in found else None
+    # The variables say where the proposed install puts things.
+    env = proposal.env if install == proposal.commands.get("install") else {}
+    below = [it for it in proposal.gates_below if it.name.split("-")[0] not in stated | given]
+    blocks = {
+        "commands": {"install": install} if install else None,
+        "foreman": recipe_files.foreman_block(answers, env, below),
+    }
+    return {key: block for key, block in blocks.items() if block}, proposal.notes
 
 
 def _overruled(given: dict[str, str], found: recipe_files.Blocks) -> str | None:

@@ -42,6 +42,11 @@ class Check:
     earlier: tuple[Command, ...] = ()
     builds: tuple[Command, ...] = ()
 
+    @property
+    def runs(self) -> set[tuple[str, str]]:
+        """Each of its programs, and where."""
+        return {(self.command.directory, f"{self.gate} {it}") for it in self.programs}
+
 
 @dataclass(frozen=True)
 class _Call:

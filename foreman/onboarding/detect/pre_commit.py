@@ -22,6 +22,10 @@ def hooks(folder: Folder) -> Iterator[str]:
     for repository in map(table, listed(config.get("repos"))):
         version = re.fullmatch(r"v?(\d+(?:\.\d+)+)", str(repository.get("rev")))
         for hook in map(table, listed(repository.get("hooks"))):
+            is_own = hook.get("language") in ("system", "script", "unsupported")
+            if is_own and hook.get("pass_filenames") == "false" and "stages" not in hook:
+                yield f"{hook.get('entry')} {shlex.join(map(str, listed(hook.get('args'))))}"
+                continue
             line = _HOOKS.get(str(hook.get("id")))
             if not line or {"files", "exclude", "stages"} & {*hook, *config}:
                 continue

@@ -48,6 +48,7 @@ _LEAVES_THE_MACHINE = re.compile(
     r"|twine|vercel|netlify|firebase|fly|flyctl|wrangler|heroku|cap|kamal|np|chromatic)(?: |$)"
     rf"|(?:.* )?(?!-)(?:\S*[/:]|(?:semantic-|go|gh-|j))?{_SENDS}|.*\$\W*\w*(?:TOKEN|SECRET|_KEY)"
 )
+_NEEDS_A_BROWSER = re.compile(r"(?:playwright|cypress|wdio)(?: |$)")
 _REWRITES = re.compile(
     r"(?:go (?:fmt|fix|generate|get|mod tidy(?! -diff))|cargo fix|git (?:commit|add|tag|checkout)"
     r"|sed -i|autoflake|autopep8|pyupgrade|yapf|dprint fmt)"
@@ -56,11 +57,11 @@ _REWRITES = re.compile(
 _CHECKS_NOTHING = re.compile(
     r" (?:--(?:version|help|init|exit-zero|no-run|collect-only|co|issues-exit-code[= ]0|fail-never)"
     r"|-fn|-D(?:skipTests|maven\.test\.(?:skip|failure\.ignore))(?:=true)?|-x (?:test|check)"
-    r"|-run[= ]\W*\^\$\W*|--target[= ]\S+-\S+|--exit-zero-even-if-changed)(?: |$)"
+    r"|-run[= ]\W*\^\$\W*|--target[= ]\S+-\S+|--(?:changed|onlyChanged|changedSince|new-from-rev)(?:=\S+)?)(?: |$)"
 )
 _FIXES_OR_WAITS = re.compile(
     r" (?:--(?:fix(?:-only|-unsafely)?|unsafe(?:-fixes)?|write|apply(?:-unsafe)?|allow-dirty"
-    r"|auto-?correct(?:-all)?|update(?:-?[sS]napshots?)?|snapshot-update|ui|open|watch(?:All)?)"
+    r"|auto-?correct(?:-all)?|update(?:-?[sS]napshots?)?|snapshot-update|ui|open|scan|watch(?:All)?)"
     r"(?:=true)?)(?= |$)"
 )
 _SHORT_FLAGS = {
@@ -71,7 +72,7 @@ _SHORT_FLAGS = {
 }
 # Without one of these flags, each rewrites the files and passes.
 _FORMATTERS = ("ruff format", "black", "isort", "prettier", "oxfmt", "cargo fmt")
-_ONLY_REPORTS = re.compile(r" (?:--check(?:-only)?|--list-different)(?: |$)")
+_ONLY_REPORTS = re.compile(r" (?:--check(?:-only)?|--list-different|-c)(?: |$)")
 _DENIES = re.compile(r"-D ?(?:warnings|clippy)|--deny|deny\((?:warnings|clippy)|= *\"deny\"")
 
 
@@ -101,11 +102,13 @@ def checker(command: Command) -> Checker | None:
 
 
 def is_harmful(command: Command) -> bool:
-    """Whether it sends something somewhere, needs a secret, or changes the repository's files."""
+    """Whether it sends something, changes the repository's files, or needs what a Gate lacks."""
     line, known = launched(command).line, checker(command)
     if known and known.stack not in ("maven", "gradle") and known.name not in ("rake", "rails"):
         return False  # its arguments name files and tests, whatever they sound like
-    return not is_idle(command) and bool(_LEAVES_THE_MACHINE.match(line) or _REWRITES.match(line))
+    return not is_idle(command) and any(
+        it.match(line) for it in (_LEAVES_THE_MACHINE, _REWRITES, _NEEDS_A_BROWSER)
+    )
 
 
 def is_idle(command: Command) -> bool:

@@ -1,184 +1,129 @@
 """The recipe to propose: CI's own checks, or else a Makefile's, or else each stack's usual ones."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
+from foreman.model.recipe.recipe import Gate
 from foreman.onboarding.detect import programs
 from foreman.onboarding.detect.checks import Check, checks_in, reached_by
-from foreman.onboarding.detect.ci import gitlab, workflows
-from foreman.onboarding.detect.ci.job import Job
+from foreman.onboarding.detect.ci.survey import Survey, survey
 from foreman.onboarding.detect.folder import Folder
 from foreman.onboarding.detect.programs import GATES, LINT, TEST, TYPECHECK
 from foreman.onboarding.detect.scripts import makefile, script_of
 from foreman.onboarding.detect.shell import Command, commands_in
-from foreman.onboarding.detect.stacks import compiled, node, python, ruby
+from foreman.onboarding.detect.stacks.places import STACKS, Place, place_of, places_in
 from foreman.onboarding.detect.stacks.project import Project
 from foreman.text import clip, one_line
 
-_STACKS: dict[str, Callable[[Folder, Sequence[Check]], Project | None]] = {
-    "ruby": ruby.ruby,
-    "node": node.node,
-    "python": python.python,
-    "go": compiled.go,
-    "rust": compiled.rust,
-    "maven": compiled.maven,
-    "gradle": compiled.gradle,
-}
 _MAKE_TARGETS = {
     TEST: ("test", "tests", "check"),
     LINT: ("lint",),
     TYPECHECK: ("typecheck", "type-check", "mypy"),
 }
-# A project's folder and stack.
-Place = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
 class Proposal:
-    commands: dict[str, str]  # by `install`, `start` and the Gates' names
+    commands: dict[str, str]  # by `install`, `start` and the names of the Gates at the top
+    gates_below: list[Gate]  # each named like `test-web`
     env: dict[str, str]
     notes: list[str]  # where it came from, and what it lacks
 
 
 def propose(top: Folder) -> Proposal:
-    checks, withheld, notes = _from_ci(top)
-    places = _places(top, checks)
-    checks += _usual(top, places, checks, withheld)
-    projects = {}
-    for path, stack in places:
-        own = [it for it in checks if _place(it, top) == (path, stack)]
-        if stack and (project := _STACKS[stack](top.at(path), own)):
-            projects[path, stack] = project
-    # A Gemfile or a pyproject.toml is often there only for the docs, or for a tool's settings.
-    checked = {_place(it, top) for it in checks}
-    for place in [it for it in projects if it[1] in ("ruby", "python") and it not in checked]:
-        if checks and not projects[place].start:
-            del projects[place]
-    installs = (
-        _in(project.installed_from or path, project.install)
-        for (path, _), project in projects.items()
-        if project.install
-    )
+    ci = survey(top)
+    places = [*places_in(top), *filter(None, (place_of(it, top) for it in ci.checks)), *ci.unclear]
+    if not any(stack for _, stack in places):
+        places += (place for it in top.children() for place in places_in(it))
+    places = list(dict.fromkeys(places))
+    checks = [*ci.checks, *_usual(top, places, ci)]
+    projects = _projects(top, places, checks)
+    gates = list(_gates(top, checks, projects))
+    installs = (_in(it.installed_from or path, it.install) for (path, _), it in projects.items())
     starts = (_in(path, it.start) for (path, _), it in projects.items() if it.start)
     commands = {
         "install": " && ".join(dict.fromkeys((*installs, *_make_install(top, projects, checks)))),
-        **{gate: _gate([it for it in checks if it.gate == gate], projects, top) for gate in GATES},
+        **{it.name: it.command for it in gates if it.directory == "."},
         "start": _make_start(top) or next(starts, ""),
     }
-    notes += (f"{path} was not read: {why.rstrip('.')}" for path, why in top.unreadable.items())
+    notes = [
+        *([f"from {', '.join(dict.fromkeys(ci.files))}"] if ci.files else []),
+        *ci.notes,
+        *(f"{path} was not read: {why.rstrip('.')}" for path, why in top.unreadable.items()),
+    ]
     return Proposal(
         {name: command for name, command in commands.items() if command},
+        [it for it in gates if it.directory != "."],
         {name: value for it in projects.values() for name, value in it.env.items()},
         [clip(one_line(it), 300) for it in dict.fromkeys(notes)],
     )
 
 
-def _from_ci(top: Folder) -> tuple[list[Check], set[tuple[str, str]], list[str]]:
-    """The checks, the programs that CI gives a secret, and what to tell the user."""
-    checks, sources, notes = list[Check](), list[str](), list[str]()
-    withheld: dict[tuple[str, str], str] = {}
-    for job in sorted((*workflows.jobs(top), *gitlab.jobs(top)), key=_rank):
-        found = [it for it in checks_in(job.commands, top) if _place(it, top)]
-        secret = checks_in(job.with_secrets, top)
-        secret += (it for it in found if job.shares_secrets and it.gate == TEST)
-        for check in secret:
-            said = f"`{check.command.line}` is left out, as {job.file} gives it a secret"
-            withheld |= dict.fromkeys(_runs(check), said)
-        # Later jobs that run the same program are variations: another version, or other features.
-        taken = {run for it in checks for run in _runs(it)}
-        if fresh := [it for it in found if it not in secret and not _runs(it) <= taken]:
-            checks += fresh
-            sources.append(job.file)
-        if job.services and any(it.gate == TEST for it in fresh):
-            notes.append(f"CI's tests have {', '.join(job.services)}: start that in `setup`")
-    origin = [f"from {', '.join(dict.fromkeys(sources))}"] if sources else []
-    return checks, set(withheld), [*origin, *notes, *withheld.values()]
-
-
-def _rank(job: Job) -> tuple[bool, ...]:
-    """The plainest names first."""
-    plain = r"(?:run[-_]|unit[-_]?)?(?:tests?|ci|main|build|checks?|lint)"
-    file = job.file.rpartition("/")[2].partition(".")[0]
-    return tuple(not re.fullmatch(plain, it, re.IGNORECASE) for it in (file or "ci", job.name))
-
-
-def _runs(check: Check) -> set[tuple[str, str]]:
-    return {(check.command.directory, f"{check.gate} {it}") for it in check.programs}
-
-
-def _stacks_in(folder: Folder) -> list[str]:
-    return [stack for stack, find in _STACKS.items() if find(folder, ())]
-
-
-def _place(check: Check, top: Folder) -> Place | None:
-    """The project whose programs it runs, which may be in a folder above. None if there is none."""
-    folder = top.at(check.command.directory)
-    if not folder.names:
-        return None
-    while True:
-        here = _stacks_in(folder)
-        if check.stack in here:
-            return folder.path, check.stack
-        if check.stack is None and here:
-            return folder.path, "python" if "python" in here else here[0]
-        if folder.path == ".":
-            return (".", None) if check.is_a_script else None
-        folder = folder.at("..")
-
-
-def _places(top: Folder, checks: Sequence[Check]) -> list[Place]:
-    places: list[Place] = [(".", stack) for stack in _stacks_in(top)]
-    places += (place for it in checks if (place := _place(it, top)))
-    if not any(stack for _, stack in places):
-        places += ((it.path, stack) for it in top.children() for stack in _stacks_in(it))
-    return list(dict.fromkeys(places))
-
-
-def _usual(
-    top: Folder, places: Sequence[Place], from_ci: Sequence[Check], withheld: set[tuple[str, str]]
-) -> Iterator[Check]:
-    """Where CI's tests were found, a check that it does not run may never have passed."""
+def _usual(top: Folder, places: Sequence[Place], ci: Survey) -> Iterator[Check]:
+    """Where CI's tests were found, a linter that it does not run may never have passed."""
 
     def first(gate: str, path: str, lines: Iterable[str]) -> list[Check]:
         for line in lines:
             found = checks_in(commands_in(line, Command((), directory=path)), top)
-            if found := [it for it in found if it.gate == gate and _place(it, top)]:
-                return [it for it in found if _runs(it).isdisjoint(withheld)]
+            if found := [it for it in found if it.gate == gate and place_of(it, top)]:
+                return [it for it in found if it.runs.isdisjoint(ci.withheld)]
         return []
 
-    covered = {(it.gate, _place(it, top)) for it in from_ci}
-    tested = any(gate == TEST for gate, _ in covered)
-    for gate in (TEST,) if tested else GATES:
-        targets = (f"make {it}" for it in _MAKE_TARGETS[gate])
-        if all(it != gate for it, _ in covered) and (made := first(gate, ".", targets)):
+    is_tested = bool(ci.unclear) or any(it.gate == TEST for it in ci.checks)
+    for gate in (TEST,) if is_tested else GATES:
+        known = [it for it in ci.checks if it.gate == gate]
+        if not known and (made := first(gate, ".", (f"make {it}" for it in _MAKE_TARGETS[gate]))):
             yield from made
             continue
-        # A script may run the checks of several stacks, or of ones that it does not show.
-        scripts = [it for it in from_ci if it.gate == gate and it.is_a_script]
-        for path, stack in places:
-            is_open = (gate, (path, stack)) not in covered and not (tested and path != ".")
-            if stack and is_open and not any(it.stack is None for it in scripts):
-                project = _STACKS[stack](top.at(path), ())
-                usual = first(gate, path, project.usual.get(gate, ()) if project else ())
-                yield from (
-                    it for it in usual if not any(it.programs <= s.programs for s in scripts)
-                )
+        if any(it.stack is None for it in known):  # a script, which may cover any of them
+            continue
+        covered = [place_of(it, top) for it in known]
+        for path, stack in (it for it in places if it not in covered):
+            is_wanted = not is_tested or path == "." or (path, stack) in ci.unclear
+            if is_wanted and stack and (project := STACKS[stack](top.at(path), ())):
+                usual = first(gate, path, project.usual.get(gate, ()))
+                scripts = [it.programs for it in known if it.is_a_script]
+                yield from (it for it in usual if not any(it.programs <= each for each in scripts))
 
 
-def _gate(checks: Sequence[Check], projects: dict[Place, Project], top: Folder) -> str:
-    parts = []
-    for (place, path), group in groupby(checks, lambda it: (_place(it, top), it.command.directory)):
-        project = (projects.get(place) if place else None) or Project(None, {})
-        lines = [line for check in group for line in _lines(check, project)]
-        script = _in(path, " && ".join(dict.fromkeys(lines)))
-        if place and project.activate:
-            home = "" if place[0] == "." else f"{shlex.quote(place[0])}/"
-            script = f"{project.activate.replace(' ', f' {home}', 1)} && {script}"
-        parts.append(script)
-    return " && ".join(dict.fromkeys(parts))
+def _projects(
+    top: Folder, places: Sequence[Place], checks: Sequence[Check]
+) -> dict[Place, Project]:
+    projects: dict[Place, Project] = {}
+    belongs = [place_of(it, top) for it in checks]
+    for path, stack in places:
+        own = [it for it, place in zip(checks, belongs, strict=True) if place == (path, stack)]
+        if stack and (project := STACKS[stack](top.at(path), own)):
+            # A Gemfile or a pyproject.toml is often there only for the docs or a tool's settings.
+            is_incidental = stack in ("ruby", "python") and checks and not (own or project.start)
+            projects |= {} if is_incidental else {(path, stack): project}
+    return projects
+
+
+def _gates(
+    top: Folder, checks: Sequence[Check], projects: Mapping[Place, Project]
+) -> Iterator[Gate]:
+    lines: dict[tuple[str, str], list[str]] = {}
+    for check in sorted(checks, key=lambda it: GATES.index(it.gate)):
+        place, path = place_of(check, top) or (".", None), check.command.directory
+        project, own = (
+            projects.get(place, Project("", {})),
+            lines.setdefault((check.gate, path), []),
+        )
+        if project.activate:
+            script = posixpath.relpath(f"/{place[0]}/{project.activate}", f"/{path}")
+            own.append(f". {shlex.quote(script)}")
+        own += _lines(check, project)
+    taken = set[str]()
+    for (gate, path), own in lines.items():
+        name = "-".join((gate, *re.findall(r"[^\W_]+", path.lower())))
+        while name in taken or (name == gate and path != "."):
+            name += "-2"
+        taken.add(name)
+        yield Gate(name, " && ".join(dict.fromkeys(own)), directory=path)
 
 
 def _lines(check: Check, project: Project) -> Iterator[str]:

@@ -125,6 +125,8 @@ def _steps(top: Folder, job: Table) -> Iterator[Table]:
 
 
 def _script(step: Table) -> str:
+    if table(step, "with").get("only-new-issues") == "true":  # the whole would fail on old ones
+        return ""
     if line := _ACTIONS.get(str(step.get("uses")).partition("@")[0]):
         usual = {
             "args": "check" * line.startswith("ruff"),

@@ -8,13 +8,13 @@ from foreman.onboarding.detect.checks import Check
 
 @dataclass(frozen=True)
 class Project:
-    install: str | None
+    install: str
     # By Gate, what to try where CI says nothing, best first.
     usual: Mapping[str, Sequence[str]]
     start: str | None = None
     # What runs a check's command with the project's own programs.
     line: Callable[[Check], str] = lambda check: check.command.text
-    # Runs once before a Gate's commands.
+    # A script in its folder, which a Gate sources first.
     activate: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     # Where the install runs, if not in the project's own folder.

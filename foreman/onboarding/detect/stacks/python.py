@@ -37,7 +37,7 @@ def python(folder: Folder, checks: Sequence[Check]) -> Project | None:
         project = _managed(steps, "pipenv run", folder, {"PIPENV_VENV_IN_PROJECT": "1"})
     else:
         # Activated, and not just called by path, since scripts and tests look on PATH.
-        activate, app = ". .venv/bin/activate", _app(folder)
+        activate, app = ".venv/bin/activate", _app(folder)
         start = f".venv/bin/{app}" if app else None
         project = Project(_pip(folder, needed), {}, start, _plain_line, activate)
     return replace(project, usual=_usual(folder))
@@ -52,7 +52,9 @@ def _usual(folder: Folder) -> dict[str, list[str]]:
     ]
     if folder.has("manage.py"):
         tools.append("django")
-    elif folder.has("tests", "test"):
+    elif folder.has("tests.py") and "pytest" not in tools:
+        tools.append("unittest")
+    elif any(re.fullmatch(r"tests?|test_\w+\.py", it) for it in folder.names):
         tools.append("pytest")  # which also runs unittest's tests
 
     def using(**commands: str) -> list[str]:
@@ -60,7 +62,9 @@ def _usual(folder: Folder) -> dict[str, list[str]]:
 
     knows_its_files = re.search(r"^(?:files|packages) *=", declared + folder.read("mypy.ini"), re.M)
     return {
-        TEST: using(pytest="python -m pytest", django="python manage.py test"),
+        TEST: using(
+            unittest="python -m unittest", pytest="python -m pytest", django="python manage.py test"
+        ),
         LINT: using(ruff="ruff check .", flake8="flake8"),
         TYPECHECK: using(mypy="mypy" if knows_its_files else "mypy .", pyright="pyright"),
     }
@@ -155,6 +159,8 @@ def _is_a_package(folder: Folder) -> bool:
 def _app(folder: Folder) -> str | None:
     if folder.has("manage.py"):
         return "python manage.py runserver --noreload {port}"
+    if "FLASK_APP" in folder.read(".flaskenv"):
+        return "flask run --port {port}"
     for path in ("app.py", "main.py", "app/main.py"):
         if made := re.search(r"^(\w+) *= *(Flask|FastAPI)\(", folder.read(path), re.M):
             app = f"{path.removesuffix('.py').replace('/', '.')}:{made[1]}"
