@@ -199,6 +199,76 @@ def test_the_gates_and_their_requirements_are_those_of_ci(proposed, name, saved)
     assert proposed.said == f"from {name}"
 
 
+@pytest.mark.parametrize(
+    ("step", "wanted"),
+    [
+        ("pip install -Ur ci.txt", "-r ci.txt"),
+        ("pip install --requirement=ci.txt -c pins.txt", "-r ci.txt -c pins.txt"),
+        ("pip install --upgrade-strategy=eager -rci.txt", "-r ci.txt"),
+        ("if [ -f ci.txt ]; then pip install -r ci.txt; fi", "-r ci.txt"),
+        ('if [ "$OS" = Windows ]; then pip install -r ci.txt; fi', "-r requirements.txt"),
+    ],
+)
+def test_requirement_files_are_found_however_ci_names_them(proposed, step, wanted):
+    files = dict.fromkeys(("requirements.txt", "ci.txt", "pins.txt"), "")
+    found = proposed(files | {WORKFLOW: workflow(step, "pytest")})
+    assert found["install"] == f"{PIP} {wanted} pytest"
+
+
+def test_poetry_installs_the_extras_of_ci_and_runs_make_in_its_environment(proposed):
+    found = proposed(
+        {
+            "pyproject.toml": "[tool.poetry.extras]\na = []\nb = []\nc = []",
+            "poetry.lock": 'name = "pytest"',
+            "Makefile": "test:\n\tpytest",
+            WORKFLOW: workflow('poetry install --extras "a b"', "source $VENV\nmake test"),
+        }
+    )
+    assert found["install"] == "poetry install --extras a --extras b"
+    assert found["test"] == "poetry run make test"
+
+
+RAILS = dict.fromkeys(("Gemfile", "bin/rails", "config/application.rb"), "")
+CLIPPY = {"uses": "actions-rs/clippy-check@v1", "with": {"args": "--tests"}}
+GRADLE = {"uses": "gradle/gradle-build-action@v2", "with": {"arguments": "build"}}
+
+
+@pytest.mark.parametrize(
+    ("files", "step", "gate"),
+    [
+        ({"Cargo.toml": ""}, "cargo nextest run --all", "cargo nextest run --all"),
+        ({"Cargo.toml": ""}, CLIPPY, "cargo clippy --tests -- -D warnings"),
+        ({"Cargo.toml": '[lints.clippy]\nall = "deny"'}, "cargo clippy", "cargo clippy"),
+        (
+            {"Cargo.toml": '[lints.rust]\nunsafe_code = "deny"'},
+            "cargo clippy",
+            "cargo clippy -- -D warnings",
+        ),
+        ({"build.gradle": ""}, GRADLE, "./gradlew build"),
+        (RAILS, "bin/rails db:test:prepare test test:system", "bin/rails db:test:prepare test"),
+        ({"setup.py": ""}, "coverage run tests/runtests.py", f"{ACTIVE} python tests/runtests.py"),
+        ({"tox.ini": "[testenv]\ncommands = stestr run {posargs}"}, "tox", f"{ACTIVE} stestr run"),
+        (
+            {"setup.py": "", ".flake8": "[flake8]\nextend-exclude =\n  gen,\n  *_pb2.py"},
+            "flake8",
+            f"{ACTIVE} flake8 --extend-exclude 'gen,*_pb2.py,.venv'",
+        ),
+        (
+            {"package.json": package(build="rollup -c", test="jest")},
+            "npm run build --if-present\nnpm test",
+            "npm run build --if-present && npm test",
+        ),
+    ],
+)
+def test_a_step_of_ci_becomes_a_gate(proposed, files, step, gate):
+    assert gate in gates(proposed(files | {WORKFLOW: workflow(step)})).values()
+
+
+def test_it_says_when_the_tests_are_not_those_of_ci(proposed):
+    assert proposed({"go.mod": "", WORKFLOW: workflow("just test")})["test"] == "go test ./..."
+    assert proposed.said == "CI has no test command that can be copied: check the test Gate"
+
+
 TOX_INI = """
 [tox]
 envlist = py{311,312}-{new,old}, style

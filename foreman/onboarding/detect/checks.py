@@ -26,7 +26,7 @@ _OUT_OF_REACH = re.compile(r"e2e|browser|smoke|bench|fuzz|docs?\b")
 # What such a script would fix is not something that the repository is held to.
 _FOR_ANOTHER_END = re.compile(r"build|format|fmt|(?:.*[:_-])?(?:fix|release|publish|deploy).*")
 _BUILDS = re.compile(
-    r"(?:npm|pnpm|yarn|bun)(?: run)? (?:build|compile|codegen|generate)$"
+    r"(?:npm|pnpm|yarn|bun)(?: run)? (?:build|compile|codegen|generate)(?: --if-present)?$"
     r"|(?:rails|rake)(?: db:[\w:]+)+$"
 )
 
@@ -103,9 +103,12 @@ def _follow(command: Command, top: Folder, spent: Iterator[int], depth: int = 0)
 def _among(calls: Sequence[_Call], top: Folder) -> Iterator[Check]:
     earlier: tuple[Command, ...] = ()
     builds: tuple[Command, ...] = ()
-    for call in calls:
+    for at, call in enumerate(calls):
         command = call.command
         if command.excused or command.conditional:
+            earlier += (
+                (command,) if at and _asks_for_its_file(calls[at - 1].command, command) else ()
+            )
             continue
         earlier += (command,) if call.any_isolates() else (command, *call.leaves())
         for check in _of(call, top):
@@ -114,6 +117,12 @@ def _among(calls: Sequence[_Call], top: Folder) -> Iterator[Check]:
             yield replace(check, earlier=earlier + check.earlier, builds=needed + check.builds)
         if _BUILDS.match(programs.launched(command).line) and _is_sound(call, top):
             builds += (programs.launched(command),)
+
+
+def _asks_for_its_file(condition: Command, command: Command) -> bool:
+    """As in `if [ -f requirements.txt ]; then pip install -r requirements.txt; fi`."""
+    asked = re.fullmatch(r"(?:\[+|test) -[ef] (\S+)(?: \]+)?", condition.line)
+    return bool(asked and asked[1] in command.words)
 
 
 def _of(call: _Call, top: Folder) -> Iterator[Check]:

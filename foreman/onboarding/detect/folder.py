@@ -101,4 +101,5 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "toml": tomllib.loads,
     "ini": _ini,
     "cfg": _ini,
+    "flake8": _ini,
 }

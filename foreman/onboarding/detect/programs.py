@@ -10,9 +10,11 @@ TEST, LINT, TYPECHECK = GATES = ("test", "lint", "typecheck")
 
 _MAVEN, _GRADLE = r"(?:\./)?mvnw?(?= )", r"(?:\./)?gradlew?(?= )"
 _RAKE = r"(?:rake|rails)(?= |$)"
+_TEST_SCRIPT = r"(?:[\w.]+/)*run_?tests\.py"
 # By stack and Gate. The first that fits the start of a command is taken.
 _CHECKERS = {
-    ("python", TEST): r"pytest|unittest|nose2|python[\d.]* manage\.py test|django(?:-admin)? test",
+    ("python", TEST): r"pytest|unittest|nose2|stestr run|django(?:-admin)? test"
+    rf"|python[\d.]* (?:manage\.py test|{_TEST_SCRIPT})",
     ("python", LINT): r"ruff(?: check| format)?|flake8|pylint|black|isort|pycodestyle|pyflakes",
     ("python", TYPECHECK): r"mypy|(?:based)?pyright|ty check|pyrefly check",
     ("node", TEST): r"vitest|jest|mocha|ava|tap|tape|uvu|jasmine|borp|bun test|react-scripts test"
@@ -23,7 +25,7 @@ _CHECKERS = {
     ("go", TEST): r"go test|gotestsum",
     ("go", LINT): r"go vet|golangci-lint run|staticcheck|gofmt",
     ("go", TYPECHECK): r"go build(?= -o /dev/null)",
-    ("rust", TEST): r"cargo test",
+    ("rust", TEST): r"cargo (?:test|nextest run)",
     ("rust", LINT): r"cargo (?:clippy|fmt)",
     ("rust", TYPECHECK): r"cargo check",
     ("maven", TEST): rf"{_MAVEN}(?=.* (?:test|verify|package|install)(?: |$))",
@@ -38,7 +40,7 @@ _LAUNCHER = re.compile(
     r"(?:(?:uv (?:tool )?run|uvx|(?:poetry|pipenv|pdm) run|npx|bunx|(?:npm|pnpm|yarn|bundle) exec)"
     r"(?: (?:--(?:(?:only-|no-)?group|extra|with|python|package)|-p) \S+| -\S+)* "
     r"|(?:python[\d.]*|coverage run)(?: -[WX] \S+| -[^m\s]\S*)* -m "
-    r"|coverage run(?: -[^m\s]\S*)* (?=manage\.py)"
+    rf"|coverage run(?: -[^m\s]\S*)* (?=manage\.py|{_TEST_SCRIPT})"
     r"|(?:nyc|c8)(?: -r \S+| -\S+)* "
     r"|(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/|(?:\./)?bin/(?=rails|rake|rspec|rubocop))"
 )
@@ -57,7 +59,8 @@ _REWRITES = re.compile(
 _CHECKS_NOTHING = re.compile(
     r" (?:--(?:version|help|init|exit-zero|no-run|collect-only|co|issues-exit-code[= ]0|fail-never)"
     r"|-fn|-D(?:skipTests|maven\.test\.(?:skip|failure\.ignore))(?:=true)?|-x (?:test|check)"
-    r"|-run[= ]\W*\^\$\W*|--target[= ]\S+-\S+|--(?:changed|onlyChanged|changedSince|new-from-rev)(?:=\S+)?)(?: |$)"
+    r"|-run[= ]\W*\^\$\W*|--target[= ]\S+-\S+"
+    r"|--(?:changed|onlyChanged|changedSince|new-from-rev)(?:=\S+)?)(?: |$)"
 )
 _FIXES_OR_WAITS = re.compile(
     r" (?:--(?:fix(?:-only|-unsafely)?|unsafe(?:-fixes)?|write|apply(?:-unsafe)?|allow-dirty"
@@ -73,7 +76,10 @@ _SHORT_FLAGS = {
 # Without one of these flags, each rewrites the files and passes.
 _FORMATTERS = ("ruff format", "black", "isort", "prettier", "oxfmt", "cargo fmt")
 _ONLY_REPORTS = re.compile(r" (?:--check(?:-only)?|--list-different|-c)(?: |$)")
-_DENIES = re.compile(r"-D ?(?:warnings|clippy)|--deny|deny\((?:warnings|clippy)|= *\"deny\"")
+_DENIES = re.compile(
+    r"-D ?(?:warnings|clippy)|--deny|deny\((?:warnings|clippy)"
+    r'|(?:lints\.clippy\][^\[]*|warnings *= *)"deny"'
+)
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ def launched(command: Command) -> Command:
     line = command.line
     while launcher := _LAUNCHER.match(line):
         line = line[launcher.end() :]
-    line = re.sub(r"^(?:\./)?(?=manage\.py)", "python ", line)
+    line = re.sub(rf"^(?:\./)?(?=manage\.py|{_TEST_SCRIPT})", "python ", line)
     line = re.sub(r"^py\.test\b", "pytest", line)
     return command.saying(re.sub(r"^cargo \+stable", "cargo", line))
 
@@ -125,6 +131,8 @@ def as_a_gate(command: Command, known: Checker, folder: Folder) -> str | None:
     line = _FIXES_OR_WAITS.sub("", line)
     if flags := _SHORT_FLAGS.get(known.name):
         line = re.sub(rf" (?:{flags})(?= |$)", "", line)
+    if known.name in ("rails", "rake"):
+        line = re.sub(r" test:system(?= |$)", "", line)  # which needs a browser
     flag = None
     if known.name in _FORMATTERS:
         fails_on_a_diff = known.name == "ruff format" and " --diff" in line

@@ -49,8 +49,11 @@ def propose(top: Folder) -> Proposal:
         **{it.name: it.command for it in gates if it.directory == "."},
         "start": _make_start(top) or next(starts, ""),
     }
+    tests = [it for it in checks if it.gate == TEST]
+    is_a_guess = ci.has_jobs and tests and not any(it in ci.checks for it in tests)
     notes = [
         *([f"from {', '.join(dict.fromkeys(ci.files))}"] if ci.files else []),
+        *(["CI has no test command that can be copied: check the test Gate"] if is_a_guess else []),
         *ci.notes,
         *(f"{path} was not read: {why.rstrip('.')}" for path, why in top.unreadable.items()),
     ]

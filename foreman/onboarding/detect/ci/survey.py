@@ -25,12 +25,14 @@ class Survey:
     withheld: set[tuple[str, str]] = field(default_factory=set)
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_jobs: bool = False
 
 
 def survey(top: Folder) -> Survey:
     """Only the first job to run a program counts. Later ones vary its version, or run a part."""
     result, taken = Survey(), set[tuple[str, str]]()
     for job in sorted((*workflows.jobs(top), *gitlab.jobs(top)), key=_rank):
+        result.has_jobs = True
         found = [it for it in checks_in(job.commands, top) if place_of(it, top)]
         tests = list(_varying_tests(job.commands, top))
         secret = [*checks_in(job.with_secrets, top), *_varying_tests(job.with_secrets, top)]

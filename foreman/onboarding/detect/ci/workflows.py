@@ -1,6 +1,7 @@
 """The workflows of GitHub Actions, which Gitea and Forgejo share."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from foreman.onboarding.detect.ci.job import Job, carried, literal
@@ -16,6 +17,8 @@ _ACTIONS = {
     "psf/black": "black {options} {src}",
     "pre-commit/action": "pre-commit run",
     "actions-rs/cargo": "cargo {command} {args}",
+    "actions-rs/clippy-check": "cargo clippy {args}",
+    "gradle/gradle-build-action": "./gradlew {arguments}",
 }
 _NOT_FOR_A_CHANGE = re.compile(
     r"^\W*false\W*$|(?<!!)(?:failure|cancelled)\(\)|(?<!!)startsWith\(github\.ref|\.merged\b"
@@ -128,12 +131,7 @@ def _script(step: Table) -> str:
     if table(step, "with").get("only-new-issues") == "true":  # the whole would fail on old ones
         return ""
     if line := _ACTIONS.get(str(step.get("uses")).partition("@")[0]):
-        usual = {
-            "args": "check" * line.startswith("ruff"),
-            "options": "",
-            "src": ".",
-            "command": "",
-        }
+        usual = defaultdict(str, args="check" * line.startswith("ruff"), src=".")
         return line.format_map(usual | {k: v for k, v in table(step, "with").items() if v})
     return str(step.get("run") or "")
 

@@ -4,9 +4,10 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from foreman.onboarding.detect.checks import Check
-from foreman.onboarding.detect.folder import Folder, table
+from foreman.onboarding.detect.folder import Folder, listed, table
 from foreman.onboarding.detect.programs import LINT, TEST, TYPECHECK
 from foreman.onboarding.detect.stacks import requirements
 from foreman.onboarding.detect.stacks.project import Project
@@ -39,7 +40,7 @@ def python(folder: Folder, checks: Sequence[Check]) -> Project | None:
         # Activated, and not just called by path, since scripts and tests look on PATH.
         activate, app = ".venv/bin/activate", _app(folder)
         start = f".venv/bin/{app}" if app else None
-        project = Project(_pip(folder, needed), {}, start, _plain_line, activate)
+        project = Project(_pip(folder, needed), {}, start, partial(_line, folder, ""), activate)
     return replace(project, usual=_usual(folder))
 
 
@@ -70,20 +71,29 @@ def _usual(folder: Folder) -> dict[str, list[str]]:
     }
 
 
-def _plain_line(check: Check, runner: str = "") -> str:
+def _line(folder: Folder, runner: str, check: Check) -> str:
     line = check.command.line
     line = re.sub(
         r"^(?=unittest|django )", "python -m ", re.sub(r"^python[\d.]+ ", "python ", line)
     )
     # CI keeps its environment elsewhere, and flake8 would read all of this one.
     if re.match(r"flake8(?: |$)", line) and "exclude" not in line:
-        line += " --extend-exclude .venv"
+        line += f" --extend-exclude {shlex.quote(','.join([*_flake8_skips(folder), '.venv']))}"
     return check.command.saying(f"{runner} {line}").text
+
+
+def _flake8_skips(folder: Folder) -> list[str]:
+    """Its option replaces this setting, and does not add to it."""
+    files = [folder.document(it) for it in ("setup.cfg", "tox.ini", ".flake8")]
+    files.append(table(folder.document("pyproject.toml"), "tool"))
+    settings = next(filter(None, (table(it, "flake8") for it in files)), {})
+    written = listed(settings.get("extend-exclude") or settings.get("extend_exclude"))
+    return re.findall(r"[^\s,]+", " ".join(map(str, written)))
 
 
 def _managed(steps: list[str], runner: str, folder: Folder, env: dict[str, str]) -> Project:
     start = f"{runner} {app}" if (app := _app(folder)) else None
-    return Project(" && ".join(steps), {}, start, lambda it: _plain_line(it, runner), env=env)
+    return Project(" && ".join(steps), {}, start, partial(_line, folder, runner), env=env)
 
 
 def _uv(folder: Folder, needed: Requirements, locked: Folder) -> Project:
@@ -139,6 +149,7 @@ def _pip(folder: Folder, needed: Requirements) -> str:
     elif folder.has("requirements.txt") and not files and not _is_a_package(folder):
         files = ["requirements.txt"]
     wanted = [word for it in files for word in ("-r", it)]
+    wanted += (word for it in dict.fromkeys(needed.constraints) for word in ("-c", it))
     if _is_a_package(folder):
         wanted += ["-e", f".[{','.join(extras)}]" if extras else "."]
     wanted += (word for it in groups for word in ("--group", it))

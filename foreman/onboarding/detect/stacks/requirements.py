@@ -18,13 +18,14 @@ _PACKAGE = re.compile(r"([A-Za-z][\w.-]*)(?:\[[\w, -]+\])? *(?:[<>=!~;][^$/@]*)?
 # What runs the checks in CI, or reports on them.
 _NOT_NEEDED = re.compile(r"pip|wheel|uv|poetry|pipenv|pdm|virtualenv|[tn]ox(-.*)?|pre-commit.*|code"
                          r"cov|coveralls|twine")  # fmt: skip
-_TAKES_A_VALUE = re.compile(r"-[rceif]|--(?:\w+-)*(?:group|url|binary|requirement|links|python)")
+_TAKES_A_VALUE = re.compile(r"-[eif]|--(?:\w+-)*(?:url|binary|links|python|strategy|bar|host|dir)")
 _SWITCHES = ("--all-extras", "--all-groups", "--all-packages")
 
 
 @dataclass
 class Requirements:
     files: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     switches: list[str] = field(default_factory=list)
@@ -47,19 +48,20 @@ def of_checks(folder: Folder, checks: Sequence[Check]) -> Requirements:
 
 
 def _add(found: Requirements, command: Command, folder: Folder) -> None:
-    words = [unquoted(it) for it in command.words]
+    words = [part for it in command.words for part in _option_and_value(unquoted(it))]
     if re.match(r"uv (?:sync|run)|poetry (?:install|sync)", command.line):
         found.switches += (it for it in words if it in _SWITCHES and it not in found.switches)
-        for option, value in re.findall(r" (--extras?|-E|--group|--with)[ =](\S+)", command.line):
-            names = found.extras if option in ("--extra", "--extras", "-E") else found.groups
-            names += unquoted(value).split(",")
+        for option, value in pairwise(words):
+            if option in ("--extra", "--extras", "-E", "--group", "--with"):
+                names = found.groups if option in ("--group", "--with") else found.extras
+                names += re.findall(r"[\w.-]+", value)
     if not re.match(r"(?:uv )?pip3? install ", programs.launched(command).line):
         return
     for before, word in pairwise(words[words.index("install") :]):
-        if before in ("-r", "--requirement") or re.match(r"-r.", word):
-            path = folder.top.at(command.directory).at(word.removeprefix("-r")).path
+        if before in ("-r", "--requirement", "-c", "--constraint"):
+            path = folder.top.at(command.directory).at(word).path
             if folder.has(path := path.removeprefix(f"{folder.path}/")):
-                found.files.append(path)
+                (found.files if before.lstrip("-")[0] == "r" else found.constraints).append(path)
         elif before == "--group":
             found.groups.append(word)
         elif own := re.fullmatch(r"\.\[(.*)\]", word):
@@ -68,6 +70,14 @@ def _add(found: Requirements, command: Command, folder: Folder) -> None:
             name = package[1].lower().replace("_", "-")
             if not _NOT_NEEDED.fullmatch(name) and not folder.has(word):
                 found.packages.setdefault(name, word)
+
+
+def _option_and_value(word: str) -> list[str]:
+    """For `--group=a`, `-ra.txt` and `-Ur`."""
+    joined = re.fullmatch(r"(--[\w-]+)=(.*)", word)
+    if short := re.fullmatch(r"-[Uqv]*([rce])(.*)", word):
+        return [f"-{short[1]}", *filter(None, [short[2]])]
+    return list(joined.groups()) if joined else [word]
 
 
 def files(folder: Folder) -> list[str]:
