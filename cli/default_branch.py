@@ -1,42 +1,39 @@
 """What whoever submits should know of the default branch, as far as this machine can see it."""
 
-import os
-import subprocess
 from functools import partial
 from pathlib import Path
 
-from cli.plan_file import repository_of
+from cli.checkout import git, is_origin
 from foreman.errors import BadInput
 from foreman.git.prompt_files import DIRECTORY, BadPromptFile, read_prompt_files
-from foreman.model.repository import is_path, parse_repository
+from foreman.model.repository import is_path
 
-_PATIENCE_SECONDS = 5
 _USUAL_DEFAULTS = ("origin/HEAD", "origin/main", "origin/master")
 
 
 def unpushed_recipe(repository: str) -> str | None:
     """A warning, if this checkout of `repository` has a recipe or a prompt that its default
     branch lacks."""
-    top = Path(_git("rev-parse", "--show-toplevel"))
-    if not ((top / ".opsee").is_dir() and _is_origin(repository)):
+    top = Path(git("rev-parse", "--show-toplevel"))
+    if not ((top / ".opsee").is_dir() and is_origin(repository)):
         return None
     from foreman.model.recipe.recipe import RECIPE_FILES
 
     prompts = (f"{DIRECTORY}/{it.name}" for it in sorted((top / DIRECTORY).glob("[!.]*")))
     names = [name for name in (*RECIPE_FILES, *prompts) if (top / name).is_file()]
-    blobs = {name: _git("-C", str(top), "hash-object", "--", name) for name in names}
+    blobs = {name: git("-C", str(top), "hash-object", "--", name) for name in names}
 
     def lacking(default: str) -> list[str]:
         """A version that the branch has had is merely old here."""
         search = ("-C", str(top), "log", "-1", "--format=%H", "--ignore-missing", default)
-        return [it for it in names if not _git(*search, f"--find-object={blobs[it]}", "--", it)]
+        return [it for it in names if not git(*search, f"--find-object={blobs[it]}", "--", it)]
 
     # The remote is asked only if what was last fetched from it does not settle the matter.
-    fetched = _git("rev-list", "--no-walk=unsorted", "--ignore-missing", *_USUAL_DEFAULTS, "--")
+    fetched = git("rev-list", "--no-walk=unsorted", "--ignore-missing", *_USUAL_DEFAULTS, "--")
     if not names or (fetched and not lacking(fetched.split()[0])):
         return None
-    tips = [*_git("ls-remote", "origin", "HEAD").split()[:1], *fetched.split()[:1]]
-    default = next((tip for tip in tips if _git("cat-file", "-t", tip)), None)
+    tips = [*git("ls-remote", "origin", "HEAD").split()[:1], *fetched.split()[:1]]
+    default = next((tip for tip in tips if git("cat-file", "-t", tip)), None)
     if not (default and (missing := lacking(default))):
         return None
     if missing[0] not in RECIPE_FILES:
@@ -52,37 +49,11 @@ def refuse_bad_prompts(repository: str) -> None:
     if is_path(repository):
         where, tip = repository, "HEAD"
     else:
-        where = _git("rev-parse", "--show-toplevel")
-        if not (Path(where, DIRECTORY).exists() and _is_origin(repository)):
+        where = git("rev-parse", "--show-toplevel")
+        if not (Path(where, DIRECTORY).exists() and is_origin(repository)):
             return
-        tip = _git("ls-remote", "origin", "HEAD").partition("\t")[0]
+        tip = git("ls-remote", "origin", "HEAD").partition("\t")[0]
     try:
-        read_prompt_files(partial(_git, "-C", where), tip)
+        read_prompt_files(partial(git, "-C", where), tip)
     except BadPromptFile as error:
         raise BadInput(f"Nothing was started. On the default branch, {error}") from None
-
-
-def _is_origin(repository: str) -> bool:
-    try:
-        return (
-            parse_repository(repository).identity == parse_repository(repository_of(None)).identity
-        )
-    except BadInput:
-        return False
-
-
-def _git(*args: str) -> str:
-    """Empty if it fails. With no terminal, it cannot stop to ask for a password."""
-    try:
-        return subprocess.run(
-            ["git", *args],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="surrogateescape",
-            timeout=_PATIENCE_SECONDS,
-            start_new_session=True,
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
-        ).stdout.strip()
-    except (OSError, subprocess.TimeoutExpired):
-        return ""

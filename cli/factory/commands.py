@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
 from cli.default_branch import refuse_bad_prompts
 from cli.factory import views
 from cli.factory.follow import Run, call, describe, follow_and_answer, someone_is_here
@@ -37,6 +38,7 @@ def factory() -> None:
 @click.argument("words", metavar="[REQUEST...]", nargs=-1)
 @click.option("--task", metavar="TASK", help="Build this Task, or the issue that one mirrors.")
 @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+@upstream_option
 @click.option("--base", metavar="BRANCH", help="What to build on and propose to [the default].")
 @run_options
 @json_option
@@ -46,6 +48,7 @@ def start(
     words: Sequence[str],
     task: str | None,
     repo: str | None,
+    upstream: str | None,
     base: str | None,
     options: pb.FeatureOptions,
     detached: bool,
@@ -73,6 +76,10 @@ def start(
         request=text, task=task or "", repository=repository, base=base, options=options
     )
     refuse_bad_prompts(request.repository)
+    if repository:
+        tell_of_checkout(session, repository, upstream)
+    elif upstream:
+        raise click.UsageError("With --task, --upstream needs --repo.")
     run = call(session, "StartFeature", request)
     _begun(session, run, options.mode, detached=detached, as_json=as_json)
 

@@ -138,6 +138,7 @@ def show_prompt(session: Session, task: str, role: str | None, as_json: bool) ->
     with TemporaryDirectory(prefix="opsee-prompt-") as scratch:
         git = Git(Path(scratch), os.environ)
         mirror = Mirror(git, Path(scratch) / "mirror.git", work.repository_url)
+        mirror = mirror.through(work.repository_url, found.repository)
         remote = mirror.update(lease)
         text = preview.write(found, mirror, lease, remote)
         choices = replace(work.choices, recipe=mirror.recipe(remote.default_sha).models)

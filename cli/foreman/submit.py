@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
 from cli.default_branch import refuse_bad_prompts, unpushed_recipe
 from cli.follow import await_quiet
 from cli.options import (
@@ -27,6 +28,7 @@ from cli.options import (
 from cli.output import as_data, note, print_json, say, table
 from cli.plan_file import format_option, read_plan_file, repository_of
 from cli.session import Session, pass_session
+from cli.tracker_calls import call
 from foreman.api.generated import fleet_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
@@ -59,6 +61,7 @@ def submit_options(command: Command) -> Command:
     @click.argument("source", metavar="PLAN | - | INITIATIVE", required=False)
     @click.option("-m", "--message", metavar="TEXT", help="In place of a plan: one thing to do.")
     @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+    @upstream_option
     @format_option
     @click.option("--project", metavar="KEY", help="A new Initiative's project [its repository's].")
     @click.option("--account", help="Use this Account first, and then its vendor's others.")
@@ -147,7 +150,12 @@ def submit_options(command: Command) -> Command:
 @json_option
 @pass_session
 def submit(
-    session: Session, request: pb.SubmitRequest, wait: bool, timeout: float | None, as_json: bool
+    session: Session,
+    request: pb.SubmitRequest,
+    upstream: str | None,
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
 ) -> None:
     """Create or update an Initiative from a plan, and open its Run.
 
@@ -160,6 +168,7 @@ def submit(
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout goes with --wait.")
+    _tell_of_checkout(session, request, upstream)
     sys.exit(submit_and_report(session, request, wait=wait, timeout=timeout, as_json=as_json))
 
 
@@ -168,7 +177,13 @@ def submit(
 @_timeout_option
 @json_option
 @pass_session
-def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_json: bool) -> None:
+def run(
+    session: Session,
+    request: pb.SubmitRequest,
+    upstream: str | None,
+    timeout: float | None,
+    as_json: bool,
+) -> None:
     """Submit and wait, bringing the fleet up for the duration if it is down.
 
     That fleet also serves any other Run that has work waiting.
@@ -187,6 +202,7 @@ def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_j
 
     try:
         with session.fleet.borrowed([machine_name()], has_hosts):
+            _tell_of_checkout(session, request, upstream)
             code = submit_and_report(session, request, wait=True, timeout=timeout, as_json=as_json)
     except KeyboardInterrupt:
         note("\nInterrupted. Nothing is lost: the same command, or `up`, goes on from here.")
@@ -213,6 +229,15 @@ def wait(session: Session, initiative: int, timeout: float | None, as_json: bool
     if as_json:
         print_json(as_data(found))
     sys.exit(_conclude(found, note if as_json else say))
+
+
+def _tell_of_checkout(session: Session, request: pb.SubmitRequest, upstream: str | None) -> None:
+    repository = request.plan.repository or request.sentence.repository
+    if not repository:
+        wanted = pb.RunRequest(initiative=request.initiative)
+        repository = call(session, "GetInitiative", wanted).repository
+    if repository:
+        tell_of_checkout(session, repository, upstream, dry_run=request.dry_run)
 
 
 def submit_and_report(

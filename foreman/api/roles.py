@@ -29,6 +29,7 @@ _SUBMITTERS = {
     *("CreateInitiative", "UpdateInitiative", "OpenPlanning", "GrantRepairs", "TakeOverBranch"),
     *("StartFeature", "AnswerFeature", "SteerFeature", "ContinueFeature", "ResumeFeature"),
     *("RecoverFeature", "CancelFeature", "CleanUpFeature", "RecheckTask", "DropTask"),
+    "NoteCheckout",
 }
 _ADMINS_READ = {"ListTokens"}
 

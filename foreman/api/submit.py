@@ -10,7 +10,7 @@ from foreman.api.generated import runs_pb2 as pb
 from foreman.api.terms import account_named, models_from, overlaid, terms_from
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, ForemanError
-from foreman.fleet import accounts, code_hosts, hosts
+from foreman.fleet import accounts, code_hosts, hosts, repositories
 from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.forge import caveat
@@ -133,7 +133,8 @@ def _take_plan(
             "The credentials in the repository's URL are not stored. Each host uses its own "
             "ssh key or git credential helper."
         )
-    if said := caveat(code_hosts.declared(connection), repository.url):
+    known = repositories.find(connection, repository.url)
+    if said := caveat(code_hosts.declared(connection), repository.url, known):
         reply.warnings.append(said)
     if request.dry_run:
         return reply, submissions.compare(connection, found, plan)

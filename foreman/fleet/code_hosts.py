@@ -5,7 +5,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import forges
 from foreman.errors import BadInput
-from foreman.fleet import accounts
+from foreman.fleet import accounts, repositories
 from foreman.model.forge import KNOWN_SERVERS, ForgeKind, Location, Server, locate
 from foreman.text import clip
 
@@ -17,7 +17,9 @@ def declared(connection: Connection) -> list[Server]:
 
 def location_of(connection: Connection, repository_url: str) -> Location | None:
     """None for a plain remote."""
-    return locate(declared(connection), repository_url)
+    return locate(
+        declared(connection), repository_url, repositories.find(connection, repository_url)
+    )
 
 
 def add(connection: Connection, server: Server) -> None:

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from foreman.db.database import Database
 from foreman.errors import ForemanError
+from foreman.forges import forks
 from foreman.forges.errors import Refused
 from foreman.forges.gitea import Gitea
 from foreman.forges.github import GitHub
@@ -18,6 +19,11 @@ _CLIENTS: dict[ForgeKind, Callable[[Http, str], Forge]] = {
     ForgeKind.GITHUB: GitHub,
     ForgeKind.GITLAB: GitLab,
     ForgeKind.GITEA: Gitea,
+}
+_FORK_CLIENTS: dict[ForgeKind, Callable[[Http, str, str], Forge]] = {
+    ForgeKind.GITHUB: forks.GitHubFork,
+    ForgeKind.GITLAB: forks.GitLabFork,
+    ForgeKind.GITEA: forks.GiteaFork,
 }
 _API_PATHS = {ForgeKind.GITHUB: "/api/v3", ForgeKind.GITLAB: "/api/v4", ForgeKind.GITEA: "/api/v1"}
 
@@ -46,14 +52,19 @@ def api_of(server: Server, environ: Mapping[str, str], database: Database) -> Ht
 def connect(location: Location, environ: Mapping[str, str], database: Database) -> Forge:
     """Makes no request. Raises `NoToken`."""
     server = location.server
-    return _CLIENTS[server.kind](api_of(server, environ, database), location.path)
+    http = api_of(server, environ, database)
+    if location.fork:
+        return _FORK_CLIENTS[server.kind](http, location.path, location.fork)
+    return _CLIENTS[server.kind](http, location.path)
 
 
 def require_access(location: Location, forge: Forge) -> None:
     """Raises `ServerDown`, or a `ForemanError` that says why no pull request could be opened."""
     token = f"the token in {' or '.join(location.server.token_variables)}"
-    where = f"{location.path} on {location.server.name}"
+    where = f"{location.fork or location.path} on {location.server.name}"
     try:
+        if isinstance(forge, forks.FromFork) and (why := forks.why_not_a_fork(location, forge)):
+            raise ForemanError(why)
         allowed = forge.may_push()
     except Refused as refusal:
         said = f"{token} does not open {where}: {refusal}."

@@ -19,7 +19,7 @@ class GitHub(github_like.GitHubLike):
         return map(github_like.pull_request, self.http.pages(f"{self._repo}/pulls", None, **order))
 
     def open(self, head: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
-        wanted = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
+        wanted = {**self._source(head), "base": base, "title": title, "body": body, "draft": draft}
         try:
             return github_like.pull_request(self.http.send("POST", f"{self._repo}/pulls", wanted))
         except Refused as refusal:
@@ -27,6 +27,9 @@ class GitHub(github_like.GitHubLike):
                 raise
         # Some plans have no drafts in private repositories.
         return self.open(head, base, f"[Draft] {title}", body, draft=False)
+
+    def _source(self, head: str) -> dict[str, object]:
+        return {"head": head}
 
     def reviews(self, number: int) -> list[Remark]:
         pull = f"{self._repo}/pulls/{number}"

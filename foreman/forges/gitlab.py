@@ -38,24 +38,19 @@ class GitLab:
     def find(self, head: str) -> PullRequest | None:
         for it in self.http.pages(self._requests, state="opened", source_branch=head):
             if it.get("source_project_id") == it.get("target_project_id"):
-                return _pull_request(it)
+                return pull_request(it)
         return None
 
     def get(self, number: int) -> PullRequest:
-        return _pull_request(self.http.get(f"{self._requests}/{number}"))
+        return pull_request(self.http.get(f"{self._requests}/{number}"))
 
     def latest_first(self) -> Iterator[PullRequest]:
         listed = self.http.pages(self._requests, state="all", order_by="updated_at", sort="desc")
-        return map(_pull_request, listed)
+        return map(pull_request, listed)
 
     def open(self, head: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
-        wanted = {
-            "source_branch": head,
-            "target_branch": base,
-            "title": f"Draft: {title}" if draft else title,
-            "description": body,
-        }
-        return _pull_request(self.http.send("POST", self._requests, wanted))
+        wanted = proposal(head, base, title, body, draft=draft)
+        return pull_request(self.http.send("POST", self._requests, wanted))
 
     def describe(self, number: int, body: str) -> None:
         self._change(number, description=body)
@@ -130,7 +125,16 @@ class GitLab:
         return bool(member["access_level"] >= _DEVELOPER)
 
 
-def _pull_request(it: Mapping[str, Any]) -> PullRequest:
+def proposal(head: str, base: str, title: str, body: str, *, draft: bool) -> dict[str, object]:
+    return {
+        "source_branch": head,
+        "target_branch": base,
+        "title": f"Draft: {title}" if draft else title,
+        "description": body,
+    }
+
+
+def pull_request(it: Mapping[str, Any]) -> PullRequest:
     return PullRequest(
         number=it["iid"],
         url=it["web_url"],

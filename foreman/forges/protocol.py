@@ -21,7 +21,7 @@ class Forge(Protocol):
     def whoami(self) -> str: ...
 
     def find(self, head: str) -> PullRequest | None:
-        """The open pull request from that branch of this repository, and not of a fork."""
+        """The open pull request from that branch of ours, and not of some other fork."""
 
     def get(self, number: int) -> PullRequest: ...
 

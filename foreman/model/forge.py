@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from foreman.errors import BadInput
-from foreman.model.repository import is_path
+from foreman.model.repository import Repository, is_path, ssh_host
 from foreman.text import suggest
 
 # Every commit status that the Foreman sets has a name that starts with this.
@@ -65,6 +65,8 @@ class Location:
 
     server: Server
     path: str
+    # The path of the fork that pull requests come from, if they do.
+    fork: str | None = None
 
 
 def declare(kind: str, url: str, token_variable: str) -> Server:
@@ -91,29 +93,49 @@ def declare(kind: str, url: str, token_variable: str) -> Server:
     return Server(ForgeKind(kind), f"{scheme}://{host}{path}", (token_variable,))
 
 
-def locate(declared: Iterable[Server], repository_url: str) -> Location | None:
-    """None for a plain remote. Of two servers with one host name, the port decides."""
-    if is_path(repository_url):
+def locate(
+    declared: Iterable[Server], repository_url: str, known: Repository | None = None
+) -> Location | None:
+    """Where its pull requests are. None for a plain remote. Of two servers with one host name,
+    the port decides."""
+    origin, known = _split(repository_url), known or Repository()
+    if is_path(repository_url) or origin.scheme == "file":
         return None
-    if "://" not in repository_url:
-        repository_url = "ssh://" + repository_url.replace(":", "/", 1)
-    origin = urlsplit(repository_url)
-    hostname = _ALIASES.get(origin.hostname or "", origin.hostname)
-    named = [server for server in (*declared, *KNOWN_SERVERS) if server.hostname == hostname]
-    if not named or origin.scheme == "file":
+    servers = (*declared, *KNOWN_SERVERS)
+    named = _named(servers, origin.hostname)
+    if not named and ssh_host(repository_url):
+        named = _named(servers, known.ssh_hostname)
+    if not named:
         return None
     server = max(named, key=lambda server: urlsplit(server.url).port == origin.port)
-    path = unquote(origin.path)
-    if origin.scheme in ("http", "https"):
+    if known.upstream_url:
+        return Location(server, _path(server, known.upstream_url), _path(server, repository_url))
+    return Location(server, _path(server, repository_url))
+
+
+def _named(servers: Iterable[Server], hostname: str | None) -> list[Server]:
+    return [it for it in servers if it.hostname == _ALIASES.get(hostname or "", hostname)]
+
+
+def _split(url: str) -> SplitResult:
+    return urlsplit(url if "://" in url or is_path(url) else "ssh://" + url.replace(":", "/", 1))
+
+
+def _path(server: Server, url: str) -> str:
+    parts = _split(url)
+    path = unquote(parts.path)
+    if parts.scheme in ("http", "https"):
         path = path.removeprefix(f"{urlsplit(server.url).path}/")
-    return Location(server, path.strip("/").removesuffix(".git"))
+    return path.strip("/").removesuffix(".git")
 
 
-def caveat(declared: Iterable[Server], repository_url: str) -> str | None:
+def caveat(
+    declared: Iterable[Server], repository_url: str, known: Repository | None = None
+) -> str | None:
     """Why a repository on a server may get no pull requests, for whoever submits work to it."""
     if is_path(repository_url) or repository_url.lower().startswith(("file:", "git:")):
         return None
-    if (location := locate(declared, repository_url)) is None:
+    if (location := locate(declared, repository_url, known)) is None:
         return (
             "The repository is on no known code host, so its Tasks get a branch and no pull "
             "request. If it is on GitHub Enterprise, GitLab, Gitea or Forgejo, see: "

@@ -13,13 +13,15 @@ from sqlalchemy import Connection, select
 from foreman.checks import evidence
 from foreman.db.tables import dispatches
 from foreman.errors import BadInput
-from foreman.fleet import assignment
+from foreman.fleet import assignment, repositories
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.guard.lease import Lease
 from foreman.model import roles
 from foreman.model.dispatch import Assignment, Attempt, Branch, Claim, Stage, Step
 from foreman.model.recipe.naming import branch_name, names_of
+from foreman.model.repository import Repository
 from foreman.model.task import Kind, TaskRow, TaskState
 from foreman.prompts import compose, facts
 from foreman.queue import steering
@@ -37,6 +39,7 @@ class Preview:
     work: Assignment
     worker: facts.WorkerFacts
     reviewer: facts.ReviewerFacts | None
+    repository: Repository
 
 
 PREVIEW = TypeAdapter(Preview)
@@ -58,7 +61,8 @@ def gather(connection: Connection, task: TaskRow, role: str | None) -> Preview:
             raise BadInput(f"{task.identifier} has nothing to review until it passes its Gates.")
         reviewer = facts.for_reviewer(connection, work, found)
     guidance = steering.unreceived(connection, task.id)
-    return Preview(work, facts.for_worker(connection, work, guidance), reviewer)
+    known = repositories.find(connection, work.repository_url)
+    return Preview(work, facts.for_worker(connection, work, guidance), reviewer, known)
 
 
 def _queued(connection: Connection, task: TaskRow) -> Assignment | None:

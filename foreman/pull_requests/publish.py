@@ -5,7 +5,7 @@ written once, and again only when its wording changes.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from hashlib import sha256
 from typing import Protocol, TypeVar
@@ -195,9 +195,11 @@ class Publication:
         part, summary = f"{name}-{sha}", wording.line(status.summary, 130)
         if self._is_new(part, summary):
             with self._attempting("set a commit status"):
-                self._forge.set_status(
-                    sha, OUR_CHECKS + name, status.state, summary, self._pull.url
-                )
+                # Only upstream's writers may set one there. The description says as much.
+                with suppress(Refused) if self._row.from_fork else nullcontext():
+                    self._forge.set_status(
+                        sha, OUR_CHECKS + name, status.state, summary, self._pull.url
+                    )
                 self._note(part, summary)
 
     def _comment(self, part: str, text: str) -> None:

@@ -22,7 +22,7 @@ from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
 from foreman.forges.protocol import Forge
 from foreman.forges.rate_limits import Allowance
 from foreman.model.checks.ci import CiState
-from foreman.model.forge import ForgeKind, Location, PullRequest, PullState, locate
+from foreman.model.forge import ForgeKind, Location, PullRequest, PullState
 from foreman.model.task import Kind, TaskState
 from foreman.pull_requests import ci, merges, polling, records, repair_causes, repairs
 from foreman.pull_requests.polling import LISTS, POLLS, Watch, WatchMethod
@@ -53,10 +53,10 @@ def watch(
     """The control plane runs it. A host runs it for the servers that only hosts have tokens for."""
     with database.transaction() as connection:
         due = polling.due(connection, WatchMethod.API, on_hosts=on_host)
-        servers = code_hosts.declared(connection) if due else []
+        locations = {row.url: code_hosts.location_of(connection, row.url) for row in due}
     held_up = set()
     for row in due:
-        location = locate(servers, row.url)
+        location = locations[row.url]
         if location and location.server in held_up:
             continue
         if location is None:  # its server was removed, and may be declared again

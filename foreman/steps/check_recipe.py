@@ -51,7 +51,6 @@ def _try_it_all(job: Job) -> None:
     remote, branch, sha = find_base_tip(job.mirror, job.lease, job.work.brief.branch)
     job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     job.mirror.fetch(job.lease, branch, sha)
-    job.mirror.refuse_lfs(sha)
     recipe = _recipe(job, sha)
     _note(job, Tried("checkout", "passed", f"{branch} at {sha[:10]}"))
     _check_prompts(job, sha)

@@ -10,7 +10,9 @@ from sqlalchemy import Connection
 from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from foreman.errors import LeaseLost, Unavailable
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.fleet import repositories
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.agent import AgentGit
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.lease import Lease
@@ -89,7 +91,9 @@ class Job:
     @cached_property
     def mirror(self) -> Mirror:
         """Not before it is needed, since making it can fail."""
-        return self.host.mirror(self.work.repository_id, self.work.repository_url)
+        url = self.work.repository_url
+        known = self.read(lambda connection: repositories.find(connection, url))
+        return self.host.mirror(self.work.repository_id, url, known)
 
     def await_slot(self) -> None:
         """Returns at once, unless the step began before its claim. Raises `Outdated`."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.turn import TurnResult

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
@@ -66,7 +66,6 @@ def _checkout(job: Job, remote: RemoteRefs) -> Workspace:
     job.work = replace(job.work, repository_reached=True)
     mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     # What would stop the Worker's turn must not cost this one either.
-    mirror.refuse_lfs(remote.default_sha)
     heed_default_branch(job, remote)
     narrow_network(job, mirror.recipe(remote.default_sha))
     return clean_checkout(job, remote, preview_stack_base(job, remote), "triage")

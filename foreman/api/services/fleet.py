@@ -22,7 +22,7 @@ from foreman.fleet import (
 )
 from foreman.model.fleet.account import check_account
 from foreman.model.fleet.host import Host
-from foreman.model.forge import Server, declare, locate
+from foreman.model.forge import Server, declare
 from foreman.plane import ControlPlane
 from foreman.pull_requests import polling
 from foreman.queue import reservations, runs
@@ -120,7 +120,7 @@ class Foreman(ForemanServicer):
         with self._plane.database.transaction() as connection:
             servers = code_hosts.declared(connection)
             failing = polling.problems(connection)
-        located = ((locate(servers, url), problem) for url, problem in failing)
+            located = [(code_hosts.location_of(connection, url), why) for url, why in failing]
         problems = {location.server: problem for location, problem in located if location}
         # One that is known by name is worth a line only when something is wrong with it.
         shown = dict.fromkeys([*servers, *problems])

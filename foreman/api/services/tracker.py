@@ -7,7 +7,7 @@ from typing import Any
 from grpc import ServicerContext
 from sqlalchemy import Connection
 
-from foreman.api import messages, task_edits
+from foreman.api import checkouts, messages, task_edits
 from foreman.api.auth import who
 from foreman.api.generated import fleet_pb2, runs_pb2, tasks_pb2
 from foreman.api.generated import tracker_pb2 as pb
@@ -48,6 +48,10 @@ class Tracker(TrackerServicer):
         with self._handling(request) as connection:
             name = within("A project's name", one_line(request.name), MAX_NAME_CHARS)
             return _project(projects.create(connection, request.key, name))
+
+    def NoteCheckout(self, request: pb.Checkout, context: ServicerContext) -> pb.NotedCheckout:
+        with self._handling(request) as connection:
+            return checkouts.note_checkout(connection, request)
 
     def ListInitiatives(
         self, request: pb.ListInitiativesRequest, context: ServicerContext

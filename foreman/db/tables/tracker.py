@@ -40,6 +40,8 @@ repositories = Table(
     Column("default_branch", Text),  # null until a host has reached it
     # The recipe's choices by role, as a host last read them.
     Column("models", JSONB, nullable=False, server_default="{}"),
+    # `Repository` says what these are.
+    *(Column(name, Text) for name in ("upstream_url", "ssh_hostname", "git_dir")),
 )
 
 initiatives = Table(

@@ -108,6 +108,7 @@ branches = Table(
     Column("target", Text),  # null for the default branch
     Column("stands_on", JSONB, nullable=False, server_default="{}"),
     flag("shared"),
+    flag("retired"),  # a stack's base that has been removed, or is to be left for good
     UniqueConstraint("repository_id", "name"),
 )
 

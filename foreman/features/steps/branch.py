@@ -11,14 +11,14 @@ from foreman.features.steps import proposal
 from foreman.features.steps.order import BranchLost, OrderContext
 from foreman.git import merge as combining
 from foreman.git.errors import BranchMoved
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.dispatch import Branch
-from foreman.model.recipe.naming import branch_name, names_of, pull_request_title
+from foreman.model.recipe.naming import names_of, pull_request_title
 from foreman.queue.record import branches
 from foreman.steps import code_host
 from foreman.steps.job import Job
+from foreman.steps.workspace.branch_names import choose_branch
 from foreman.steps.workspace.commits import sign_and_format
-from foreman.steps.workspace.prepare import choose_branch
 from foreman.text import clip
 
 
@@ -28,7 +28,6 @@ def open_branch(context: OrderContext) -> Result:
     if problem := code_host.access_problem(job.host, job.work.repository_url):
         return FeatureHalt(cause="failed", reason=f"On host {job.host.name}, {problem}")
     remote = context.list_remote()
-    job.mirror.refuse_lfs(remote.default_sha)
     base = feature.base_ref or remote.default_branch
     if base not in remote.branches:
         return FeatureHalt(cause="failed", reason=f'The base branch "{base}" is not on the remote.')
@@ -39,9 +38,8 @@ def open_branch(context: OrderContext) -> Result:
         context.fetch(remote, parent["branch"], head)
         base_commit = job.mirror.fork_point(base_commit, head)
     template = job.mirror.recipe(remote.default_sha).branch or "feature-{key}"
-    wanted = branch_name(template, names_of(job.task, feature.name, feature.name))
     target = None if base == remote.default_branch else base
-    branch = choose_branch(wanted, job.work.branch, remote)
+    branch = choose_branch(job, template, names_of(job.task, feature.name, feature.name), remote)
     branch = replace(branch, base_sha=base_commit, target=target)
     job.record(
         lambda c: branches.note_workspace(c, job.work, job.host.id, branch, remote.default_branch)

@@ -9,7 +9,7 @@ from foreman.features import orchestrator, orders, records
 from foreman.features.results import Published, Result
 from foreman.features.state import Action, Feature, FeatureHalt, Order
 from foreman.features.steps import prompts
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model import ending as endings
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome

@@ -7,7 +7,7 @@ from foreman.features import scope
 from foreman.features.answers import SecurityReview, Validation
 from foreman.features.state import Action, Feature
 from foreman.features.steps.order import OrderContext
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.checks.review import Criterion, Review, ReviewRound, ReviewStatus
 from foreman.pull_requests import records as pull_requests
 from foreman.queue.record import attempts

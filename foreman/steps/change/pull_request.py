@@ -9,15 +9,17 @@ from sqlalchemy import Connection
 
 from foreman.checks import results
 from foreman.errors import ForemanError, Unavailable
+from foreman.fleet import repositories
 from foreman.forges.client import connect, require_access
 from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import Forge
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
-from foreman.model.forge import PullRequest, PullState
+from foreman.model.forge import Location, PullRequest, PullState
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.naming import names_of, pull_request_title
+from foreman.model.repository import ssh_host
 from foreman.model.secrets.environment import secret_values
 from foreman.model.task import Kind
 from foreman.pull_requests import ci, merges, repairs
@@ -37,7 +39,7 @@ PATIENCE_SECONDS = 60.0
 
 def authorise_git(job: Job) -> None:
     """Gives the Foreman's own fetches and pushes the code host's token."""
-    if location := code_host.location_of(job):
+    if location := code_host.location_of(job) or _behind_an_alias(job):
         try:
             # One from a CLI's login is in no variable, and so is not yet among them.
             token = {"code host token": code_host.authorise(job.host, job.mirror, location)}
@@ -45,6 +47,16 @@ def authorise_git(job: Job) -> None:
         except NoToken as error:
             if job.work.kind != Kind.CHECK:  # which proposes nothing, and has its own report
                 raise EndsHere(code_host.no_access(job, error)) from None
+
+
+def _behind_an_alias(job: Job) -> Location | None:
+    """For a repository that no checkout has told of, such as one that a plan names."""
+    url = job.work.repository_url
+    if not (ssh_host(url) and (hostname := job.mirror.git.ssh_hostname(url))):
+        return None
+    if hostname != job.read(lambda connection: repositories.find(connection, url)).ssh_hostname:
+        job.record(lambda c: repositories.change(c, url, ssh_hostname=hostname))
+    return code_host.location_of(job)
 
 
 def check_access(job: Job) -> None:

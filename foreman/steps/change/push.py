@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from foreman.forges.escape import inert
 from foreman.git import merge
 from foreman.git.errors import BranchMoved, PushRejected, RemoteFailed, Rewired
-from foreman.git.mirror import RemoteRefs
 from foreman.git.rebase import rebase_onto
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
@@ -112,7 +112,7 @@ def _with_what_others_pushed(job: Job, progress: Progress, sha: str) -> str:
     subject = f"Merge what was pushed to {branch.name}"
     merged = merge.merge(mirror, sha, [branch.head_sha], subject)
     if merged.sha != sha:
-        snapshots.move(job.git_in(progress.workspace), sha, merged.sha)
+        snapshots.move(job.git_in(progress.workspace), job.lease, sha, merged.sha)
     if merged.conflicts:
         Checkpointer(job, progress).take()
         raise EndsHere(endings.conflicted(merged.conflicts, job.work.brief))

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from foreman.checks import verdicts
 from foreman.errors import Interrupted
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.background import Background
 from foreman.guard.program import now

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.fleet.account import AccountStatus
