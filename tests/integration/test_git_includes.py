@@ -42,7 +42,7 @@ def configure(home, condition):
         ("gitdir/i:~/disk/work/", True),
         ("gitdir:~/disk/work/", False),
         ("gitdir:~/disk/Work", False),
-        ("gitdir:~/*/shop/", False),
+        ("gitdir:~/disk/*/.git", False),
         ("hasconfig:remote.*.url:git@github.com:acme/**", True),
         ("hasconfig:remote.*.url:git@github.com:other/**", False),
     ],
