@@ -12,7 +12,10 @@ from foreman.text import clip
 
 def declared(connection: Connection) -> list[Server]:
     rows = connection.execute(select(forges).order_by(forges.c.id))
-    return [Server(ForgeKind(row.kind), row.url, (row.token_env,)) for row in rows]
+    return [
+        Server(ForgeKind(row.kind), row.url, (row.token_env,), row.app_id, row.allow_http)
+        for row in rows
+    ]
 
 
 def location_of(connection: Connection, repository_url: str) -> Location | None:
@@ -23,7 +26,12 @@ def location_of(connection: Connection, repository_url: str) -> Location | None:
 def add(connection: Connection, server: Server) -> None:
     [variable] = server.token_variables
     row = insert(forges).values(
-        name=server.name, kind=server.kind, url=server.url, token_env=variable
+        name=server.name,
+        kind=server.kind,
+        url=server.url,
+        token_env=variable,
+        app_id=server.app_id,
+        allow_http=server.allow_http,
     )
     if connection.scalar(row.on_conflict_do_nothing().returning(forges.c.id)) is None:
         raise BadInput(

@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -48,8 +48,8 @@ class Mirror:
         self.git = git
         self.path = path
         self.url = url
-        # Variables that only the commands which reach the remote are given.
-        self.credentials: Mapping[str, str] = {}
+        # Asked before each command that reaches the remote: a token can expire during a turn.
+        self.get_credentials: Callable[[], Mapping[str, str]] = dict
         # Two fetches into one repository race for the same lock files.
         self.lock = threading.Lock()
         self._config = PinnedFile(path / "config", _CONFIG)
@@ -94,6 +94,11 @@ class Mirror:
         if self.objects.parent != self.path:
             env["GIT_OBJECT_DIRECTORY"] = str(self.objects)
         return env
+
+    @property
+    def credentials(self) -> Mapping[str, str]:
+        """Variables that only the commands which reach the remote are given."""
+        return self.get_credentials()
 
     @property
     def _remote_env(self) -> dict[str, str]:
@@ -271,6 +276,24 @@ class Mirror:
             else:
                 return self._note_pushed(branch, sha)
         raise PushRejected(f"the remote refused the push. {refusal}")
+
+    def delete(self, lease: Lease, remote: RemoteRefs, branch: str, ours: Collection[str]) -> None:
+        """Deletes a branch that the Foreman made, but only at a tip in `ours`."""
+        if (tip := remote.branches.get(branch)) is None:
+            return
+        if tip not in ours or branch == remote.default_branch:
+            raise BranchMoved(branch, tip)
+        self.git.delete_branch(lease, self.url, branch, tip, env=self._remote_env)
+
+    def require_push_access(self, lease: Lease) -> None:
+        """Raises `PushRejected` if the remote can be read and not written."""
+        with suppress(RemoteFailed):
+            return self.git.rehearse_push(lease, self.url, env=self._remote_env)
+        self.list_remote(lease, "")
+        try:
+            self.git.rehearse_push(lease, self.url, env=self._remote_env)
+        except RemoteFailed as error:
+            raise PushRejected(f"git may read {self.url} but not push to it: {error}") from None
 
     def _note_pushed(self, branch: str, sha: str) -> None:
         with self.lock:

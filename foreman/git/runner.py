@@ -1,6 +1,6 @@
 """The guarded runner: the one place where the Foreman starts git with its own rights.
 
-It runs a fixed set of subcommands. `push` is not among them: the only push is the one spelt out
+It runs a fixed set of subcommands. `push` is not among them: the only pushes are those spelt out
 here. It reads the operator's configuration as it stood when the host started, and runs no hook.
 """
 
@@ -175,6 +175,22 @@ class Git:
             *(f"--force-with-lease={ref}:{expected or ''}", "--", url, f"{new}:{ref}"),
         )
         _run_remote(self._command(args, env, None), "push", lease, _PUSH_SECONDS)
+
+    def delete_branch(
+        self, lease: Lease, url: str, branch: str, expected: str, *, env: Mapping[str, str]
+    ) -> None:
+        """Only while it is at `expected`. The caller knows that the Foreman made it."""
+        ref = f"refs/heads/{branch}"
+        args = ("push", "--no-verify", "--no-follow-tags", "--no-signed")
+        lock = f"--force-with-lease={ref}:{expected}"
+        command = self._command((*args, lock, "--", url, f":{ref}"), env, None)
+        _run_remote(command, "push", lease, _PUSH_SECONDS)
+
+    def rehearse_push(self, lease: Lease, url: str, *, env: Mapping[str, str]) -> None:
+        """Asks for the right to push. It is a dry run, and its pattern matches no ref."""
+        args = ("push", "--dry-run", "--no-verify", "--no-follow-tags", "--no-signed", "--", url)
+        command = self._command((*args, "refs/nothing/*:refs/nothing/*"), env, None)
+        _run_remote(command, "push", lease, _REMOTE_SECONDS["ls-remote"])
 
     def _local_command(
         self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None

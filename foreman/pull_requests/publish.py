@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 
 from foreman.checks import results, verdicts
 from foreman.forges import wording
-from foreman.forges.errors import Refused
+from foreman.forges.errors import Paced, Refused
 from foreman.forges.protocol import Forge
 from foreman.model.checks.review import ReviewStatus
 from foreman.model.checks.verdict import Round, RoundStatus
@@ -60,10 +60,16 @@ class Publication:
 
     def run(self) -> None:
         """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
-        if self._row.kind == Kind.TASK:
-            self._report_task()
+        paced = None
+        try:
+            if self._row.kind == Kind.TASK:
+                self._report_task()
+        except Paced as error:  # which holds back no status, so a stale "ready" can still go
+            paced = error
         if self._pull.state == PullState.OPEN:
             self._report_readiness()
+        if paced:
+            raise paced
         self._write(lambda c: records.note_published(c, self._row))
 
     def close(self) -> None:
@@ -74,7 +80,7 @@ class Publication:
 
     def _report_task(self) -> None:
         if self._pull.state == PullState.OPEN:
-            self._retarget()
+            self.retarget()
             if self._row.key != FEATURE_BRANCH:  # whose description a person has approved
                 self._describe()
         self._report_gates()
@@ -87,11 +93,11 @@ class Publication:
         row = self._row
         if status := statuses.of_readiness(row, self._results):
             self._status(row.pushed_sha, "ready", status)
-            if status.passed:
+            if status.passed or status == statuses.CI_UNREAD:
                 self._request_reviews()
         self._write(lambda c: records.note_ready_status(c, row, status))
 
-    def _retarget(self) -> None:
+    def retarget(self) -> None:
         """Only when our own target has changed, so that a person's choice stands."""
         row, target = self._row, self._row.wanted_target
         if target != row.target:
@@ -195,10 +201,10 @@ class Publication:
         part, summary = f"{name}-{sha}", wording.line(status.summary, 130)
         if self._is_new(part, summary):
             with self._attempting("set a commit status"):
-                self._forge.set_status(
-                    sha, OUR_CHECKS + name, status.state, summary, self._pull.url
-                )
-                self._note(part, summary)
+                if self._forge.set_status(
+                    self._pull, sha, OUR_CHECKS + name, status.state, summary
+                ):
+                    self._note(part, summary)
 
     def _comment(self, part: str, text: str) -> None:
         if not self._is_new(part, text):
@@ -218,7 +224,7 @@ class Publication:
         return self._forge.comments(self._pull.number)
 
     def _is_mine(self, comment: Remark) -> bool:
-        with suppress(Refused):  # an app's token has no user, and its comments are a bot's
+        with suppress(Refused):  # a ready-made App token has no user, and its comments are a bot's
             return comment.author == self._forge.whoami()
         return comment.author.endswith("[bot]")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from foreman.checks.results import Results
+from foreman.model.checks.ci import CiState
 from foreman.model.checks.evidence import Evidence
 from foreman.model.checks.finding import Severity, with_severity
 from foreman.model.checks.readiness import Standing
@@ -29,6 +30,8 @@ class Status:
 
 
 READY = Status.of(True, "Ready to review")
+# The status sums up CI too, so a branch's protection must not take it for a pass.
+CI_UNREAD = Status(CheckState.PENDING, "Its checks passed, but CI could not be read.")
 
 
 def of_readiness(row: PullRequestRow, results: Results) -> Status | None:
@@ -41,7 +44,7 @@ def of_readiness(row: PullRequestRow, results: Results) -> Status | None:
     if readiness is None:
         return Status(CheckState.PENDING, "Not ready: it is being worked on.")
     if readiness.ready:
-        return READY
+        return CI_UNREAD if results.ci.state == CiState.UNREADABLE else READY
     state = CheckState.FAILED if readiness.standing == Standing.HELD else CheckState.PENDING
     return Status(state, f"Not ready: {readiness.reason}")
 

@@ -68,7 +68,7 @@ def _try_it_all(job: Job) -> None:
     _note(
         job, Tried("sandbox", "warning" if level == SandboxLevel.OFF else "passed", level.meaning)
     )
-    if problem := code_host.access_problem(job.host, job.work.repository_url):
+    if problem := code_host.access_problem(job.host, job.mirror, job.lease):
         _note(job, Tried("code host", "failed", redact(problem, job.secrets)))
     if (key := signing_key(job)) is not None:
         _note(job, _try_signing(job, key, sha))

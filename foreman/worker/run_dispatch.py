@@ -19,7 +19,7 @@ from foreman.model.outcome import Outcome
 from foreman.model.secrets.redaction import redact
 from foreman.pull_requests.repair_causes import Cause
 from foreman.queue import lifecycle
-from foreman.steps import full_disk
+from foreman.steps import code_host, full_disk
 from foreman.steps.change import escalate, pull_request
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
@@ -116,8 +116,7 @@ def _ending_of(job: Job) -> Ending:
             str(error), outage=outage, remote_failures=job.work.remote_failures
         )
     except PushRejected as error:
-        remedy = f"Once that is mended, `opsee foreman retry {job.task}` pushes with no new turn."
-        return endings.blocked(Outcome.PUSH_REJECTED, str(error), remedy)
+        return code_host.rejected(job, error)
     except GitFailed as error:
         return endings.blocked(Outcome.GIT_FAILED, str(error))
     except BadPromptFile as error:

@@ -772,6 +772,8 @@ class CodeHost(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     TOKEN_ENV_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    APP_ID_FIELD_NUMBER: _builtins.int
+    ALLOW_HTTP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """github, gitlab or gitea."""
@@ -780,6 +782,10 @@ class CodeHost(_message.Message):
     """The variable that holds its token on each machine. The token itself is never sent."""
     problem: _builtins.str
     """Why its pull requests are not being watched just now."""
+    app_id: _builtins.str
+    """The GitHub App to act as. `token_env` then holds its private key."""
+    allow_http: _builtins.bool
+    """Whether its token may be sent over http to another machine."""
     def __init__(
         self,
         *,
@@ -788,13 +794,20 @@ class CodeHost(_message.Message):
         url: _builtins.str = ...,
         token_env: _builtins.str = ...,
         problem: _builtins.str | None = ...,
+        app_id: _builtins.str | None = ...,
+        allow_http: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "problem", b"problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_app_id", b"_app_id", "_problem", b"_problem", "app_id", b"app_id", "problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "kind", b"kind", "name", b"name", "problem", b"problem", "token_env", b"token_env", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_app_id", b"_app_id", "_problem", b"_problem", "allow_http", b"allow_http", "app_id", b"app_id", "kind", b"kind", "name", b"name", "problem", b"problem", "token_env", b"token_env", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__app_id: _TypeAlias = _typing.Literal["app_id"]  # noqa: Y015
+    _WhichOneofArgType__app_id: _TypeAlias = _typing.Literal["_app_id", b"_app_id"]  # noqa: Y015
     _WhichOneofReturnType__problem: _TypeAlias = _typing.Literal["problem"]  # noqa: Y015
     _WhichOneofArgType__problem: _TypeAlias = _typing.Literal["_problem", b"_problem"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__app_id) -> _WhichOneofReturnType__app_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__problem) -> _WhichOneofReturnType__problem | None: ...
 
 Global___CodeHost: _TypeAlias = CodeHost  # noqa: Y015

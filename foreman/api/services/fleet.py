@@ -111,7 +111,13 @@ class Foreman(ForemanServicer):
         return self._change_host(hosts.remove, request)
 
     def AddForge(self, request: pb.CodeHost, context: ServicerContext) -> pb.CodeHost:
-        server = declare(request.kind, request.url, request.token_env)
+        server = declare(
+            request.kind,
+            request.url,
+            request.token_env,
+            request.app_id,
+            allow_http=request.allow_http,
+        )
         with self._plane.database.transaction() as connection:
             code_hosts.add(connection, server)
         return _code_host(server)
@@ -160,5 +166,11 @@ def _status(connection: Connection, name: str) -> pb.Account:
 def _code_host(server: Server, problem: str | None = None) -> pb.CodeHost:
     variable = server.token_variables[0]
     return pb.CodeHost(
-        name=server.name, kind=server.kind, url=server.url, token_env=variable, problem=problem
+        name=server.name,
+        kind=server.kind,
+        url=server.url,
+        token_env=variable,
+        problem=problem,
+        app_id=server.app_id,
+        allow_http=server.allow_http,
     )

@@ -25,7 +25,7 @@ from foreman.text import clip
 def open_branch(context: OrderContext) -> Result:
     job, feature = context.job, context.feature
     # Before any turn is spent.
-    if problem := code_host.access_problem(job.host, job.work.repository_url):
+    if problem := code_host.access_problem(job.host, job.mirror, job.lease):
         return FeatureHalt(cause="failed", reason=f"On host {job.host.name}, {problem}")
     remote = context.list_remote()
     job.mirror.refuse_lfs(remote.default_sha)

@@ -20,6 +20,7 @@ from foreman.model.recipe.naming import commit_subject
 from foreman.pull_requests import records as pull_requests
 from foreman.queue import leases
 from foreman.queue.record import branches, comments
+from foreman.steps.change import pull_request
 from foreman.steps.change.collect import ChangeRefused, collect
 from foreman.steps.change.escalate import unchanged_by_escalation
 from foreman.steps.change.purges import leave_purged_commits
@@ -146,6 +147,7 @@ def _push(job: Job, progress: Progress, unsigned: str, *, head: str) -> None:
             _require_still_wanted(job, branch.name, expected)
         job.record(lambda connection: branches.intend_push(connection, job.claim, expected, sha))
 
+    pull_request.retarget(job)
     # A shared branch's tip is in `sha` by now, whoever pushed it.
     replaceable = branch.pushed[1:] if branch.shared else branch.ours
     job.mirror.publish(job.lease, branch.name, sha, replaceable, intend, progress.remote)

@@ -85,6 +85,12 @@ class Gitea:
         said = self._run("admin", "user", "create", *who, *options)
         return next(line for line in said.splitlines() if "token" in line).split()[-1]
 
+    def token_with(self, scopes):
+        """Another of the first user's."""
+        named = ("--username", BOT, "--token-name", f"token-{next(self._numbers)}")
+        said = self._run("admin", "user", "generate-access-token", *named, "--scopes", scopes)
+        return said.split()[-1]
+
     def start(self):
         if self._server is None:
             with (self.directory / "gitea.log").open("a") as log:
