@@ -66,8 +66,8 @@ class _GitHubLikeFork(GitHubLike, FromFork):
 class GitHubFork(_GitHubLikeFork, GitHub):
     _fork: GitHub
 
-    def __init__(self, http: Http, path: str, fork: str) -> None:
-        super().__init__(http, path)
+    def __init__(self, http: Http, path: str, fork: str, app_login: str | None = None) -> None:
+        super().__init__(http, path, app_login)
         self._fork, self._fork_path = GitHub(http, fork), fork
 
     def find(self, head: str) -> PullRequest | None:
@@ -125,6 +125,9 @@ class GitLabFork(GitLab, FromFork):
     def may_push(self) -> bool:
         return self._fork.may_push() and not self.http.get(self._project).get("archived")
 
+    def propose_nothing(self) -> None:
+        self._fork.propose_nothing()
+
     def find(self, head: str) -> PullRequest | None:
         fork_id = self.http.get(self._fork._project)["id"]
         listed = self.http.pages(self._requests, state="opened", source_branch=head)
@@ -137,13 +140,13 @@ class GitLabFork(GitLab, FromFork):
         wanted["target_project_id"] = self.http.get(self._project)["id"]
         return gitlab.pull_request(self.http.send("POST", self._fork._requests, wanted))
 
-    def checks(self, ref: str) -> list[Check]:
+    def checks(self, ref: str, number: int | None = None) -> list[Check]:
         """A pipeline runs in the fork, unless a member of its upstream starts one there."""
         if not re.fullmatch("[0-9a-f]{40}", ref):
             return super().checks(ref)
         found = self._fork.checks(ref)
         try:
-            return found + super().checks(ref)
+            return found + super().checks(ref, number)
         except Refused as refusal:
             if refusal.status != 404:  # until upstream has been given the commit
                 raise

@@ -4,14 +4,14 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 from foreman.git.config import PinnedFile, config_file, replace_file
-from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
+from foreman.git.errors import BranchMoved, Forbidden, GitFailed, PushRejected, RemoteFailed
 from foreman.git.includes import Place
 from foreman.git.lfs import pointers, transfer
 from foreman.git.lfs.store import Store
@@ -20,6 +20,7 @@ from foreman.git.remote_refs import RemoteRefs
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
+from foreman.model.recipe.naming import STACK_BASE
 from foreman.model.recipe.recipe import RECIPE_FILES, Recipe, read_recipe
 from foreman.model.repository import Repository
 
@@ -40,8 +41,8 @@ class Mirror:
         self._own_branches: set[str] = set()
         # The default branch and its tip at each URL, as last listed. Every view shares it.
         self._defaults: dict[str, tuple[str, str]] = {}
-        # Variables that only the commands which reach the remote are given.
-        self.credentials: Mapping[str, str] = {}
+        # Asked before each command that reaches the remote: a token can expire during a turn.
+        self.get_credentials: Callable[[], Mapping[str, str]] = dict
         # Two fetches into one repository race for the same lock files.
         self.lock = threading.Lock()
         self._config = PinnedFile(path / "config", _CONFIG)
@@ -89,6 +90,11 @@ class Mirror:
         if self.objects.parent != self.path:
             env["GIT_OBJECT_DIRECTORY"] = str(self.objects)
         return env
+
+    @property
+    def credentials(self) -> Mapping[str, str]:
+        """Variables that only the commands which reach the remote are given."""
+        return self.get_credentials()
 
     @property
     def source_url(self) -> str:
@@ -290,15 +296,34 @@ class Mirror:
                 return self._note_pushed(branch, sha)
         raise PushRejected(f"the remote refused the push. {refusal}")
 
-    def remove_stack_base(self, lease: Lease, branch: str, ours: Collection[str]) -> None:
-        """Unless someone else has pushed to it."""
+    def delete(self, lease: Lease, branch: str, ours: Collection[str]) -> None:
+        """Deletes a branch that the Foreman made, but only at a tip in `ours`."""
         remote = self._list(lease, self.url, branch)
-        tip = remote.branches.get(branch)
-        if tip and tip in ours and branch != remote.default_branch:
-            try:
-                self.git.remove_stack_base(lease, self.url, branch, tip, self.remote_env)
-            except RemoteFailed as error:
-                raise PushRejected(str(error)) from None
+        if (tip := remote.branches.get(branch)) is None:
+            return
+        if tip not in ours or branch == remote.default_branch:
+            raise BranchMoved(branch, tip)
+        try:
+            self.git.delete_branch(lease, self.url, branch, tip, env=self.remote_env)
+        except RemoteFailed as error:
+            raise PushRejected(str(error)) from None
+
+    def remove_stack_base(self, lease: Lease, branch: str, ours: Collection[str]) -> None:
+        """Unless someone else has pushed to it. The fleet deletes no other kind of branch."""
+        if not branch.endswith(STACK_BASE):
+            raise Forbidden(f'"{branch}" is not a branch that the Foreman deletes.')
+        with suppress(BranchMoved):
+            self.delete(lease, branch, ours)
+
+    def require_push_access(self, lease: Lease) -> None:
+        """Raises `PushRejected` if the remote can be read and not written."""
+        with suppress(RemoteFailed):
+            return self.git.rehearse_push(lease, self.url, env=self.remote_env)
+        self._list(lease, self.url, "")
+        try:
+            self.git.rehearse_push(lease, self.url, env=self.remote_env)
+        except RemoteFailed as error:
+            raise PushRejected(f"git may read {self.url} but not push to it: {error}") from None
 
     def _upload_large_files(self, lease: Lease, sha: str, tip: str | None) -> None:
         # A fork may lack those of the commits that its upstream has gained.

@@ -28,7 +28,6 @@ from foreman.guard.children import spawn
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, Tail, run_guarded
-from foreman.model.recipe.naming import STACK_BASE
 from foreman.model.repository import PROTOCOLS
 from foreman.model.secrets.environment import without_git_location
 from foreman.model.secrets.redaction import Redactor
@@ -226,17 +225,23 @@ class Git:
         )
         _run_remote(self._command(args, env, None), "push", lease, _PUSH_SECONDS)
 
-    def remove_stack_base(
-        self, lease: Lease, url: str, branch: str, expected: str, env: Mapping[str, str]
+    def delete_branch(
+        self, lease: Lease, url: str, branch: str, expected: str, *, env: Mapping[str, str]
     ) -> None:
-        """Deletes a `-base` branch if it is at `expected`. No other kind can be deleted."""
-        is_base = branch.endswith(STACK_BASE) and _OUR_BRANCH.fullmatch(branch)
-        if not (is_base and _SHA.fullmatch(expected)):
+        """Only while it is at `expected`. The caller knows that the Foreman made it."""
+        if not (_OUR_BRANCH.fullmatch(branch) and _SHA.fullmatch(expected)):
             raise Forbidden(f'"{branch}" is not a branch that the Foreman deletes.')
         ref = f"refs/heads/{branch}"
-        options = ("--no-verify", "--no-signed", f"--force-with-lease={ref}:{expected}")
-        command = self._command(("push", *options, "--", url, f":{ref}"), env, None)
+        args = ("push", "--no-verify", "--no-follow-tags", "--no-signed")
+        lock = f"--force-with-lease={ref}:{expected}"
+        command = self._command((*args, lock, "--", url, f":{ref}"), env, None)
         _run_remote(command, "push", lease, _PUSH_SECONDS)
+
+    def rehearse_push(self, lease: Lease, url: str, *, env: Mapping[str, str]) -> None:
+        """Asks for the right to push. It is a dry run, and its pattern matches no ref."""
+        args = ("push", "--dry-run", "--no-verify", "--no-follow-tags", "--no-signed", "--", url)
+        command = self._command((*args, "refs/nothing/*:refs/nothing/*"), env, None)
+        _run_remote(command, "push", lease, _REMOTE_SECONDS["ls-remote"])
 
     def lfs(self, lease: Lease, action: str, *args: str, env: Mapping[str, str]) -> None:
         """Downloads or uploads large files. That moves no branch."""

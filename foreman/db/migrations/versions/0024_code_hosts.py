@@ -1,11 +1,11 @@
-"""A repository's upstream, ssh host and checkout, and which `-base` branches are dealt with."""
+"""A code host may be reached as a GitHub App, and over plain http only by choice."""
 
 from pathlib import Path
 
 from alembic import op
 
 revision = "0024"
-down_revision = "0022"
+down_revision = "0023"
 
 
 def upgrade() -> None:
