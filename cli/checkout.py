@@ -13,7 +13,7 @@ from foreman.api.generated import tracker_pb2 as pb
 from foreman.api.generated.tracker_pb2_grpc import TrackerStub
 from foreman.errors import BadInput
 from foreman.git.aliases import ssh_hostname
-from foreman.model.repository import is_path, parse_repository
+from foreman.model.repository import Repository, is_path, parse_repository
 from foreman.text import one_line
 
 _PATIENCE_SECONDS = 5
@@ -42,17 +42,13 @@ def tell_of_checkout(
     session: Session, repository: str, upstream: str | None, *, dry_run: bool = False
 ) -> None:
     """`upstream` is as it was typed."""
-    is_here = is_origin(repository)
+    is_here, known = is_origin(repository), known_here(repository)
     request = pb.Checkout(
         repository=repository,
-        ssh_hostname=ssh_hostname(repository, git("config", "core.sshCommand"), os.environ) or "",
+        ssh_hostname=known.ssh_hostname or "",
+        git_dir=known.git_dir or "",
         dry_run=dry_run,
     )
-    if is_here or is_path(repository):
-        where = "." if is_here else repository
-        request.git_dir = git(
-            "-C", where, "rev-parse", "--path-format=absolute", "--git-common-dir"
-        )
     if upstream is not None:
         request.chosen_upstream = _chosen(upstream)
     call = session.api.stub(TrackerStub).NoteCheckout
@@ -67,6 +63,16 @@ def tell_of_checkout(
         note(f"Warning: {one_line(noted.warning)}")
     if noted.upstream:
         note(f"This is a fork. Work starts from {one_line(noted.upstream)}, and is proposed there.")
+
+
+def known_here(repository: str) -> Repository:
+    """What its ssh alias stands for, and where its checkout is."""
+    git_dir = None
+    if (is_here := is_origin(repository)) or is_path(repository):
+        where = "." if is_here else repository
+        git_dir = git("-C", where, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    hostname = ssh_hostname(repository, git("config", "core.sshCommand"), os.environ)
+    return Repository(ssh_hostname=hostname, git_dir=git_dir)
 
 
 def is_origin(repository: str) -> bool:

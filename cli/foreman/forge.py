@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from cli.checkout import known_here
 from cli.foreman.doctor import print_finding
 from cli.options import json_option
 from cli.output import as_data, print_json, say, table
@@ -128,7 +129,8 @@ def test(session: Session, repo: str, reviewer: str | None, prefix: str, as_json
     # One that is known by name is listed while it has a problem, with less than is known of it.
     known = {(it.url, it.token_variables[:1], None) for it in KNOWN_SERVERS}
     declared = [it for it in declared if (it.url, it.token_variables, it.app_id) not in known]
-    if (location := locate(declared, url)) is None:
+    checkout = known_here(url)
+    if (location := locate(declared, url, checkout)) is None:
         raise BadInput("That repository is on no known code host. See: opsee foreman forge add -h")
     findings: list[Finding] = []
 
@@ -146,6 +148,7 @@ def test(session: Session, repo: str, reviewer: str | None, prefix: str, as_json
             url,
             dict(os.environ),
             report,
+            known=checkout,
             prefix=prefix,
             reviewer=reviewer,
             signing_key=key,

@@ -25,6 +25,7 @@ from foreman.git.runner import Git
 from foreman.git.scratch_branches import ScratchBranches
 from foreman.maintenance.findings import Finding, Grade, failed, ok, warning
 from foreman.model.forge import OUR_CHECKS, CheckState, ForgeKind, Location, PullRequest
+from foreman.model.repository import Repository
 from foreman.model.secrets.redaction import redact
 from foreman.text import clip, one_line
 
@@ -62,6 +63,7 @@ def probe(
     environ: Mapping[str, str],
     report: Callable[[Finding], None],
     *,
+    known: Repository,
     prefix: str,
     reviewer: str | None,
     signing_key: str,
@@ -74,6 +76,7 @@ def probe(
 
     with TemporaryDirectory(prefix="opsee-forge-test-") as scratch:
         mirror = Mirror(Git(Path(scratch), environ), Path(scratch, "mirror.git"), url)
+        mirror = mirror.through(url, known)
         mirror.get_credentials = lambda: git_credentials(location.server, token, environ)
         branches = ScratchBranches(mirror, f"{prefix}-{token_hex(4)}", signing_key)
         tried = _Probe(location, forge, branches, tell)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from foreman.errors import ForemanError, LeaseLost
-from foreman.fleet import accounts, code_hosts
+from foreman.fleet import accounts, code_hosts, repositories
 from foreman.forges.errors import NoToken
 from foreman.git.mirror import Mirror
 from foreman.guard.lease import Lease
@@ -114,10 +114,11 @@ def _program(
 def _repository(host: HostContext, url: str) -> Iterator[Finding]:
     with host.database.transaction() as connection:
         location = code_hosts.location_of(connection, url)
+        known = repositories.find(connection, url)
     reach = "Check the URL, and this host's git credentials and network."
     with tempfile.TemporaryDirectory(prefix="opsee-doctor-") as scratch:
         try:
-            mirror = Mirror(host.git, Path(scratch), url)
+            mirror = Mirror(host.git, Path(scratch), url).through(url, known)
             if location:
                 yield _code_host(host, mirror, location)
             remote = mirror.list_remote(Lease(now() + CHECK_SECONDS), "opsee-doctor")
@@ -136,4 +137,4 @@ def _code_host(host: HostContext, mirror: Mirror, location: Location) -> Finding
         variable = location.server.token_variables[0]
         renew = f"Export a token that may write to it as {variable}, and start the host again."
         return failed("code host", problem, renew)
-    return ok("code host", f"{location.path} on {location.server.name}")
+    return ok("code host", f"{location.fork or location.path} on {location.server.name}")

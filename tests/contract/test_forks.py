@@ -46,6 +46,8 @@ class ForkedGitLab(LocalGitLab):
         path = request.path.removeprefix(self.api)
         if path == self.prefix:
             return 200, {"id": 1, "visibility": "public", "permissions": {}}
+        if (request.method, path) == ("POST", f"{self.prefix}/merge_requests"):
+            return 403, {"message": "403 Forbidden"}
         if path == f"{self.prefix}/members/all/1" or path == f"{self.prefix}/members/all/3":
             return 404, {"message": "404 Not found"}
         if not path.startswith(fork := "/projects/me%2Fshop"):
@@ -55,6 +57,8 @@ class ForkedGitLab(LocalGitLab):
                 parent = self.parent and {"path_with_namespace": self.parent}
                 visibility = "internal" if self.hidden else "public"
                 return 200, {"id": 2, "visibility": visibility, "forked_from_project": parent}
+            case "/merge_requests" if not request.body:
+                return 400, {"error": "source_branch is missing"}
             case "/merge_requests" if request.body["target_project_id"] == 1:
                 named = (request.body[it] for it in ("source_branch", "target_branch", "title"))
                 return 201, self.shown(self.new_pull(*named, "", fork=True))
@@ -106,5 +110,6 @@ def test_a_private_copy_is_never_proposed_upstream(host, database, change, said)
 def test_on_gitlab_the_pipeline_is_the_forks(database):
     with ForkedGitLab() as host:
         _, forge = client(host, database)
-        [check] = forge.checks(SHA)
+        pull = open_once(forge, "ops-1", "trunk", "A change", "")
+        [check] = forge.checks(SHA, pull.number)
         assert (check.state, forge.log(check.job)) == (CheckState.FAILED, "1 failed")

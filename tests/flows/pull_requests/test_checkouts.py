@@ -36,4 +36,5 @@ def test_an_ssh_alias_leads_to_its_code_host_and_commits_have_the_identity_for_w
         text = plan("a" if here else ("a", {"repo": ALIAS}))
         assert "Warning" not in workshop.opsee("foreman submit - --wait", stdin=text).stderr
         assert [pull.head for pull in github.pulls.values()] == ["ops-1"]
+        assert "open a draft" in workshop.opsee("foreman forge test --repo", ALIAS).stdout
     assert origin.log("ops-1", "%ae %ce") == ["work@example.com work@example.com"] * 2
