@@ -232,11 +232,12 @@ class LocalGitHub(CodeHost):
         conclusion = None if passed is None else STATES[passed]
         self._check_run(sha, next(self._ids), name, conclusion, "some-ci", log)
 
-    def run_workflow(self, sha, name, conclusion, event="pull_request", **jobs):
+    def run_workflow(self, sha, name, conclusion, event="pull_request", log=None, **jobs):
         """`jobs` has the conclusion of each. One that has not finished has None."""
         run, suite = next(self._ids), next(self._ids)
         for job, its in jobs.items():
-            self.logs[self._check_run(sha, suite, job, its, "github-actions")] = f"Log of {job}."
+            job_id = self._check_run(sha, suite, job, its, "github-actions")
+            self.logs[job_id] = log or f"Log of {job}."
         workflow = next((it["workflow_id"] for it in self.runs if it["name"] == name), run)
         self.runs.append(
             {"id": run, "name": name, "workflow_id": workflow, "check_suite_id": suite}
