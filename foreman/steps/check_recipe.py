@@ -51,7 +51,6 @@ def _try_it_all(job: Job) -> None:
     remote, branch, sha = find_base_tip(job.mirror, job.lease, job.work.brief.branch)
     job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     job.mirror.fetch(job.lease, branch, sha)
-    job.mirror.refuse_lfs(sha)
     recipe = _recipe(job, sha)
     _note(job, Tried("checkout", "passed", f"{branch} at {sha[:10]}"))
     _check_prompts(job, sha)
@@ -68,7 +67,7 @@ def _try_it_all(job: Job) -> None:
     _note(
         job, Tried("sandbox", "warning" if level == SandboxLevel.OFF else "passed", level.meaning)
     )
-    if problem := code_host.access_problem(job.host, job.work.repository_url):
+    if problem := code_host.access_problem(job.host, job.mirror, job.lease):
         _note(job, Tried("code host", "failed", redact(problem, job.secrets)))
     if (key := signing_key(job)) is not None:
         _note(job, _try_signing(job, key, sha))
