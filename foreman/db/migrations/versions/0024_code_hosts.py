@@ -1,11 +1,11 @@
-"""Invited hosts' credentials, and faults that may be a host's."""
+"""A code host may be reached as a GitHub App, and over plain http only by choice."""
 
 from pathlib import Path
 
 from alembic import op
 
-revision = "0026"
-down_revision = "0022"
+revision = "0024"
+down_revision = "0023"
 
 
 def upgrade() -> None:
