@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
 from cli.options import json_option
 from cli.output import as_data, note, print_json, say, styled
 from cli.plan_file import repository_of
@@ -25,6 +26,7 @@ _COLOURS = {"passed": "green", "failed": "red", "warning": "yellow", "skipped": 
 @click.option("--recipe", type=click.File("rb"), metavar="FILE", help="Try this Run Recipe.")
 @click.option("--branch", metavar="NAME", help="Try this pushed branch [the default branch].")
 @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+@upstream_option
 @click.option("--host", metavar="NAME", help="Try it on this host alone [every host].")
 @json_option
 @pass_session
@@ -33,6 +35,7 @@ def check(
     recipe: BinaryIO | None,
     branch: str | None,
     repo: str | None,
+    upstream: str | None,
     host: str | None,
     as_json: bool,
 ) -> None:
@@ -51,6 +54,7 @@ def check(
         request.recipe, request.recipe_name = recipe.read(_MAX_RECIPE_BYTES + 1), recipe.name
         if len(request.recipe) > _MAX_RECIPE_BYTES:
             raise BadInput(f"{recipe.name} is over 1 MB, so it is not a Run Recipe.")
+    tell_of_checkout(session, request.repository, upstream)
     hosts = _follow(session, request, quietly=as_json)
     passed, failed = ([h.host for h in hosts if h.outcome == it] for it in ("passed", "failed"))
     if as_json:

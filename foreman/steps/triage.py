@@ -1,10 +1,10 @@
-"""Triage: a short turn that drafts the Verification section which a Task lacks."""
+"""Triage: a short turn that drafts the Verification, and any criteria, that a Task lacks."""
 
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
@@ -45,7 +45,7 @@ def triage(job: Job) -> Ending:
     def keep(connection: Connection, result: TurnResult) -> None:
         ending, report = _ending(job, result), result.answer or {}
         if ending == _DRAFTED and report["summary"] != UNREPORTED:
-            drafts.keep(connection, job.claim.task_id, report["summary"].strip())
+            drafts.keep(connection, job.claim.task_id, work.contract, report["summary"].strip())
         job.event(
             connection,
             "attempt",
@@ -66,7 +66,6 @@ def _checkout(job: Job, remote: RemoteRefs) -> Workspace:
     job.work = replace(job.work, repository_reached=True)
     mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     # What would stop the Worker's turn must not cost this one either.
-    mirror.refuse_lfs(remote.default_sha)
     heed_default_branch(job, remote)
     narrow_network(job, mirror.recipe(remote.default_sha))
     return clean_checkout(job, remote, preview_stack_base(job, remote), "triage")

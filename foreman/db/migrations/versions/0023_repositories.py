@@ -1,11 +1,11 @@
-"""Each Task's diff, and why Slots were idle."""
+"""A repository's upstream, ssh host and checkout, and which `-base` branches are dealt with."""
 
 from pathlib import Path
 
 from alembic import op
 
-revision = "0027"
-down_revision = "0026"
+revision = "0023"
+down_revision = "0022"
 
 
 def upgrade() -> None:
