@@ -12,8 +12,8 @@ from cli.output import as_data, fit, styled
 from cli.session import Session
 from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.views_pb2_grpc import ViewsStub
-from foreman.text import one_line
 from foreman.model.duration import in_words
+from foreman.text import one_line
 
 _ASK_SECONDS = 1.0
 _BAR_CELLS = 24

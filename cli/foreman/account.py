@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from foreman.model.remedies import ADD_AN_ACCOUNT
 
 from cli.options import DOLLARS, NUMBER, PERCENT, TOKENS, Command, json_option, limit_options
 from cli.output import as_data, note, print_json, say, table
@@ -15,6 +14,7 @@ from cli.session import Session, pass_session, user_name
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import BadInput
+from foreman.model.remedies import ADD_AN_ACCOUNT
 from foreman.text import plural
 
 

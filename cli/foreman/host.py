@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Callable
 
 import click
-from foreman.model.remedies import START_A_HOST
 
 from cli.options import DURATION, json_option
 from cli.output import as_data, note, print_json, say, table
@@ -15,6 +14,7 @@ from foreman.api.generated.access_pb2_grpc import AccessStub
 from foreman.api.generated.fleet_pb2 import HostList, HostRequest
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.model.fleet.endpoint import Endpoint
+from foreman.model.remedies import START_A_HOST
 
 
 @click.group()

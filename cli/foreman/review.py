@@ -56,7 +56,6 @@ def why(session: Session, task_id: str, as_json: bool) -> None:
         say(one_line(f"{said.sentence} {said.remedy}"))
 
 
-
 @click.command()
 @json_option
 @pass_session

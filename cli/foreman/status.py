@@ -13,10 +13,10 @@ from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2 import Nothing
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import Unavailable
+from foreman.model.duration import in_words
 from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from foreman.text import clip, one_line
 from foreman.views.review_text import alike
-from foreman.model.duration import in_words
 
 _WATCH_SECONDS = 2.0
 _MOST_REASONS = 5

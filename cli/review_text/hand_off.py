@@ -61,7 +61,9 @@ def _in_brief(it: pb.ReviewedTask, where: str) -> Iterator[str]:
         f"CI: {checks_text.ci(it.ci, it.ci_failed)}",
     )
     yield _INDENT + styled(where, "dim")
-    yield _INDENT + styled(one_line(" · ".join(map(str, filter(None, facts)))), _COLOURS.get(it.risk))
+    yield _INDENT + styled(
+        one_line(" · ".join(map(str, filter(None, facts)))), _COLOURS.get(it.risk)
+    )
     if not it.ready:
         yield from _part("Not ready", _readiness(it))
     elif it.not_reviewed:

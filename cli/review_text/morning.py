@@ -13,7 +13,7 @@ from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.fleet_pb2 import ListedTask
 from foreman.text import clip, one_line, plural, printable
 from foreman.views.checks_text import BASE_MOVED, passing_together
-from foreman.views.review_text import MOST_IN_FULL, NOTHING_WAITS, alike, tally
+from foreman.views.review_text import LISTS, MOST_IN_FULL, NOTHING_WAITS, alike, tally
 
 Item = TypeVar("Item")
 Stopped = pb.ReviewedTask | ListedTask
@@ -21,17 +21,16 @@ Stopped = pb.ReviewedTask | ListedTask
 _INDENT = " " * 6
 _MAX_CHARS = 2000
 _MOST_LISTED = 20
-_SECTIONS = ("held", "blocked", "stalled", "ready", "not_ready", "running", "waiting", "unstarted")
 
 
 def lines(morning: pb.MorningReview, *, full: bool) -> Iterator[str]:
     runs = [*morning.initiatives, *morning.moving]
-    tasks = {name: [task for run in runs for task in getattr(run, name)] for name in _SECTIONS}
+    tasks = {name: [task for run in runs for task in getattr(run, name)] for name in LISTS}
     if not morning.wants_a_person:
         yield NOTHING_WAITS
     yield from _first(runs, _heading, "Initiatives")
     stopped = [*tasks["held"], *tasks["blocked"]]
-    held, blocked = ([it for it in tasks[name] if not it.questions] for name in _SECTIONS[:2])
+    held, blocked = ([it for it in tasks[name] if not it.questions] for name in ("held", "blocked"))
     full = full or len(tasks["ready"]) + len(held) <= MOST_IN_FULL
     features = [run.feature for run in runs if run.feature.run_id]
     yield from _section("Questions", "red", [it for it in stopped if it.questions], _question)
@@ -62,7 +61,7 @@ def lines(morning: pb.MorningReview, *, full: bool) -> Iterator[str]:
 
 
 def _heading(run: pb.InitiativeReview) -> Iterator[str]:
-    counts = {**run.counts, **{name: len(getattr(run, name)) for name in _SECTIONS}}
+    counts = {**run.counts, **{name: len(getattr(run, name)) for name in LISTS}}
     title = styled(f"Initiative {run.initiative}: {clip(one_line(run.title), 200)}", "bold")
     yield f"{title} ({tally(counts)})"
 
@@ -158,9 +157,13 @@ def _to_merge(run: pb.InitiativeReview, *, named: bool, full: bool) -> Iterator[
         tasks = list(members)
         yield ""
         if stack:
-            yield styled(f"  The stack of {stack}: {plural(len(tasks), 'Task')}, lowest first", "dim")
+            yield styled(
+                f"  The stack of {stack}: {plural(len(tasks), 'Task')}, lowest first", "dim"
+            )
         for task in tasks:
-            yield from (f"{'  │' if stack else ''}{line}" for line in hand_off.lines(task, full=full))
+            yield from (
+                f"{'  │' if stack else ''}{line}" for line in hand_off.lines(task, full=full)
+            )
 
 
 def _defect(it: pb.ReviewedDefect) -> Iterator[str]:

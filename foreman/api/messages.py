@@ -14,9 +14,9 @@ from foreman.errors import BadInput
 from foreman.model.fleet.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.fleet.host import Host
-from foreman.model.task_view import TaskView
 from foreman.model.situation import situation_of
 from foreman.model.task import identifier
+from foreman.model.task_view import TaskView
 from foreman.model.turn import Limits
 from foreman.queue.record.events import EventRow
 from foreman.text import clip, one_line, rfc3339

@@ -23,9 +23,9 @@ from foreman.model.dispatch import Claim
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Recipe
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.model.task import Kind
 from foreman.queue.record import comments, events
-from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line, plural, quote
 
 Pictured = Literal["defect", "verdict"]

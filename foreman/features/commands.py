@@ -13,11 +13,11 @@ from foreman.features.export import debug_snapshot
 from foreman.features.state import Feature, FeatureHalt, Mode, Steer
 from foreman.fleet import accounts, hosts
 from foreman.model.fleet.account import check_name
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import FEATURE_BRANCH, TaskState
 from foreman.queue import controls, runs
 from foreman.queue import steering as channel
-from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line
 from foreman.tracker import initiatives, projects
 

@@ -19,8 +19,8 @@ from foreman.model.fleet.account import (
     judge_account,
     remark,
 )
-from foreman.model.fleet.idle import Idle
 from foreman.model.fleet.account_limits import Pause, Sharing, pauses
+from foreman.model.fleet.idle import Idle
 from foreman.model.scheduling.budget import Spent
 from foreman.model.turn import Limits, Utilisation
 from foreman.queue.record import turns as ledger
@@ -124,7 +124,9 @@ def _status(connection: Connection, row: Row[Any], offered: list[Offer]) -> Acco
     ceiling_held = not found and any(not it.left for it in account.sharing.ceilings(today))
     limited = row.paused_until is not None and row.paused_until > row.now
     if limited:
-        found.append(Pause(row.paused_until, Idle.RATE_LIMIT, "rate limited", row.pause_reason or ""))
+        found.append(
+            Pause(row.paused_until, Idle.RATE_LIMIT, "rate limited", row.pause_reason or "")
+        )
     until, kind, cause, detail = astuple(max(found)) if found else (None, None, "", "")
     state, reason = judge_account(row.name, row.unfunded, until, offered, cause)
     if state == AccountState.PAUSED and detail:

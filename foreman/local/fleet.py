@@ -11,8 +11,15 @@ from dataclasses import asdict
 
 from foreman.errors import AlreadyRunning, ForemanError, Unavailable
 from foreman.home import Home
-from foreman.local.fleet_files import RESTART_SIGNAL, SCHEDULER, FleetFiles, FleetSpec, Mode, RunningFleet
-from foreman.local.locks import signal_holder, FileLock, is_held, stop_holders, wait_until
+from foreman.local.fleet_files import (
+    RESTART_SIGNAL,
+    SCHEDULER,
+    FleetFiles,
+    FleetSpec,
+    Mode,
+    RunningFleet,
+)
+from foreman.local.locks import FileLock, is_held, signal_holder, stop_holders, wait_until
 
 READY = "ready"
 _PATIENCE_SECONDS = 240

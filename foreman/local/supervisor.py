@@ -16,7 +16,15 @@ from foreman.guard.children import adopt_strays
 from foreman.guard.process import Guard
 from foreman.home import Home
 from foreman.local import servers
-from foreman.local.fleet_files import RESTART_SIGNAL, SCHEDULER, FleetFiles, FleetSpec, Mode, RunningFleet, sandbox_variables
+from foreman.local.fleet_files import (
+    RESTART_SIGNAL,
+    SCHEDULER,
+    FleetFiles,
+    FleetSpec,
+    Mode,
+    RunningFleet,
+    sandbox_variables,
+)
 from foreman.local.locks import FileLock, is_held
 from foreman.local.signals import StopSignal
 from foreman.text import printable, tail

@@ -1,12 +1,12 @@
 """What `doctor` finds, and how the fleet's own state is judged."""
 
 from collections.abc import Iterator, Sequence
-from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from dataclasses import dataclass
 from enum import StrEnum
 
 from foreman.model.fleet.account import AccountState, AccountStatus
 from foreman.model.fleet.host import Host, HostState
+from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from foreman.text import plural
 
 
@@ -38,8 +38,7 @@ def warning(check: str, detail: str, fix: str) -> Finding:
 
 def judge_accounts(statuses: Sequence[AccountStatus]) -> Iterator[Finding]:
     if not statuses:
-        add = ADD_AN_ACCOUNT
-        yield failed("any", "there is none", add)
+        yield failed("any", "there is none", ADD_AN_ACCOUNT)
     for it in statuses:
         name = it.account.name
         if it.needs_person:

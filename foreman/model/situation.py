@@ -85,7 +85,9 @@ def situation_of(task: TaskView) -> Situation:
 def _at_work(task: TaskView, it: OpenDispatch) -> Situation:
     if it.lapsed:
         lost = f"was on host {it.host}, which no longer answers, and has yet to be rescued."
-        return _waiting(task.wait, "is not running") if task.wait else Situation(Section.WAITING, lost)
+        return (
+            _waiting(task.wait, "is not running") if task.wait else Situation(Section.WAITING, lost)
+        )
     account = f" as {it.account}" if it.account else ""
     remedy = "To hand it back: opsee foreman release" if it.is_terminal else _WATCH
     return Situation(
@@ -96,10 +98,10 @@ def _at_work(task: TaskView, it: OpenDispatch) -> Situation:
 
 
 def _waiting(wait: Wait, lead: str) -> Situation:
-    section = {WaitsFor.PERSON: Section.BLOCKED, WaitsFor.FLEET: Section.STALLED}
+    section = Section.STALLED if wait.needs_person else Section.WAITING
     reason, remedy = (wait.reason, wait.remedy) if wait.remedy else split_remedy(wait.reason)
     return Situation(
-        section.get(wait.kind, Section.WAITING),
+        Section.BLOCKED if wait.kind == WaitsFor.PERSON else section,
         reason,
         remedy,
         lead=None if reason.startswith("waits") else lead,

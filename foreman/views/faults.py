@@ -1,4 +1,4 @@
-"""What is wrong with the fleet itself. `status`, `review`, the digest and the pages all ask here."""
+"""What is wrong with the fleet itself. Every view asks here."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,7 +32,7 @@ def of_the_control_plane(connection: Connection, present: Sequence[Host]) -> Ite
         yield Fault("Postgres's disk is full, so no work can be recorded.", "Free some of it.")
     if not control_plane.beat_alive(connection):
         yield Fault(f"Beat {DEAD_BEAT}.", RESTART_BEAT)
-    if not any(host.live for host in present) and connection.scalar(_HAS_WORK):
+    if not any(host.live for host in present) and has_work_waiting(connection):
         yield Fault("No host is up, and work is waiting.", f"Start one: {START_A_HOST}")
 
 
@@ -45,6 +45,10 @@ def of_accounts_and_hosts(
     for host in present:
         if host.state in (HostState.LOST, HostState.UNFIT):
             yield Fault(*split_remedy(f'Host "{host.name}" is {host.state}: {host.reason}'))
+
+
+def has_work_waiting(connection: Connection) -> bool:
+    return bool(connection.scalar(_HAS_WORK))
 
 
 def _disk_is_full(connection: Connection) -> bool:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, text
 
-from foreman.model.task import FEATURE_BRANCH
 from foreman.model.scheduling.wait_reasons import WaitsFor
+from foreman.model.task import FEATURE_BRANCH
 from foreman.views.waits import wait_reasons_of
 
 _OUTSTANDING = text(f"""

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from foreman.fleet import accounts, control_plane, hosts
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import Host
-from foreman.queue import breakers, runs
 from foreman.model.situation import situation_of
+from foreman.queue import breakers, runs
 from foreman.views import faults, status, tasks
 from foreman.views.review_text import Fault, ListedTask, halted
 
@@ -45,10 +45,13 @@ class Fleet:
 
     @property
     def warnings(self) -> list[str]:
+        return [*(f"{it.text} {it.remedy}" for it in self.faults), *self.notes]
+
+    @property
+    def notes(self) -> list[str]:
         at_work = {worker.account for worker in self.workers if worker.account}
         removed = sorted(at_work - {it.account.name for it in self.accounts})
         return [
-            *(f"{it.text} {it.remedy}" for it in self.faults),
             *(f'Account "{name}" was removed, and its last work is finishing.' for name in removed),
             *self.queues.unseen,
         ]

@@ -44,7 +44,7 @@ def newest(connection: Connection, limit: int, offset: int = 0) -> list[Initiati
     sections = sections_of(connection, [row.id for row in rows])
     asking = (it.initiative for it in features.outstanding(connection) if it.attention)
     calling = {*breakers.halted_runs(connection), *asking}
-    return [InitiativeProgress(*row, sections[row.id], row.id in calling) for row in rows]
+    return [InitiativeProgress(it, title, sections[it], it in calling) for it, title in rows]
 
 
 def sections_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, Counter[str]]:

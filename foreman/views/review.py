@@ -63,7 +63,8 @@ _LEARNINGS = text(f"""
 """)
 
 _PROPOSED_LEARNINGS = text("""
-    SELECT t.initiative_id, t.pull_request, b.name FROM tasks t JOIN branches b ON b.id = t.branch_id
+    SELECT t.initiative_id, t.pull_request, b.name
+    FROM tasks t JOIN branches b ON b.id = t.branch_id
     WHERE t.kind = 'learnings' AND t.state = 'in_review' ORDER BY t.id
 """)
 
@@ -114,7 +115,10 @@ def _reviews(connection: Connection, only: Sequence[int] | None) -> Iterator[Ini
             kind=kind,
         )
 
-    defects, learnings = each(_DEFECTS, ReviewedDefect, whole=bool(only)), each(_LEARNINGS, ReviewedLearning)
+    defects, learnings = (
+        each(_DEFECTS, ReviewedDefect, whole=bool(only)),
+        each(_LEARNINGS, ReviewedLearning),
+    )
     tripped, changed = events("breaker"), events("account")
     counts = status.counts_of(connection, run_ids)
     for run, title in connection.execute(_TITLES, {"runs": run_ids}).all():

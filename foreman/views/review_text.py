@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # the CLI reads this module, and would be slow to load the da
 NOTHING_WAITS = "Nothing is waiting for you."
 # With more Hand-offs than this, each is shown in brief.
 MOST_IN_FULL = 3
+# An InitiativeReview's lists of Tasks.
+LISTS = ("held", "blocked", "stalled", "ready", "not_ready", "running", "waiting", "unstarted")
 
 _TALLY = {
     "needing you": ("held", "blocked", "stalled"),
@@ -207,5 +209,3 @@ def checks_passed(gates: Sequence[str], verdict: str | None) -> str:
     if verdict in _VERDICTS:
         return f"{passed if gates else 'No Gates ran'}; {_VERDICTS[verdict]}"
     return passed
-
-

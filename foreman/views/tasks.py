@@ -50,7 +50,8 @@ _TASKS = text("""
            CASE WHEN t.attempts > 0 AND d.id IS NULL THEN (
                SELECT holder FROM seats WHERE task_id = t.id
            ) END AS attached_by,
-           r.state = 'quiet' AS quiet, r.only_task_id, t.state IN ('in_review', 'running') AND EXISTS (
+           r.state = 'quiet' AS quiet, r.only_task_id,
+           t.state IN ('in_review', 'running') AND EXISTS (
                SELECT FROM attempts LEFT JOIN skipped_gates skipped USING (task_id)
                WHERE task_id = t.id AND number = t.attempts AND own_gates = '{}'
                  AND jsonb_array_length(recipe->'gates') = coalesce(cardinality(skipped.names), 0)
@@ -219,12 +220,13 @@ def _with_block(view: TaskView, row: Row[Any]) -> TaskView:
     # Also when the turn that was to mend a check changed nothing, or there was no repair left.
     unmended = row.failed_gate and row.outcome == Outcome.HANDOFF_INCOMPLETE
     blocking = with_severity(view.findings, Severity.BLOCKING)
-    questions, context = [], None
+    questions: Sequence[str] = ()
+    context = None
     if view.blocked_on == BlockedOn.ANSWER:
         asked = [str(it) for it in with_severity(view.findings, Severity.QUESTION)]
         if row.report:
             asked, context = row.report["blockers"], row.report["summary"]
-        questions, context = (asked, context) if asked else ([context or view.reason], None)
+        questions, context = (asked, context) if asked else ([context or view.reason or ""], None)
     return replace(
         view,
         failed_a_check=bool(meaning(row.outcome).failed_check or unmended or blocking),

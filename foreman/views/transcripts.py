@@ -120,12 +120,12 @@ def is_starting(connection: Connection, task_id: int) -> bool:
     return bool(connection.scalar(preparing, {"task": task_id}))
 
 
-def whole(database: Database, turn_id: str) -> Iterator[Entry]:
+def whole(database: Database, turn_id: str) -> Iterator[list[Entry]]:
     """A page at a time, since a transcript can be far larger than memory."""
     start = 0
     while True:
         with database.transaction() as connection:
             found = read(connection, turn_id, start, None)
-        yield from found.entries
+        yield found.entries
         if start == (start := found.next):
             return

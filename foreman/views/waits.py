@@ -9,7 +9,7 @@ from foreman.fleet import accounts, control_plane, hosts
 from foreman.model.dispatch import Stage, Step
 from foreman.model.fleet.host import read_needs
 from foreman.model.scheduling.schedule import Waiting
-from foreman.model.scheduling.wait_reasons import NO_BEAT, Demand, Wait, explain, lack_of_a_host
+from foreman.model.scheduling.wait_reasons import NO_BEAT, Demand, Wait, delay, explain
 from foreman.queue import run_load
 
 _QUEUED = text("""
@@ -35,7 +35,7 @@ class Waits:
     @property
     def of_a_trial(self) -> Wait | None:
         """None unless the fleet could not run one."""
-        return lack_of_a_host(Demand(needs_slot=False), *self._fleet) if self.beat_alive else NO_BEAT
+        return delay(Demand(needs_slot=False), *self._fleet) if self.beat_alive else NO_BEAT
 
 
 def wait_reasons_of(

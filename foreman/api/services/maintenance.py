@@ -20,11 +20,11 @@ from foreman.maintenance.recipe_checks import Tried, outcome_of
 from foreman.maintenance.retention import Collectable
 from foreman.model.dispatch import DispatchBrief
 from foreman.model.recipe.recipe import read_recipe
+from foreman.model.remedies import RESTART_BEAT, START_A_HOST
 from foreman.model.repository import parse_repository
 from foreman.model.scheduling.wait_reasons import not_taking_work
 from foreman.plane import ControlPlane
 from foreman.text import decode
-from foreman.model.remedies import RESTART_BEAT, START_A_HOST
 from foreman.views.faults import DEAD_BEAT
 
 _MAX_DAYS = 3650

@@ -4,6 +4,7 @@ from foreman.db.tables.checks import (
     base_gates,
     base_waits,
     defects,
+    diffs,
     evidence,
     reviews,
     skipped_gates,
@@ -22,15 +23,14 @@ from foreman.db.tables.code_hosts import (
 )
 from foreman.db.tables.columns import NOW, metadata
 from foreman.db.tables.feature_runs import feature_files, features
-from foreman.db.tables.checks import diffs
 from foreman.db.tables.fleet import (
     accounts,
     api_tokens,
     digests,
     host_credentials,
-    idle_spans,
     host_faults,
     hosts,
+    idle_spans,
     last_tick,
     offers,
     remote_commands,
@@ -75,6 +75,7 @@ __all__ = [
     "checkups",
     "comments",
     "defects",
+    "diffs",
     "digests",
     "dispatches",
     "events",
@@ -87,7 +88,6 @@ __all__ = [
     "host_faults",
     "hosts",
     "idle_spans",
-    "diffs",
     "initiatives",
     "last_tick",
     "learning_proposals",

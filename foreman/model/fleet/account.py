@@ -97,7 +97,7 @@ class Account:
             return f"{said} {write}, and run {resume}."
         if self.vendor == "acp":
             return f"{said} Once its agent does so while it works, run {resume}."
-        return f"{said} Choose a model for which {self.vendor} does, and give the Account that --model."
+        return f"{said} Give it a --model for which {self.vendor} does."
 
     def blind_ceiling(self) -> str | None:
         """Why it may not serve at all: a ceiling of its own could never be reached."""

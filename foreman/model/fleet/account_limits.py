@@ -73,4 +73,6 @@ def pauses(
         percent = round(window.fraction * 100, 6)
         if window.reset_at and window.reset_at > now and percent >= (sharing.max_utilisation or 0):
             used = f"{percent:.0f}% of the {window.window} window is used"
-            yield Pause(window.reset_at, Idle.CEILING, f"at its ceiling of {sharing.max_utilisation}%", used)
+            yield Pause(
+                window.reset_at, Idle.CEILING, f"at its ceiling of {sharing.max_utilisation}%", used
+            )

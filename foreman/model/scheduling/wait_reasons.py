@@ -28,7 +28,8 @@ _FOUND_BY_HOSTS = {
 
 class WaitsFor(Enum):
     PERSON = auto()  # to change the Task, or to give the fleet what it needs
-    FLEET = auto()  # to be mended, or its Run to be resumed
+    FLEET = auto()  # to be mended
+    RESUME = auto()  # of its Run
     TIME = auto()
     ROOM = auto()  # its turn in the queue
 
@@ -42,7 +43,7 @@ class Wait:
 
     @property
     def needs_person(self) -> bool:
-        return self.kind in (WaitsFor.PERSON, WaitsFor.FLEET)
+        return self.kind not in (WaitsFor.TIME, WaitsFor.ROOM)
 
     @property
     def lasting_reason(self) -> str | None:
@@ -81,7 +82,7 @@ def explain(
     if found := why_stuck(demand, accounts, hosts):
         return Wait(found, WaitsFor.PERSON)
     if halt := (run.halts[0] if run.halts and waiting.is_new else spent):
-        return Wait(f"{halt.cause} To go on: opsee foreman resume {run.id}", WaitsFor.FLEET)
+        return Wait(f"{halt.cause} To go on: opsee foreman resume {run.id}", WaitsFor.RESUME)
     if run.has_nothing_for(waiting):
         said = "waits for the running turns, which may use all that is left of the budget."
         return Wait(said, WaitsFor.TIME)
@@ -90,11 +91,8 @@ def explain(
         said = f"waits for a merge: the Run has {taken}, and --max-open is {run.max_open}."
         return Wait(said, WaitsFor.TIME)
     willing = pins.reviewers(accounts) if demand.reviews else accounts
-    if no_host := lack_of_a_host(demand, willing, hosts):
-        return no_host
-    asked = demand.route, demand.preference, willing, demand.budgeted
-    if demand.needs_slot and (paused := pins.pauses(*asked)):
-        return Wait(paused, WaitsFor.TIME)
+    if delayed := delay(demand, willing, hosts):
+        return delayed
     if waiting.runs_alone:
         said = f"its host has died {waiting.crashes} times under it, so it waits for one to itself."
         return Wait(said, WaitsFor.TIME)
@@ -135,10 +133,11 @@ def why_stuck(
     return None
 
 
-def lack_of_a_host(
-    demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
-) -> Wait | None:
-    """A host may come back by itself, so the Run does not go quiet. A person must still hear."""
+def delay(demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]) -> Wait | None:
+    """Why work that is not stuck is not moving yet, other than the fleet being busy.
+
+    A host may come back by itself, so no Run goes quiet for lack of one. A person must still hear.
+    """
     able = live = [host for host in hosts if host.live and not host.lacks(demand.needs)]
     if not live:
         return Wait(f"no host is up. Start one: {START_A_HOST}", WaitsFor.FLEET)
@@ -149,7 +148,9 @@ def lack_of_a_host(
         return Wait(f"no live host offers an Account for it. {start}", WaitsFor.FLEET)
     if not any(host.takes_work for host in able):
         return Wait(not_taking_work(able), WaitsFor.FLEET)
-    return None
+    asked = demand.route, demand.preference, accounts, demand.budgeted
+    paused = demand.needs_slot and pins.pauses(*asked)
+    return Wait(paused, WaitsFor.TIME) if paused else None
 
 
 def not_taking_work(hosts: Sequence[Host]) -> str:
