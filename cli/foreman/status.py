@@ -74,7 +74,7 @@ def _print_status(fleet: pb.Status) -> None:
 def _print_blocked(fleet: pb.Status) -> None:
     for those in (groups := alike(fleet.blocked))[:_MOST_REASONS]:
         named = clip(", ".join(it.task for it in those), 60)
-        click.echo(styled(f"Stopped, {named}: {clip(one_line(those[0].reason), 300)}", "yellow"))
+        click.echo(styled(f"Stopped, {named}: {clip(one_line(those[0].reason), 600)}", "yellow"))
     if groups:
         say("For all that needs you: opsee foreman review")
 

@@ -19,7 +19,7 @@ class Section(StrEnum):
 
     HELD = "held"  # it was pushed, and then failed a check
     BLOCKED = "blocked"
-    STALLED = "stalled"  # nothing is wrong with it, but its Run is halted or the fleet is at fault
+    STALLED = "stalled"  # by a halt of its Run, a red base, or a fault of the fleet
     READY = "ready"
     NOT_READY = "not_ready"  # it waits for a check, or for another Task
     UNSTARTED = "unstarted"  # nobody has asked for it to run
@@ -65,7 +65,7 @@ def situation_of(task: TaskView) -> Situation:
     if task.dispatch and task.dispatch.state == DispatchState.RUNNING:
         return _at_work(task, task.dispatch)
     if task.wait:
-        return _waiting(task.wait, "is not ready yet" if task.standing else "is queued")
+        return _waiting(task.wait, "is not ready yet" if task.standing else "is waiting")
     if task.dispatch:
         return _about_to_start(task, task.dispatch)
     if task.state == TaskState.DONE:

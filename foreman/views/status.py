@@ -55,7 +55,11 @@ _COUNTS = text("""
     WHERE kind IN ('task', 'slice') AND initiative_id = ANY(CAST(:runs AS bigint[])) GROUP BY 1, 2
 """)
 
-_BLOCKED = text("SELECT id FROM tasks WHERE state = 'blocked' ORDER BY id DESC LIMIT :most")
+_BLOCKED = text("""
+    SELECT id FROM tasks WHERE state = 'blocked'
+    UNION SELECT task_id FROM dispatches WHERE state = 'scheduled' AND brief->>'red_base' <> ''
+    ORDER BY id DESC LIMIT :most
+""")
 
 
 @dataclass(frozen=True)
@@ -131,4 +135,5 @@ def counts_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, dict[
 
 
 def newest_blocked(connection: Connection, most: int) -> Sequence[int]:
+    """With those that wait for a green base."""
     return connection.scalars(_BLOCKED, {"most": most}).all()

@@ -28,7 +28,8 @@ _TASKS = text("""
            t.project, t.pull_request, t.held, t.blocked_on, t.remedy, t.lands_on_id,
            t.labels, CASE WHEN b.head_sha IS NOT NULL THEN b.name END AS branch,
            d.state AS dispatch, d.route, d.stage, d.needs, d.step, d.attempt_id, d.defect,
-           d.crashes, d.expires_at, CASE WHEN d.state = 'running' THEN jsonb_build_object(
+           d.crashes, d.expires_at, d.brief->>'red_base' AS red_base,
+           CASE WHEN d.state = 'running' THEN jsonb_build_object(
                'host', (SELECT name FROM hosts WHERE id = d.host_id),
                'account', (SELECT name FROM accounts WHERE id = d.account_id),
                'seconds', extract(epoch FROM clock_timestamp() - d.claimed_at),
@@ -165,6 +166,8 @@ def _view(row: Row[Any], waits: Waits) -> TaskView:
         if its != TaskState.DONE
     ]
     wait = waits.of(row) if row.dispatch == DispatchState.QUEUED else None
+    if row.dispatch == DispatchState.SCHEDULED and row.red_base:
+        wait = Wait(row.reason or "waits for a green base.", WaitsFor.FLEET)
     if row.dispatch and not waits.beat_alive and at_work.get("lapsed", True):
         wait = wait if wait and wait.needs_person else NO_BEAT
     return TaskView(

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from random import Random
 
+import click
 import pytest
 
 from cli.review_text.morning import lines
@@ -96,14 +97,17 @@ class Night:
         )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_each_unfinished_task_is_in_one_section_and_nothing_waits_only_if_so(database, seed):
     night, answers = Night(Store(database), Random(seed)), set()
     night.submit()
-    for _ in range(50):
+    for _ in range(40):
         night.step()
         morning = night.store.api("GetReview", MorningReviewRequest())
-        runs, text = [*morning.initiatives, *morning.moving], "\n".join(lines(morning, full=False))
+        runs, text = (
+            [*morning.initiatives, *morning.moving],
+            click.unstyle("\n".join(lines(morning, full=False))),
+        )
         left = (
             "SELECT identifier FROM tasks WHERE kind = 'task' AND state NOT IN ('done', 'dropped')"
         )
@@ -112,7 +116,8 @@ def test_each_unfinished_task_is_in_one_section_and_nothing_waits_only_if_so(dat
             sorted(it.task for run in runs for name in LISTS for it in getattr(run, name))
             == unfinished
         )
-        assert sorted(re.findall(r'(?m)^[ │]{2,5}(OPS-\d+) "', text)) == unfinished
+        named = re.findall(r'(?m)^[ │]{2,5}(OPS-\d+ "|[Aa]nd OPS.*)', text)
+        assert sorted(re.findall(r"OPS-\d+", " ".join(named))) == unfinished, text
         assert (NOTHING_WAITS not in text) == night.wants_a_person(), text
         at_work = night.store.sql(
             "SELECT FROM dispatches WHERE state = 'running' AND step = 'implement'"

@@ -65,9 +65,7 @@ def test_each_reason_for_an_idle_slot_is_recorded_for_as_long_as_it_holds(store)
         == Idle.RATE_LIMIT
     )
 
-    store.sql(
-        "UPDATE idle_spans SET started_at = started_at - interval '1m', ended_at = ended_at - interval '1m'"
-    )
+    store.sql("UPDATE idle_spans SET ended_at = ended_at - interval '1m'")
     assert causes(store)[-3:] == [Idle.RATE_LIMIT, Idle.NOT_RECORDED, Idle.RATE_LIMIT]
 
 

@@ -28,7 +28,7 @@ _FOUND_BY_HOSTS = {
 
 class WaitsFor(Enum):
     PERSON = auto()  # to change the Task, or to give the fleet what it needs
-    FLEET = auto()  # to be mended
+    FLEET = auto()  # or the base branch, to be mended
     RESUME = auto()  # of its Run
     TIME = auto()
     ROOM = auto()  # its turn in the queue

@@ -154,7 +154,7 @@ def test_a_fleet_in_trouble_says_so_at_the_top_and_in_local_time(live, origin, b
 
 
 def test_a_refresh_keeps_the_focus_and_the_transcript(workshop, origin, browser, tmp_path):
-    origin.gate("test -e fixed")
+    origin.gate("test ! -e a -o -e fixed")
     waits = held_until(f"{tmp_path}/$FOREMAN_TASK_KEY")
     workshop.agent(
         f"echo in $FOREMAN_TURN; {waits}; touch a; [ $FOREMAN_TURN != gate ] || touch fixed"

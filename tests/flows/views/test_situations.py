@@ -116,14 +116,16 @@ def test_every_command_that_a_bad_night_suggests_works_as_it_is_printed(live, or
 def test_a_red_base_is_said_and_not_counted_as_running(live, origin):
     origin.gate("false")
     live.agent()
-    live.work_through(origin, plan("a"), expect=1)
+    live.submit(origin, plan("a"))
+    until(lambda: live.query("SELECT FROM dispatches WHERE state = 'scheduled'"), "it to wait")
     said = views(live, 1)
     assert all("waits for a green base" in said[view] for view in ("review", "status", "why 1"))
     assert "(1 needing you)" in said["review"]
+    paste(live, *suggested([said["why 1"]]))
 
 
 def test_a_later_turns_summary_does_not_replace_that_of_the_change(workshop, origin):
-    origin.gate("test -e fixed")
+    origin.gate("test ! -e a -o -e fixed")
     first, later = (reporting(outcome="done", summary=it) for it in ("One.\nTwo.", "A small fix."))
     workshop.agent(
         f"if [ $FOREMAN_TURN = gate ]; then touch fixed; {later} else touch a; {first} fi"
