@@ -36,7 +36,7 @@ def task(text="Text.", **more):
     place = {"task_id": 1, "identifier": "OPS-1", "initiative_id": 1, "pushed_sha": "abc"}
     absent = dict.fromkeys(("issue_url", "known_ci", "gated_sha", "reason"))
     state = {"kind": "task", "task_state": "in_review"}
-    return SimpleNamespace(**texts | place | absent | state | more)
+    return SimpleNamespace(**texts | place | absent | state | more, from_fork=False)
 
 
 def reviewed(**answer):
