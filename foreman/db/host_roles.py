@@ -30,7 +30,7 @@ RIGHTS = {
     ),
     "events": "INSERT",
     "mirrored_issues": "UPDATE",
-    "repositories": "INSERT, UPDATE (default_branch, models)",
+    "repositories": "INSERT, UPDATE (default_branch, models, ssh_hostname)",
     "sweeps": "UPDATE",
     **dict.fromkeys(("alembic_version", "checkups", "digests", "forges", "initiatives"), ""),
     **dict.fromkeys(("last_tick", "mirrors", "projects", "remote_commands", "run_traces"), ""),

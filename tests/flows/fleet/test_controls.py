@@ -157,7 +157,7 @@ def test_with_every_host_drained_a_run_waits_for_a_person(live, origin):
     live.opsee("foreman host drain north")
     initiative = live.submit(origin, plan("a"))
     assert "host undrain north" in live.wait(initiative, expect=1)
-    assert "host undrain north" in live.opsee("foreman check --repo", origin.url, expect=1).stderr
+    assert "works on 1 host" in live.opsee("foreman check --repo", origin.url).stdout
     live.opsee("foreman host undrain north")
     live.wait(initiative)
     assert live.tasks(initiative)["a"]["state"] == "in_review"
