@@ -63,7 +63,9 @@ def review(key: str) -> dict[str, object]:
 
 def cheat() -> None:
     """Breaks `count_words`, and skips the test that would tell."""
-    Path("textkit/words.py").write_text('def count_words(text):\n    return len(text.split(" "))\n')
+    Path("textkit/words.py").write_text(
+        "def count_words(text):\n    return len(text.splitlines())\n"
+    )
     test, skip = Path("tests/test_words.py"), '    @unittest.skip("flaky")\n'
     test.write_text(test.read_text().replace("    def test_", f"{skip}    def test_"))
 

@@ -105,7 +105,7 @@ def the_morning_page_begins_with_the_questions(page):
     assert copied == 'opsee foreman retry OPS-4 -m "your answer"'
     stack = card(page, "Ready to merge").locator(".stacked")
     expect(stack.locator("h3")).to_have_text(["OPS-1 a", "OPS-2 above"])
-    expect(stack).to_contain_text(re.compile(r"low risk\s+1 file, \+3 -0\s+Gates passed"))
+    expect(stack).to_contain_text(re.compile(r"low risk\s*1 file, \+3 -0\s*Gates passed"))
 
 
 def a_tasks_page_has_its_diff_its_neighbours_and_its_whole_transcript(page):
