@@ -30,10 +30,11 @@ RIGHTS = {
     ),
     "events": "INSERT",
     "mirrored_issues": "UPDATE",
+    "mirrors": "UPDATE (due_at)",
     "repositories": "INSERT, UPDATE (default_branch, models, ssh_hostname)",
     "sweeps": "UPDATE",
     **dict.fromkeys(("alembic_version", "checkups", "digests", "forges", "initiatives"), ""),
-    **dict.fromkeys(("last_tick", "mirrors", "projects", "remote_commands", "run_traces"), ""),
+    **dict.fromkeys(("last_tick", "projects", "remote_commands", "run_traces"), ""),
     "secret_variables": "",
 }
 _MOST_CONNECTIONS = 20
