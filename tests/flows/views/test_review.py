@@ -45,7 +45,7 @@ def test_the_review_sorts_a_night_by_what_a_person_does_with_it(live, origin):
     assert "OPS-1: Use make." in text
 
     assert why(live, 1).endswith("goes unnoticed: opsee task done OPS-1")
-    assert why(live, 3).endswith('port? To try again: opsee foreman retry OPS-3 -m "your answer"')
+    assert why(live, 3).endswith('port? To answer: opsee foreman retry OPS-3 -m "your answer"')
     assert "no Account matches its pin" in why(live, 4)
     assert why(live, 5).startswith("OPS-5 waits for OPS-1 to be done. OPS-1 is in review. See:")
 
