@@ -1,13 +1,16 @@
 """What the tick makes of hosts that die, restart or were only cut off."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from foreman.fleet import control_plane, host_faults, hosts
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage
-from foreman.queue import leases, reservations
+from foreman.queue import leases, reservations, runs
 from tests.support.fleet import plan
 from tests.support.store import Store
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -144,6 +147,23 @@ def test_a_host_that_has_just_fallen_silent_is_sent_nothing_while_another_listen
     assert sent_to() == [small.host_id]
     hush(small)
     assert sent_to() == [roomy.host_id]
+
+
+def test_a_rescue_keeps_its_place_in_the_queue_for_a_busy_runs_lock(store):
+    store.submit(plan("a"))
+    store.start(me := store.host())
+    fall_silent(store, me)
+    queued_for_a_while = """
+        SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE NOT granted AND waitstart < now() - interval '1s' AND datname = current_database()
+    """
+    with ThreadPoolExecutor() as pool:
+        with store.database.transaction() as busy:
+            runs.lock(busy, 1)
+            tick = pool.submit(store.reserve)
+            until(lambda: tick.done() or store.sql(queued_for_a_while), "the tick to wait")
+        tick.result()
+    assert crashes(store) == {1: 1}
 
 
 def test_ticks_that_others_ask_for_do_not_pass_for_a_beat(store):
