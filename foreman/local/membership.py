@@ -70,8 +70,10 @@ def join(home: Home, written: str, name: str | None) -> Membership:
 
 
 def find(home: Home, name: str | None) -> Membership | None:
-    """For a start with no invite. None if this home has used none."""
-    return _named(found, name) if (found := _memberships(home)) else None
+    """For a start with no invite. None if this home has used none for that name."""
+    found = _memberships(home)
+    is_invited = any(name is None or it.name.lower() == name.lower() for it in found)
+    return _named(found, name) if is_invited else None
 
 
 def _named(found: list[Membership], name: str | None) -> Membership:
