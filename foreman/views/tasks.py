@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, text
 
 from foreman.checks import results
 from foreman.checks.results import Results
+from foreman.db.rows import quick_rows
 from foreman.model.checks.ci import CiState
 from foreman.model.checks.finding import Severity, with_severity
 from foreman.model.checks.readiness import Standing
@@ -113,7 +114,7 @@ def _read(
     # The plan that Postgres settles on for a repeated statement is quadratic in a large Run.
     connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
     which = {"runs": runs, "only": None if only is None else list(only), "unfinished": unfinished}
-    rows = connection.execute(_TASKS, which).all()
+    rows = quick_rows(connection.execute(_TASKS, which))
     waits = Waits(connection, {row.initiative_id for row in rows if row.dispatch == "queued"})
     pushed = [row.id for row in rows if row.branch or row.state == TaskState.IN_REVIEW]
     checked = results.of_tasks(connection, pushed)

@@ -128,7 +128,11 @@ class Views(ViewsServicer):
 def _plain(value: Any) -> Any:
     """As `asdict`, which copies every string and is too slow for a long review."""
     if isinstance(value, list | tuple):
-        return [_plain(it) for it in value]
-    if hasattr(value, "__dataclass_fields__"):
-        return {name: _plain(it) for name, it in vars(value).items() if it is not None}
-    return value
+        return list(map(_plain, value))
+    if not hasattr(value, "__dataclass_fields__"):
+        return value
+    return {
+        name: it if isinstance(it, str) else _plain(it)
+        for name, it in vars(value).items()
+        if it or isinstance(it, str)
+    }
