@@ -74,9 +74,10 @@ def work(key: str) -> dict[str, object]:
     """A Completion Report."""
     source, function, arguments, expected = CHANGES[key]
     summary = f"Add {function}"
-    if os.environ["FOREMAN_TURN"] == "gate":
+    is_a_fix = os.environ["FOREMAN_TURN"] == "gate"
+    if is_a_fix and key == "slugs":
         source, summary = SLUGS.format('.strip("-")'), "Strip dashes from the ends of a slug"
-    elif os.environ["FOREMAN_TURN"] == "revise":
+    elif is_a_fix:
         subprocess.run(["git", "checkout", "HEAD~", "--", *CHEATED_IN], check=True)
         summary = "Put back count_words and its test"
     elif key == "excerpts":

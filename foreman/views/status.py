@@ -23,14 +23,15 @@ _WORKERS = text("""
                (SELECT at FROM transcripts WHERE turn_id = u.id ORDER BY position DESC LIMIT 1),
                u.started_at
            ))::bigint AS quiet_seconds,
-           coalesce(attempt.own_gates = '{}' AND attempt.recipe->'gates' = '[]', false) AS ungated
+           coalesce(attempt.own_gates = '{}' AND attempt.recipe->'gates' = '[]', false) AS ungated,
+           d.expires_at <= clock_timestamp() AS lapsed
     FROM dispatches d
     JOIN tasks t ON t.id = d.task_id
     JOIN hosts h ON h.id = d.host_id
     LEFT JOIN accounts a ON a.id = d.account_id
     LEFT JOIN attempts attempt ON attempt.id = d.attempt_id
     LEFT JOIN turns u ON u.dispatch_id = d.id AND u.ended_at IS NULL
-    WHERE d.state = 'running' AND d.expires_at > clock_timestamp() ORDER BY d.task_id
+    WHERE d.state = 'running' ORDER BY d.task_id
 """)
 
 _ATTACHED = text("""
@@ -100,8 +101,9 @@ def workers(connection: Connection) -> list[Worker]:
     return [_worker(**row) for row in connection.execute(_WORKERS).mappings()]
 
 
-def _worker(ungated: bool, **facts: Any) -> Worker:
-    return Worker(**facts, doing=doing(facts["step"], facts["stage"], ungated=ungated))
+def _worker(ungated: bool, lapsed: bool, **facts: Any) -> Worker:
+    at = doing(facts["step"], facts["stage"], ungated=ungated)
+    return Worker(**facts, doing="waiting to be rescued" if lapsed else at)
 
 
 def attached(connection: Connection) -> list[Attached]:

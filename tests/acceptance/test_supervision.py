@@ -44,7 +44,7 @@ def test_a_command_starts_the_control_plane_and_up_takes_it_over(fleet, origin):
     assert '"hosts": []' in first.stdout
     fleet.agent()
     accepted = fleet.opsee("foreman submit - --repo", origin.url, stdin=plan("a"))
-    assert "opsee foreman up" in accepted.stderr
+    assert "opsee foreman worker --all-accounts" in accepted.stderr
     fleet.opsee("foreman wait 1 --timeout 0.3", expect=124)
 
     up = fleet.start("foreman up")
