@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -105,7 +106,11 @@ def _end_the_cut_off(database: Database, events: Any) -> None:
     with suppress(Unavailable), database.transaction() as connection:
         cut_off = metrics.interrupted_among(connection, list(unended.values()))
         for task in (task for task, number in unended.items() if number in cut_off):
-            task.state, task.exception = "FAILURE", "Its host stopped."
+            now = dict.fromkeys(("timestamp", "local_received"), time.time())
+            about = {"uuid": task.uuid, "hostname": task.worker.hostname, "clock": task.clock}
+            events.on_event(
+                {"type": "task-failed", "exception": "Its host stopped.", **about, **now}
+            )
 
 
 def _dispatch_in(arguments: object) -> int:

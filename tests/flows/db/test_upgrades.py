@@ -48,9 +48,6 @@ def differences(old, new, where):
             if lost := advised(old) - advised(new) - {"opsee foreman retry OPS-19"}:
                 yield f"{where} no longer advises {lost}"
             old = {key: value for key, value in old.items() if key not in _ADVICE}
-        if "initiatives" in old:
-            listed = {it["initiative"] for it in old["initiatives"]}
-            new = {"initiatives": [it for it in new["initiatives"] if it["initiative"] in listed]}
         for key, value in old.items():
             if key not in new:
                 yield f"{where} .{key} is gone"
@@ -115,6 +112,9 @@ def test_the_commands_show_what_the_release_showed(
         for command, old in json.loads(stored.read("shown.json")).items():
             said = fleet.opsee(command).stdout
             new = json.loads(said if "--json" in command else f"[{','.join(said.splitlines())}]")
+            if command == "foreman review --json":  # which now has those that wait for a host too
+                listed = {it["initiative"] for it in old["initiatives"]}
+                new["initiatives"] = [it for it in new["initiatives"] if it["initiative"] in listed]
             found += differences(old, new, command)
     assert not found, "\n".join(found)
 
