@@ -117,7 +117,7 @@ def task(connection: Connection, asked: Asked) -> Values:
     gates = [event for event in reversed(events) if event["kind"] == "gate"]
     rounds = verdicts.on_branch_of(connection, row.id)
     diff, found = diffs.of(connection, row.id), results.of_task(connection, row.id)
-    reviewed_here = bool(diff and found.review and found.review.sha == diff.sha)
+    restacked = diff and found.review and found.review.sha != diff.sha
     return {
         "task": row,
         "view": view,
@@ -126,7 +126,7 @@ def task(connection: Connection, asked: Asked) -> Values:
         "neighbours": neighbours.of(connection, row.id),
         "reviewed": view and reviewed_tasks.of_task(connection, view),
         "diff": diff,
-        "files": diff and lay_out_diff(diff.patch, found.findings, at_lines=reviewed_here),
+        "files": diff and lay_out_diff(diff.patch, found.findings, at_lines=not restacked),
         "turns": turns,
         "turn": chosen[-1] if chosen else None,
         "attempts": history.attempts(connection, row.id),
