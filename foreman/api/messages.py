@@ -14,7 +14,6 @@ from foreman.errors import BadInput
 from foreman.model.fleet.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.fleet.host import Host
-from foreman.model.situation import situation_of
 from foreman.model.task import identifier
 from foreman.model.task_view import TaskView
 from foreman.model.turn import Limits
@@ -92,7 +91,6 @@ def account(status: AccountStatus) -> pb.Account:
 
 
 def task(view: TaskView) -> tasks_pb2.Task:
-    situation = situation_of(view)
     return tasks_pb2.Task(
         id=view.identifier,
         key=view.key,
@@ -107,7 +105,7 @@ def task(view: TaskView) -> tasks_pb2.Task:
         after=(identifier(blocker, view.project) for blocker in view.after),
         pull_request=view.pull_request,
         blocked_on=view.blocked_on,
-        remedy=situation.remedy if situation.needs_person else None,
+        remedy=view.remedy,
         ready=view.ready,
         standing=view.standing,
         risk=view.risk,
