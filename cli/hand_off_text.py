@@ -34,6 +34,7 @@ def lines(it: pb.ReviewedTask) -> Iterator[str]:
     where = one_line(it.pull_request or f"branch {it.branch}")
     yield styled(f"{_INDENT}{where} (attempt {it.attempts})", "dim")
     yield from _part("Ready" if it.ready else "Not ready", _readiness(it))
+    yield from _part("Doubts", ((doubt, "yellow") for doubt in it.doubts))
     yield from _part("Risk", _risk(it))
     yield from _part("Size", _size(it))
     yield from _part("Criteria", _criteria(it))
@@ -105,5 +106,7 @@ def _reports(it: pb.ReviewedTask) -> Iterator[Line]:
         whose = "" if turn.task == it.task else f" of {turn.task}"
         outcome = "" if turn.outcome == "done" else f" ({turn.outcome})"
         yield f"{turn.step}{whose}{outcome}: {turn.summary}", None
+        yield from ((f"- evidence: {e.criterion}: {e.evidence}", None) for e in turn.evidence)
+        yield from ((f"- ran: {ran.command} ({ran.result})", None) for ran in turn.commands)
         yield from ((f"- decided: {line}", None) for line in turn.decisions)
         yield from ((f"- blocker: {line}", "yellow") for line in turn.blockers)

@@ -55,6 +55,13 @@ DURATION = _limit("duration", _milliseconds)
 SECONDS = _parsed("seconds", lambda written: _milliseconds(written, "s") / 1000)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+model_option = click.option(
+    "--model",
+    "models",
+    metavar="ROLE=CHOICE",
+    multiple=True,
+    help="Who takes a role's turns: VENDOR[/MODEL] or account:NAME[/MODEL]. May be repeated.",
+)
 slots_option = click.option(
     "--slots", type=click.IntRange(1, 1024), help="Dispatches that the host runs at once [8]."
 )

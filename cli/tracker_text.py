@@ -167,6 +167,7 @@ def filed(it: runs_pb2.Submission) -> str:
     dry = "Dry run, nothing stored. " if it.dry_run else ""
     return _paragraphs(
         f"{dry}Initiative {it.initiative}: {one_line(it.title)}",
+        f"Read as: {it.format}." if it.format else "",
         "\n".join(lines),
         "\n".join(f"Warning: {one_line(warning)}" for warning in it.warnings),
     )

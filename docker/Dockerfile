@@ -4,8 +4,8 @@ FROM node:22-bookworm-slim
 
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates chromium curl fonts-dejavu-core git make openssh-client \
-        openssl python3 python3-venv tini \
+        bubblewrap ca-certificates chromium curl fonts-dejavu-core git git-lfs make \
+        openssh-client openssl python3 python3-venv tini \
  && rm -rf /var/lib/apt/lists/*
 
 # Docker's default profile refuses the namespaces of Chromium's own sandbox.

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,6 +28,7 @@ _STATUSES = ("created", "updated", "unchanged", "kept", "skipped")
 
 @click.command()
 @project_option
+@click.option("--recipe-only", is_flag=True, help="Write only the Run Recipe, and start nothing.")
 @click.option("--start", metavar="CMD", help="Starts the app, for the Verifier.")
 @click.option("--readiness-url", metavar="URL", help="Answers once it is up.")
 @click.option("--port-env", metavar="VAR", help="The variable that carries its port [PORT].")
@@ -36,38 +38,48 @@ _STATUSES = ("created", "updated", "unchanged", "kept", "skipped")
 @click.option("--typecheck", metavar="CMD", help="The typecheck Gate.")
 @json_option
 @pass_session
-def init(session: Session, /, project: str | None, as_json: bool, **flags: str | None) -> None:
+def init(
+    session: Session, /, project: str | None, recipe_only: bool, as_json: bool, **flags: str | None
+) -> None:
     """Set this repository up for planning with an agent, and propose its Run Recipe.
 
     It is safe to run again: what you have edited is kept. A command that is not given is
-    proposed from the repository's own files.
+    proposed from what the repository's CI runs, or else from its manifests.
 
     \b
     Example:
+      opsee init --recipe-only
       opsee init --start "npm run dev -- --port {port}"
     """
     from foreman.onboarding.write import write_agent_files, write_recipe
 
     root = repository_root()
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
-    if interactive and not project:
-        keys = [it.key for it in call(session, "ListProjects", pb.Nothing()).projects]
-        choice = click.Choice(keys, case_sensitive=False)
-        project = click.prompt("Project", type=choice) if len(keys) > 1 else None
-    chosen = as_data(call(session, "GetProject", tracker_pb2.Project(key=project or "")))
+    chosen = None if recipe_only else _project(session, project, interactive)
     given = {name: value for name, value in flags.items() if value is not None}
     recipe = write_recipe(root, given, lambda found: _ask(found, given) if interactive else found)
-    results = [*write_agent_files(root, chosen), *recipe]
+    results = [*write_agent_files(root, chosen), *recipe] if chosen else recipe
     if as_json:
-        print_json({"project": chosen["key"], "files": list(map(asdict, results))})
+        print_json({"project": chosen and chosen["key"], "files": list(map(asdict, results))})
         return
     for it in results:
         say(f"{it.status:<9} {it.path}" + (f" — {it.reason}" if it.reason else ""))
     counts = Counter(it.status for it in results)
-    if counts["created"] or counts["updated"]:
+    written = counts["created"] or counts["updated"]
+    if written and recipe_only:
+        say(f"\nTry it with `opsee foreman check --recipe {recipe[0].path}`, then merge it.\n")
+    elif written:
         say("\nCheck the commands in .opsee, then commit and merge these files.")
         say("Codex reads .codex/config.toml only once you have trusted this repository.\n")
     say(", ".join(f"{counts[status]} {status}" for status in _STATUSES if counts[status]) + ".")
+
+
+def _project(session: Session, key: str | None, interactive: bool) -> dict[str, Any]:
+    if interactive and not key:
+        keys = [it.key for it in call(session, "ListProjects", pb.Nothing()).projects]
+        choice = click.Choice(keys, case_sensitive=False)
+        key = click.prompt("Project", type=choice) if len(keys) > 1 else None
+    return as_data(call(session, "GetProject", tracker_pb2.Project(key=key or "")))
 
 
 def _ask(proposed: dict[str, str], given: dict[str, str]) -> dict[str, str]:

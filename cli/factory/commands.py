@@ -1,11 +1,14 @@
 """`opsee factory`, and the commands that start a feature run or act on one."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
+from cli.default_branch import refuse_bad_prompts
 from cli.factory import views
 from cli.factory.follow import Run, call, describe, follow_and_answer, someone_is_here
 from cli.factory.options import mode_options, run_options, trace_options
@@ -17,6 +20,7 @@ from foreman.api.generated import features_pb2 as pb
 from foreman.errors import BadInput
 from foreman.text import one_line, plural
 
+_NAMES_A_TASK = re.compile(r"(?i:[a-z][a-z0-9]*-\d+|[\w./-]*#\d+|https?://\S+/issues?/\S+)")
 _run = click.argument("run_id", metavar="RUN")
 
 
@@ -31,8 +35,10 @@ def factory() -> None:
 
 
 @factory.command()
-@click.argument("words", metavar="REQUEST...", nargs=-1, required=True)
+@click.argument("words", metavar="[REQUEST...]", nargs=-1)
+@click.option("--task", metavar="TASK", help="Build this Task, or the issue that one mirrors.")
 @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+@upstream_option
 @click.option("--base", metavar="BRANCH", help="What to build on and propose to [the default].")
 @run_options
 @json_option
@@ -40,13 +46,16 @@ def factory() -> None:
 def start(
     session: Session,
     words: Sequence[str],
+    task: str | None,
     repo: str | None,
+    upstream: str | None,
     base: str | None,
     options: pb.FeatureOptions,
     detached: bool,
     as_json: bool,
 ) -> None:
-    """Start a feature run. With `-`, the request is read from stdin.
+    """Start a feature run. With `-`, the request is read from stdin. A request that is only a
+    Task's id or a mirrored issue, such as OPS-12 or acme/shop#7, means that Task.
 
     At a terminal, an interactive run stays with you and asks for each Approval. Leaving it with
     Ctrl-C stops nothing.
@@ -55,12 +64,22 @@ def start(
     Example:
       opsee factory start --run-id csv "Let customers export their orders as CSV"
     """
+    if not (words or task):
+        raise click.UsageError("Say what to build, or name a Task with --task.")
     text = " ".join(words)
     if text == "-":
         text = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace")
+    if not task and _NAMES_A_TASK.fullmatch(text.strip()):
+        task, text = text, ""
+    repository = "" if task and repo is None else repository_of(repo)
     request = pb.StartFeatureRequest(
-        request=text, repository=repository_of(repo), base=base, options=options
+        request=text, task=task or "", repository=repository, base=base, options=options
     )
+    refuse_bad_prompts(request.repository)
+    if repository:
+        tell_of_checkout(session, repository, upstream)
+    elif upstream:
+        raise click.UsageError("With --task, --upstream needs --repo.")
     run = call(session, "StartFeature", request)
     _begun(session, run, options.mode, detached=detached, as_json=as_json)
 
@@ -81,7 +100,7 @@ def continue_(
     detached: bool,
     as_json: bool,
 ) -> None:
-    """Start a child of a blocked run, from what that run had merged.
+    """Start a child of a blocked or partial run, from what that run had merged.
 
     The parent is left as it is. Its brief is reused if it is still what was accepted. An option
     that is not given is as the parent had it.

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cli.options import DOLLARS, TOKENS, Command
+from cli.options import DOLLARS, TOKENS, Command, model_option
 from foreman.api.generated import features_pb2 as pb
 
 
@@ -49,6 +49,7 @@ def run_options(command: Command) -> Command:
     @click.option("--max-parallel-slices", type=click.IntRange(1, 50), help="Built at once [3].")
     @click.option("--max-retries", type=click.IntRange(1, 20), help="Tries at each step [3].")
     @click.option("--account", metavar="NAME", help="This Account first, then its vendor's others.")
+    @model_option
     @click.option("--budget", "budget_usd", type=DOLLARS, help="Stop its turns at this spend.")
     @click.option("--budget-tokens", type=TOKENS, help="The same, in tokens.")
     @click.option("--external-ref", metavar="TEXT", help="Your own name for it, such as a ticket.")

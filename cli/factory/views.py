@@ -92,7 +92,8 @@ def status(session: Session, run_id: str, as_json: bool) -> None:
     say(f"{one_line(run['title'] or run['request'])}")
     where = f", on {run['branch']} from {run['base_ref']}" if run["branch"] else ""
     say(f"Initiative {run['initiative']}, {run['mode']}{where}\n")
-    gates, slices = run["gates"].items(), [*run["slices"], *run["remedies"]]
+    gates = run["gates"].items()
+    slices = filter(None, [*run["slices"], run["acceptance_tests"], *run["remedies"]])
     rows = [
         *(("Approval", name, it["status"], None, it["approval_source"]) for name, it in gates),
         *(

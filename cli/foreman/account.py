@@ -32,7 +32,7 @@ def _setting_options(command: Command) -> Command:
     @click.option(
         "--reports",
         metavar="cost,tokens",
-        help="What a command writes to $FOREMAN_USAGE, for budgets and ceilings to count [none].",
+        help="What a command or an acp agent reports, for budgets and ceilings to count [none].",
     )
     @click.option(
         "--reviews/--no-reviews",
@@ -82,12 +82,16 @@ def account() -> None:
 
 @account.command()
 @click.option("--name", help="What to call it [the vendor's name].")
-@click.option("--vendor", required=True, help="claude, codex, opencode or command.")
+@click.option("--vendor", required=True, help="claude, codex, opencode, acp or command.")
 @click.option(
     "--config-dir", metavar="DIR", help="A directory that the vendor's CLI is signed in to."
 )
 @click.option("--key-env", metavar="VAR", help="The variable that holds an API key on each host.")
-@click.option("--command", metavar="CMD", help="For the command vendor: the program to run.")
+@click.option("--command", metavar="CMD", help="For acp and command: the program to run.")
+@click.option(
+    "--pass-as", metavar="VAR", help="For acp: where the agent expects its key or its directory."
+)
+@click.option("--login-file", metavar="FILE", help="For acp: the login within --config-dir.")
 @_setting_options
 @json_option
 @pass_session
@@ -96,6 +100,8 @@ def add(
     /,
     name: str | None,
     vendor: str,
+    pass_as: str | None,
+    login_file: str | None,
     settings: dict[str, Any],
     as_json: bool,
     **sources: str | None,
@@ -105,10 +111,18 @@ def add(
     \b
     Example:
       opsee foreman account add --name work --vendor claude --config-dir ~/.claude
+      opsee foreman account add --vendor acp --command 'gemini --acp' --key-env GEMINI_API_KEY
     """
+    is_acp, command = vendor.lower() == "acp", None
+    if is_acp and (sources["config_dir"], sources["key_env"]) != (None, None):
+        command = sources.pop("command")
     given = [(kind, source) for kind, source in sources.items() if source is not None]
     if len(given) != 1:
-        raise click.UsageError("Give exactly one of --config-dir, --key-env and --command.")
+        raise click.UsageError(
+            "Give --command, and at most one of --config-dir and --key-env."
+            if is_acp
+            else "Give exactly one of --config-dir, --key-env and --command."
+        )
     [(kind, source)] = given
     request = pb.Account(
         name=vendor.lower() if name is None else name,
@@ -117,6 +131,9 @@ def add(
         source=_config_dir(source, elsewhere=bool(session.remote))
         if kind == "config_dir"
         else source,
+        command=command,
+        pass_as=pass_as,
+        login_file=login_file,
         **settings,
     )
     _report(session.api.call(session.api.stub(ForemanStub).AddAccount, request), "added", as_json)
@@ -209,7 +226,7 @@ def print_accounts(accounts: Iterable[pb.Account]) -> None:
             it.vendor,
             f"{it.used}/{it.cap}",
             "yes" if it.reviews else "no",
-            it.source,
+            f"{it.source} ({it.command})" if it.command else it.source,
             _state(it),
         )
         for it in accounts

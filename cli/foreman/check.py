@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
 from cli.options import json_option
 from cli.output import as_data, note, print_json, say, styled
 from cli.plan_file import repository_of
@@ -25,10 +26,16 @@ _COLOURS = {"passed": "green", "failed": "red", "warning": "yellow", "skipped": 
 @click.option("--recipe", type=click.File("rb"), metavar="FILE", help="Try this Run Recipe.")
 @click.option("--branch", metavar="NAME", help="Try this pushed branch [the default branch].")
 @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+@upstream_option
 @json_option
 @pass_session
 def check(
-    session: Session, recipe: BinaryIO | None, branch: str | None, repo: str | None, as_json: bool
+    session: Session,
+    recipe: BinaryIO | None,
+    branch: str | None,
+    repo: str | None,
+    upstream: str | None,
+    as_json: bool,
 ) -> None:
     """Try a Run Recipe on each host, with no agent.
 
@@ -45,6 +52,7 @@ def check(
         request.recipe, request.recipe_name = recipe.read(_MAX_RECIPE_BYTES + 1), recipe.name
         if len(request.recipe) > _MAX_RECIPE_BYTES:
             raise BadInput(f"{recipe.name} is over 1 MB, so it is not a Run Recipe.")
+    tell_of_checkout(session, request.repository, upstream)
     hosts = _follow(session, request, quietly=as_json)
     passed, failed = ([h.host for h in hosts if h.outcome == it] for it in ("passed", "failed"))
     if as_json:

@@ -11,7 +11,7 @@ from foreman.text import clip, plural
 from foreman.views.cost_text import GROUPINGS, cost_of, coverage_note, tokens, tokens_of
 
 _LISTED = 15
-_DESCRIBED_BY = {"run": "TITLE", "task": "TITLE", "account": "VENDOR"}
+_DESCRIBED_BY = {"run": "TITLE", "task": "TITLE", "account": "VENDOR", "escalation": "TITLE"}
 _NUMBERS = ("TURNS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "TOKENS", "COST")
 
 
@@ -38,7 +38,7 @@ def cost(
     since: float | None,
     as_json: bool,
 ) -> None:
-    """Show tokens and cost by Run, Task, Account, step and model.
+    """Show tokens and cost by Run, Task, Account, step, role, model and escalation.
 
     It is what the vendors reported or streamed, and "-" is absent, not zero.
 
@@ -60,6 +60,8 @@ def cost(
         say(caveat)
     for grouping in by or GROUPINGS:
         rollups = list(getattr(report, f"by_{grouping}"))
+        if not (rollups or by):
+            continue
         left_out = 0 if by else max(0, len(rollups) - _LISTED)
         if left_out:
             rollups.sort(key=lambda it: (it.cost_usd, it.total_tokens), reverse=True)

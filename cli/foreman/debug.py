@@ -3,8 +3,9 @@
 import os
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -13,7 +14,7 @@ from cli.options import NUMBER, json_option, limit_options
 from cli.output import as_data, note, print_json, say, table
 from cli.session import Session, pass_session
 from foreman.api.generated import fleet_pb2 as pb
-from foreman.api.generated import runs_pb2
+from foreman.api.generated import runs_pb2, views_pb2
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.errors import BadInput, ForemanError
@@ -107,6 +108,48 @@ def turn(
         print_json(result.answer)
     if result.failure:
         raise ForemanError(f"The turn failed ({result.failure.kind}): {result.failure.message}")
+
+
+@debug.command("prompt")
+@click.argument("task")
+@click.option("--role", help="Another turn's: triage, worker, verifier or work-reviewer.")
+@json_option
+@pass_session
+def show_prompt(session: Session, task: str, role: str | None, as_json: bool) -> None:
+    """Print the prompt that a Task's next turn would be sent.
+
+    With no turn queued, it is that of a fresh attempt. The repository is fetched to this machine
+    with your own git credentials.
+
+    \b
+    Example:
+      opsee foreman debug prompt OPS-12
+    """
+    from foreman.git.mirror import Mirror
+    from foreman.git.runner import Git
+    from foreman.guard.lease import Lease
+    from foreman.guard.program import now
+    from foreman.prompts import preview
+
+    request = views_pb2.PromptRequest(task=task, role=role)
+    reply = session.api.call(session.api.stub(ViewsStub).PreviewPrompt, request)
+    found = preview.PREVIEW.validate_json(reply.json)
+    work, lease = found.work, Lease(now() + _A_LONG_TIME)
+    with TemporaryDirectory(prefix="opsee-prompt-") as scratch:
+        git = Git(Path(scratch), os.environ)
+        mirror = Mirror(git, Path(scratch) / "mirror.git", work.repository_url)
+        mirror = mirror.through(work.repository_url, found.repository)
+        remote = mirror.update(lease)
+        text = preview.write(found, mirror, lease, remote)
+        choices = replace(work.choices, recipe=mirror.recipe(remote.default_sha).models)
+    chosen = list(map(str, choices.of(work.role)))
+    if as_json:
+        about = {"task": work.identifier, "step": work.step, "role": work.role}
+        print_json(about | {"models": chosen, "prompt": text})
+        return
+    models = f", for which {' or '.join(chosen)} is chosen" if chosen else ""
+    note(f"The {work.step} turn of {work.identifier}. Its role is {work.role}{models}.")
+    say(text.removesuffix("\n"))
 
 
 @debug.command()

@@ -3,6 +3,7 @@
 import sys
 import time
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,6 +16,9 @@ from foreman.api.generated import maintenance_pb2 as pb
 from foreman.api.generated.maintenance_pb2_grpc import MaintenanceStub
 from foreman.errors import BadInput, ForemanError, NotAllowed
 from foreman.text import one_line, plural
+
+if TYPE_CHECKING:
+    from foreman.maintenance.findings import Finding
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
@@ -87,9 +91,13 @@ def _print(findings: list[pb.DoctorFinding]) -> None:
     for subject, group in groupby(findings, lambda finding: finding.subject):
         click.echo(styled(one_line(subject[0].upper() + subject[1:]), "bold"))
         for it in group:
-            check = one_line(it.check)
-            padded = check + " " * (room - width(check))
-            click.echo(f"  {styled(*_MARKS[it.status])} {padded}  {one_line(it.detail)}")
-            if it.fix:
-                say(f"{' ' * (room + 6)}Fix: {one_line(it.fix)}")
+            print_finding(it, room)
         say()
+
+
+def print_finding(it: "pb.DoctorFinding | Finding", room: int) -> None:
+    check = one_line(it.check)
+    padded = check + " " * (room - width(check))
+    click.echo(f"  {styled(*_MARKS[it.status])} {padded}  {one_line(it.detail)}".rstrip())
+    if it.fix:
+        say(f"{' ' * (room + 6)}Fix: {one_line(it.fix)}")

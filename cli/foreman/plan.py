@@ -105,7 +105,7 @@ def _choose(session: Session, name: str | None) -> tuple[fleet_pb2.Account, str]
     named = [it for it in accounts if name is None or it.name.lower() == name.lower()]
     if name and not named:
         raise BadInput(f'There is no Account "{name}". See: opsee foreman account list')
-    if not (named := [it for it in named if it.vendor != "command"]):
+    if not (named := [it for it in named if it.vendor not in ("acp", "command")]):
         raise BadInput(
             "Planning needs a claude, codex or opencode Account. See: opsee foreman account add"
         )

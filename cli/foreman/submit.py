@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
+from cli.checkout import tell_of_checkout, upstream_option
+from cli.default_branch import refuse_bad_prompts, unpushed_recipe
 from cli.follow import await_quiet
 from cli.options import (
     COUNT,
@@ -21,11 +24,13 @@ from cli.options import (
     Command,
     json_option,
     limit_options,
+    model_option,
 )
 from cli.output import as_data, note, print_json, say, table
 from cli.plan_file import format_option, read_plan_file, repository_of
+from cli.plan_specs import specs_beside
 from cli.session import Session, pass_session
-from cli.unpushed_recipe import unpushed_recipe
+from cli.tracker_calls import call
 from foreman.api.generated import fleet_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
@@ -58,6 +63,7 @@ def submit_options(command: Command) -> Command:
     @click.argument("source", metavar="PLAN | - | INITIATIVE", required=False)
     @click.option("-m", "--message", metavar="TEXT", help="In place of a plan: one thing to do.")
     @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
+    @upstream_option
     @format_option
     @click.option("--project", metavar="KEY", help="A new Initiative's project [its repository's].")
     @click.option("--account", help="Use this Account first, and then its vendor's others.")
@@ -83,6 +89,12 @@ def submit_options(command: Command) -> Command:
         metavar="NAME",
         multiple=True,
         help="Ask this user of the code host to review each ready Task. May be repeated.",
+    )
+    @model_option
+    @click.option(
+        "--escalate/--no-escalate",
+        default=None,
+        help="Once a Task's fix rounds are used up, try once more on another model or vendor.",
     )
     @click.option(
         "--max-open", type=COUNT, help="Start no new work while this many Tasks await review."
@@ -122,6 +134,8 @@ def submit_options(command: Command) -> Command:
         elif not re.fullmatch(r"[0-9]{1,15}", source):
             request.plan.CopyFrom(read_plan_file(source, plan_format))
             request.plan.repository, request.plan.force_new = repository_of(repo), new
+            if source != "-":
+                request.plan.specs.extend(specs_beside(Path(source), request.plan.repository))
         elif repo or plan_format or new or request.project:
             raise click.UsageError(
                 "--repo, --format, --project and --new go with a plan, not an Initiative."
@@ -140,9 +154,17 @@ def submit_options(command: Command) -> Command:
 @json_option
 @pass_session
 def submit(
-    session: Session, request: pb.SubmitRequest, wait: bool, timeout: float | None, as_json: bool
+    session: Session,
+    request: pb.SubmitRequest,
+    upstream: str | None,
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
 ) -> None:
     """Create or update an Initiative from a plan, and open its Run.
+
+    PLAN is in the Foreman's format, or from spec-kit, Kiro, OpenSpec, Task Master, Beads, Ralph
+    or Backlog.md (its folder), or is a step-by-step plan or a checklist.
 
     A later submit keeps --account, and the terms from --stack on, unless it names them. `none`
     lifts one.
@@ -153,6 +175,7 @@ def submit(
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout goes with --wait.")
+    _tell_of_checkout(session, request, upstream)
     sys.exit(submit_and_report(session, request, wait=wait, timeout=timeout, as_json=as_json))
 
 
@@ -161,7 +184,13 @@ def submit(
 @_timeout_option
 @json_option
 @pass_session
-def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_json: bool) -> None:
+def run(
+    session: Session,
+    request: pb.SubmitRequest,
+    upstream: str | None,
+    timeout: float | None,
+    as_json: bool,
+) -> None:
     """Submit and wait, bringing the fleet up for the duration if it is down.
 
     That fleet also serves any other Run that has work waiting.
@@ -180,6 +209,7 @@ def run(session: Session, request: pb.SubmitRequest, timeout: float | None, as_j
 
     try:
         with session.fleet.borrowed([machine_name()], has_hosts):
+            _tell_of_checkout(session, request, upstream)
             code = submit_and_report(session, request, wait=True, timeout=timeout, as_json=as_json)
     except KeyboardInterrupt:
         note("\nInterrupted. Nothing is lost: the same command, or `up`, goes on from here.")
@@ -208,6 +238,15 @@ def wait(session: Session, initiative: int, timeout: float | None, as_json: bool
     sys.exit(_conclude(found, note if as_json else say))
 
 
+def _tell_of_checkout(session: Session, request: pb.SubmitRequest, upstream: str | None) -> None:
+    repository = request.plan.repository or request.sentence.repository
+    if not repository:
+        wanted = pb.RunRequest(initiative=request.initiative)
+        repository = call(session, "GetInitiative", wanted).repository
+    if repository:
+        tell_of_checkout(session, repository, upstream, dry_run=request.dry_run)
+
+
 def submit_and_report(
     session: Session,
     request: pb.SubmitRequest,
@@ -216,8 +255,10 @@ def submit_and_report(
     timeout: float | None = None,
     as_json: bool = False,
 ) -> int:
-    submission = session.api.call(session.api.stub(RunsStub).Submit, request)
     repository = request.plan.repository or request.sentence.repository
+    if repository:
+        refuse_bad_prompts(repository)
+    submission = session.api.call(session.api.stub(RunsStub).Submit, request)
     if repository and (warning := unpushed_recipe(repository)):
         submission.warnings.append(warning)
     if not as_json:
@@ -250,6 +291,9 @@ def _print_submission(submission: pb.Submission) -> None:
     which = f"Initiative {submission.initiative}" if submission.initiative else "A new Initiative"
     dry = "Dry run, nothing stored. " if submission.dry_run else ""
     say(f'{dry}{which}, "{one_line(submission.title)}": {changes or "no Task to change"}.')
+    if submission.HasField("format"):
+        finished = f", less {plural(submission.finished, 'finished item')}"
+        say(f"Read as: {submission.format}{finished if submission.finished else ''}.")
     changed = [task for task in submission.tasks if task.change != "unchanged"]
     if changed:
         table(

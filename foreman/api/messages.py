@@ -59,6 +59,9 @@ def account_from(message: pb.Account) -> Account:
         reports=reports_from(message),
         # A command may know nothing of review turns, and would take one for more work.
         reviews=message.reviews if message.HasField("reviews") else vendor != "command",
+        command=message.command if message.HasField("command") else None,
+        pass_as=message.pass_as or None,
+        login_file=message.login_file or None,
     )
 
 
@@ -77,6 +80,9 @@ def account(status: AccountStatus) -> pb.Account:
         sharing=pb.Sharing(**asdict(it.sharing)),
         reports=it.reports,
         reviews=it.reviews,
+        command=it.command,
+        pass_as=it.pass_as,
+        login_file=it.login_file,
         used=len(status.held),
         state=status.state,
         reason=status.reason,

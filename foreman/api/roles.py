@@ -23,12 +23,13 @@ class TokenHolder:
 
 # Giving the fleet work, and steering that work. Whatever else changes something is an admin's.
 _SUBMITTERS = {
-    *("Submit", "PauseRun", "ResumeRun", "CancelRun", "StartCheck"),
+    *("Submit", "PauseRun", "ResumeRun", "CancelRun", "StartCheck", "PreviewPrompt"),
     *("MarkTaskDone", "RetryTask", "CancelTask", "SteerTask", "AttachTask", "ReleaseTask"),
     *("CreateTask", "UpdateTask", "FileTasks", "AddComment", "AddMemory"),
     *("CreateInitiative", "UpdateInitiative", "OpenPlanning", "GrantRepairs", "TakeOverBranch"),
     *("StartFeature", "AnswerFeature", "SteerFeature", "ContinueFeature", "ResumeFeature"),
     *("RecoverFeature", "CancelFeature", "CleanUpFeature", "RecheckTask", "DropTask"),
+    "NoteCheckout",
 }
 _ADMINS_READ = {"ListTokens"}
 

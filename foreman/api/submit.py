@@ -1,35 +1,41 @@
 """Submit: a plan is checked whole, stored whole, and its Run opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
 from foreman.api import warnings
 from foreman.api.generated import runs_pb2 as pb
-from foreman.api.terms import account_named, terms_from
+from foreman.api.terms import account_named, models_from, overlaid, terms_from
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, ForemanError
-from foreman.fleet import accounts, code_hosts, hosts
+from foreman.fleet import accounts, code_hosts, hosts, repositories
+from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.forge import caveat
 from foreman.model.plans.diff import Change
+from foreman.model.plans.imported.source import File, Source
 from foreman.model.plans.plan import Plan
 from foreman.model.plans.read import read_plan
 from foreman.model.plans.sentence import plan_from
 from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.roles import WORKER
 from foreman.model.scheduling.budget import Measure
+from foreman.model.scheduling.choices import Choices
 from foreman.model.scheduling.pins import (
     ANYWHERE,
     Preference,
     eligible,
-    route_of,
     why_all_unseen,
     why_stuck,
 )
 from foreman.model.scheduling.wait_reasons import Demand
 from foreman.model.task import FINISHED, PROJECT_KEY, identifier, parse_identifier
 from foreman.queue import breakers, runs, tasks
+from foreman.queue.routes import route_of_task
 from foreman.telemetry import tracing
+from foreman.text import storable
 from foreman.tracker import initiatives
 from foreman.tracker import submit as submissions
 from foreman.tracker.submit import PlanChange, RunOptions
@@ -47,7 +53,7 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         if request.HasField("account"):
             terms["account_id"] = account.id if account else None
         preference = Preference(account.name, account.vendor) if account else None
-        statuses = accounts.statuses(connection)
+        statuses, models = accounts.statuses(connection), models_from(connection, request.models)
         if preference and (stuck := why_stuck(ANYWHERE, preference, statuses)):
             raise BadInput(f"{_NO_ACCOUNT} {stuck}")
         reply, outcomes = (
@@ -60,7 +66,11 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         )
         old = runs.get(connection, reply.initiative) if reply.initiative else None
         demand = _demand(old, terms, preference)
-        routes = {route_of(it.task.labels) for it in outcomes if it.state not in FINISHED}
+        terms["models"] = models = overlaid(old.models if old else {}, models)
+        choices = Choices(run=models, has_account=demand.preference is not None)
+        labelled = dict.fromkeys(it.task.labels for it in outcomes if it.state not in FINISHED)
+        of_tasks = [replace(choices, labels=labels) for labels in labelled]
+        routes = {it.route(WORKER) for it in of_tasks}
         if unseen := why_all_unseen(routes, demand.preference, statuses, demand.budgeted):
             raise BadInput(f"{_NO_ACCOUNT} {unseen}")
         if not request.dry_run:
@@ -71,9 +81,12 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
             _refuse_to_wait_for_one(connection, reply.initiative, statuses)
         reply.warnings.extend(warnings.about_halts(connection, reply.initiative))
         reply.warnings.extend(warnings.about_budgets(routes, demand, statuses))
+        reply.warnings.extend(warnings.about_roles(of_tasks, demand, statuses)[:MAX_WARNINGS])
+        if terms.get("escalate", old and old.escalate):
+            reply.warnings.extend(warnings.about_escalation(of_tasks, demand, statuses))
         fleet = statuses, hosts.present(connection)
     reply.dry_run = request.dry_run
-    reply.warnings.extend(warnings.about_tasks(outcomes, demand, *fleet)[:MAX_WARNINGS])
+    reply.warnings.extend(warnings.about_tasks(outcomes, choices, demand, *fleet)[:MAX_WARNINGS])
     reply.tasks.extend(
         pb.SubmittedTask(
             id=identifier(outcome.id, project) if outcome.id else None,
@@ -102,9 +115,17 @@ def _source(request: pb.SubmitRequest) -> tuple[RepositoryUrl, Plan] | None:
     if request.HasField("sentence"):
         return parse_repository(request.sentence.repository), plan_from(request.sentence.text)
     if request.HasField("plan"):
-        file = request.plan
-        return parse_repository(file.repository), read_plan(file.content, file.format, file.name)
+        return parse_repository(request.plan.repository), plan_in(request.plan)
     return None
+
+
+def plan_in(file: pb.PlanFile, outside: Collection[str] = ()) -> Plan:
+    files, specs = (
+        [File(storable(it.path), it.content, it.pushed) for it in nearby]
+        for nearby in (file.files, file.specs)
+    )
+    source = Source(file.path, files, specs, file.tag)
+    return read_plan(file.content, file.format, file.name, outside, source)
 
 
 def _take_plan(
@@ -112,8 +133,17 @@ def _take_plan(
 ) -> tuple[pb.Submission, list[PlanChange]]:
     found = None
     if not (request.plan.force_new or request.sentence.force_new):
-        found = submissions.find_initiative(connection, repository, plan.title)
+        # The title of a Beads file changes as its epics come and go.
+        keys = list(plan.graph) if plan.unique_keys else []
+        found = submissions.find_initiative(connection, repository, plan.title, keys)
     reply = pb.Submission(initiative=found, title=plan.title, created=found is None)
+    if request.HasField("plan"):
+        reply.format, reply.finished = plan.format, len(plan.finished)
+    if not (found or plan.tasks):
+        raise BadInput(
+            f"{request.plan.name}: read as {plan.format}, it has no item left to do, so nothing "
+            "was submitted."
+        )
     if found:
         reply.after_event = runs.get(connection, found).last_event_id
     reply.warnings.extend(plan.doubts[:MAX_WARNINGS])
@@ -122,7 +152,8 @@ def _take_plan(
             "The credentials in the repository's URL are not stored. Each host uses its own "
             "ssh key or git credential helper."
         )
-    if said := caveat(code_hosts.declared(connection), repository.url):
+    known = repositories.find(connection, repository.url)
+    if said := caveat(code_hosts.declared(connection), repository.url, known):
         reply.warnings.append(said)
     if request.dry_run:
         return reply, submissions.compare(connection, found, plan)
@@ -150,7 +181,7 @@ def _refuse_to_wait_for_one(
     run = runs.get(connection, run_id)
     if run.only_task_id is None:
         return
-    route = route_of(tasks.get(connection, run.only_task_id).labels)
+    route = route_of_task(connection, run.only_task_id, Step.IMPLEMENT)
     allowed = eligible(route, run.preference, statuses, run.budgeted)
     usable = [status for status in allowed if not status.needs_person]
     if usable and all(status.paused_until for status in usable):

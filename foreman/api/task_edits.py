@@ -5,12 +5,12 @@ from sqlalchemy import Connection
 from foreman.api import messages
 from foreman.api.generated import runs_pb2
 from foreman.api.generated import tracker_pb2 as pb
-from foreman.api.submit import MAX_WARNINGS
+from foreman.api.submit import MAX_WARNINGS, plan_in
+from foreman.api.warnings import about_ticked
 from foreman.errors import BadInput
 from foreman.model.plans.diff import Change
 from foreman.model.plans.edits import Edit, FiledTask, ListEdit, file_edits, file_plan, free_key
 from foreman.model.plans.own_checks import ignored
-from foreman.model.plans.read import read_plan
 from foreman.model.task import TaskState, identifier
 from foreman.queue import tasks
 from foreman.queue.record import comments
@@ -118,10 +118,11 @@ def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2
     checkout = None if request.dry_run else request.checkout
     existing = filing.lock_tasks(connection, initiative.id, checkout)
     doubts: list[str] = []
+    plan_format = None
     if request.HasField("plan"):
-        file = request.plan
-        plan = read_plan(file.content, file.format, file.name, existing.names)
-        filed = file_plan(existing, plan.tasks, reconcile=request.reconcile)
+        plan = plan_in(request.plan, existing.names)
+        plan_format = plan.format
+        filed = file_plan(existing, plan, reconcile=request.reconcile)
         doubts += plan.doubts[:MAX_WARNINGS]
         if plan.idea and plan.idea != initiative.idea:
             doubts.append(
@@ -150,6 +151,7 @@ def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2
         initiative=initiative.id,
         title=initiative.title,
         dry_run=request.dry_run,
+        format=plan_format,
         tasks=(
             runs_pb2.SubmittedTask(
                 id=identifier(it.id, existing.project) if it.id else None,
@@ -166,6 +168,10 @@ def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2
 
 def _warning(it: FiledTask) -> str | None:
     name = f'Task "{it.task.key}"'
+    if it.change in (Change.DONE, Change.ABANDONED):
+        return None
+    if it.change == Change.TICKED:
+        return about_ticked(it.task.key, it.id)
     if it.change == Change.KEPT:
         return f"{name} has started, was dropped or mirrors an issue, so it is left as it is."
     if it.change == Change.LEFT_OUT:

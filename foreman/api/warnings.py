@@ -9,7 +9,10 @@ from sqlalchemy import Connection
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import Host
 from foreman.model.plans.diff import Change
-from foreman.model.scheduling.pins import ANYWHERE, eligible, route_of, unseen
+from foreman.model.roles import REVIEWER, TRIAGE, VERIFIER, WORKER
+from foreman.model.scheduling.choices import Choices
+from foreman.model.scheduling.escalation import HOW_TO_CHOOSE, candidates
+from foreman.model.scheduling.pins import ANYWHERE, eligible, is_chosen, unseen
 from foreman.model.scheduling.wait_reasons import Demand, delay, why_stuck
 from foreman.model.task import TaskState
 from foreman.queue import runs
@@ -36,8 +39,38 @@ def about_feature(demand: Demand, statuses: Sequence[AccountStatus]) -> Iterator
         yield from about_budgets([ANYWHERE], demand, statuses)
 
 
+def about_roles(
+    of_tasks: Iterable[Choices], demand: Demand, statuses: Sequence[AccountStatus]
+) -> list[str]:
+    """Of the turns that come before or after the Worker's, where a choice was made for them."""
+    routes = {(role, it.route(role)) for it in of_tasks for role in (TRIAGE, VERIFIER, REVIEWER)}
+    return [
+        f"A {role} turn could not start yet: {why}"
+        for role, route in sorted(routes)
+        if is_chosen(route)
+        and (why := why_stuck(replace(demand, route=route, reviews=role == REVIEWER), statuses, ()))
+    ]
+
+
+def about_escalation(
+    of_tasks: Iterable[Choices], demand: Demand, statuses: Sequence[AccountStatus]
+) -> Iterator[str]:
+    fleet = demand.preference, statuses, demand.budgeted
+    workers = [(it, s.account) for it in of_tasks for s in eligible(it.route(WORKER), *fleet)]
+    if workers and not any(candidates(choices, account, *fleet) for choices, account in workers):
+        yield f"--escalate has nothing to turn to, unless the Run Recipe names it. {HOW_TO_CHOOSE}"
+
+
+def about_ticked(key: str, task_id: int | None) -> str:
+    return (
+        f'The plan marks "{key}" as finished, but that Task has started or has another title, so '
+        f"it is left as it is. If its change is merged, run: opsee task done {task_id}"
+    )
+
+
 def about_tasks(
     outcomes: Sequence[PlanChange],
+    choices: Choices,
     demand: Demand,
     statuses: Sequence[AccountStatus],
     hosts: Sequence[Host],
@@ -46,7 +79,11 @@ def about_tasks(
     by_route: dict[str, list[str]] = defaultdict(list)
     for outcome in outcomes:
         name = f'Task "{outcome.task.key}"'
-        if outcome.state == TaskState.DROPPED:
+        if outcome.change in (Change.DONE, Change.ABANDONED):
+            continue
+        if outcome.change == Change.TICKED:
+            warnings.append(about_ticked(outcome.task.key, outcome.id))
+        elif outcome.state == TaskState.DROPPED:
             warnings.append(
                 f"{name} was dropped, so it does not run. To redo it, give it a new key."
             )
@@ -60,7 +97,7 @@ def about_tasks(
         elif refusal := outcome.task.contract.refusal():
             warnings.append(f"{name} is blocked: {refusal.reason}")
         else:
-            by_route[route_of(outcome.task.labels)].append(name)
+            by_route[replace(choices, labels=outcome.task.labels).route(WORKER)].append(name)
     for route, names in by_route.items():
         asked = replace(demand, route=route), statuses, hosts
         if wait := why_stuck(*asked) or delay(*asked):

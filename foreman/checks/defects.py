@@ -10,7 +10,7 @@ from foreman.checks.red_base import fixes_base
 from foreman.db.tables import tasks as tasks_table
 from foreman.model.checks.verdict import Defect
 from foreman.model.plans.plan import MAX_NAME_CHARS, PlannedTask
-from foreman.model.scheduling.pins import route_of
+from foreman.model.scheduling.pins import says_who_serves
 from foreman.model.task import Contract, Priority
 from foreman.queue import tasks
 from foreman.queue.dependents import PENDING_FIXES
@@ -58,7 +58,7 @@ def fix_for(defect: Defect, owner: str, priority: Priority, labels: Iterable[str
         boundaries=f"Fix this Defect and nothing else. Keep the work of {owner}, which is already "
         "on this branch.",
     )
-    kept = (label for label in labels if route_of([label]) or fixes_base([label]))
+    kept = (it for it in labels if says_who_serves(it) or fixes_base([it]))
     return PlannedTask(
         f"{owner.lower()}-defect-{digest}",
         clip(f"{owner}: {defect.title}", MAX_NAME_CHARS),

@@ -1,6 +1,6 @@
 """All that is known of Tasks' latest commits, and so whether each Task is ready."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
@@ -31,7 +31,8 @@ _RESULTS = text("""
             SELECT blocker_id AS id FROM blockers WHERE task_id = t.id UNION SELECT t.lands_on_id
         ) lower WHERE t.state = 'in_review' AND lower.id IS NOT NULL
     )
-    SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, b.head_sha, e.facts AS evidence,
+    SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, t.left_out, b.head_sha,
+           e.facts AS evidence,
            ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
            e.facts IS NOT NULL OR NOT EXISTS (SELECT FROM evidence WHERE task_id = t.id) AS checked,
            (SELECT to_jsonb(r) FROM reviews r WHERE task_id = t.id AND change = e.facts->>'change'
@@ -41,6 +42,10 @@ _RESULTS = text("""
            CASE WHEN p.ci_sha = b.head_sha THEN p.ci END AS ci, p.ci_failed,
            clock_timestamp() - CASE WHEN p.ci_sha = b.head_sha THEN p.ci_since
                                     ELSE p.changed_at END AS ci_waited,
+           t.state = 'in_review' AND EXISTS (
+               SELECT FROM dispatches d JOIN turns u ON u.dispatch_id = d.id
+               WHERE d.task_id = t.id AND u.report @? '$.doubts[*] ? (@ like_regex "[^ ]")'
+           ) AS doubted,
            trial.task_id IS NOT NULL AS tried,
            trial.base_sha, trial.position, trial.problem, trial.remedy
     FROM wanted JOIN tasks t USING (id)
@@ -72,6 +77,8 @@ class Results:
     trial: TrialResult | None
     # None unless the Task is in review.
     readiness: Readiness | None
+    # Whether it is in review, and its Worker has reported a doubt.
+    doubted: bool = False
 
     @property
     def ready(self) -> bool:
@@ -103,6 +110,10 @@ class TurnReport:
     summary: str
     decisions: Sequence[str]
     blockers: Sequence[str]
+    # Each in the Completion Report's own shape.
+    evidence: Sequence[Mapping[str, str]] = ()
+    commands: Sequence[Mapping[str, str]] = ()
+    doubts: Sequence[str] = ()
 
 
 def of_tasks(connection: Connection, task_ids: Collection[int]) -> dict[int, Results]:
@@ -135,7 +146,8 @@ def turn_reports_of(
     found: dict[int, list[TurnReport]] = {task_id: [] for task_id in task_ids}
     for owner, task, step, it in connection.execute(_TURN_REPORTS, {"tasks": list(task_ids)}):
         said = it["outcome"], it["summary"], it["decisions"], it["blockers"]
-        found[owner].append(TurnReport(task, step, *said))
+        optional = (it.get(name, ()) for name in ("evidence", "commands", "doubts"))
+        found[owner].append(TurnReport(task, step, *said, *optional))
     return found
 
 
@@ -153,6 +165,12 @@ def _judged(rows: dict[int, Row[Any]]) -> dict[int, Results]:
         lower = {rows[it].identifier: found[it].readiness for it in unmerged}
         found[task_id] = _results(rows[task_id], lower)
     return found
+
+
+def doubts_in(reports: Iterable[TurnReport]) -> list[str]:
+    """Of every turn: one that only fixed a Gate has not settled what the one before it doubted."""
+    said = (doubt.strip() for report in reports for doubt in report.doubts)
+    return list(dict.fromkeys(filter(None, said)))
 
 
 def _waits_for(row: Row[Any]) -> list[int]:
@@ -175,12 +193,13 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
         if row.lands_on_id and lower:
             [(owner, its)] = lower.items()
             readiness = judge_fix(owner, its)
-        elif row.merged:
+        elif row.merged and not row.left_out:
             readiness = judge_merged(lower)
         elif not row.lands_on_id:
             findings = _own_findings(evidence, review)
-            readiness = judge(InReview(row.identifier, row.checked, findings, ci, trial), lower)
-    return Results(row.head_sha, evidence, review, ci, trial, readiness)
+            facts = InReview(row.identifier, row.checked, findings, ci, trial, row.left_out)
+            readiness = judge(facts, lower)
+    return Results(row.head_sha, evidence, review, ci, trial, readiness, row.doubted)
 
 
 def _own_findings(evidence: Evidence | None, review: ReviewRound | None) -> list[Finding]:

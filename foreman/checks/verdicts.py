@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, func, insert, select
 
@@ -22,8 +23,11 @@ from foreman.model.dispatch import Claim
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Recipe
+from foreman.model.task import Kind
 from foreman.queue.record import comments, events
 from foreman.text import clip, one_line, plural, quote
+
+Pictured = Literal["defect", "verdict"]
 
 # Not route, URL, form, link or render: the prose of a Task with no screen uses those too.
 _JOURNEY = re.compile(
@@ -39,18 +43,21 @@ _CODE = re.compile(r"^ *(`{3,}|~{3,})[^`\n]*$.*?(?:^ *\1|\Z)|(`{1,3})[^\n]+?\2",
 def record(
     connection: Connection, claim: Claim, attempt: int, sha: str, finding: RoundResult
 ) -> None:
-    """Stores a round, files its Defects, and tells the Task and the Run Record."""
+    """Stores a round, files its Defects, and tells the Task and the Run Record.
+
+    A feature run's are not filed, since the run has them mended itself.
+    """
+    files = connection.scalar(select(tasks.c.kind).filter_by(id=claim.task_id)) == Kind.TASK
     facts: dict[str, object] = {"attempt": attempt, "sha": sha, "status": finding.status}
     facts |= {"summary": finding.summary, "duration_ms": finding.duration_ms}
-    row = insert(verdicts).values(task_id=claim.task_id, **facts)
+    row = insert(verdicts).values(task_id=claim.task_id, **facts, **_columns(finding.screenshot))
     verdict_id = connection.execute(row.returning(verdicts.c.id)).scalar_one()
     for defect, image in finding.defects:
         connection.execute(
             insert(defects).values(
                 verdict_id=verdict_id,
-                screenshot=image and image.content,
-                screenshot_type=image and image.media_type,
-                fix_id=file_once(connection, claim.task_id, defect),
+                fix_id=file_once(connection, claim.task_id, defect) if files else None,
+                **_columns(image),
                 **defect.model_dump(exclude={"screenshot"}),
             )
         )
@@ -77,14 +84,24 @@ def latest(connection: Connection, task_ids: Sequence[int]) -> dict[int, Round]:
     return {kept.task_id: kept for kept in found}
 
 
-def screenshot(connection: Connection, defect_id: int) -> Screenshot | None:
-    image = select(defects.c.screenshot_type, defects.c.screenshot)
-    row = connection.execute(image.where(defects.c.id == defect_id)).one_or_none()
+def screenshot(connection: Connection, of: Pictured, its_id: int) -> Screenshot | None:
+    table = defects if of == "defect" else verdicts
+    image = select(table.c.screenshot_type, table.c.screenshot)
+    row = connection.execute(image.where(table.c.id == its_id)).one_or_none()
     return Screenshot(*row) if row and row.screenshot else None
 
 
+def _columns(image: Screenshot | None) -> dict[str, object]:
+    return {"screenshot": image.content, "screenshot_type": image.media_type} if image else {}
+
+
+def _screenshot_name(of: Pictured, its_id: int, media_type: str | None) -> str | None:
+    return f"{of}-{its_id}.{media_type.removeprefix('image/')}" if media_type else None
+
+
 def _rounds(connection: Connection, wanted: ColumnElement[bool]) -> list[Round]:
-    named = select(verdicts, tasks.c.identifier).join_from(verdicts, tasks)
+    light = (column for column in verdicts.c if column is not verdicts.c.screenshot)
+    named = select(*light, tasks.c.identifier).join_from(verdicts, tasks)
     rows = connection.execute(named.where(wanted).order_by(verdicts.c.id)).all()
     found = _defects(connection, [row.id for row in rows if row.status == RoundStatus.DEFECTS])
     return [
@@ -100,6 +117,7 @@ def _rounds(connection: Connection, wanted: ColumnElement[bool]) -> list[Round]:
             row.at,
             tuple(found[row.id]),
             row.awaits_fixes,
+            _screenshot_name("verdict", row.id, row.screenshot_type),
         )
         for row in rows
     ]
@@ -111,8 +129,7 @@ def _defects(connection: Connection, verdict_ids: Sequence[int]) -> dict[int, li
     query = query.where(defects.c.verdict_id.in_(verdict_ids)).order_by(defects.c.id)
     found: dict[int, list[KeptDefect]] = defaultdict(list)
     for row in connection.execute(query):
-        kind = row.screenshot_type
-        name = f"defect-{row.id}.{kind.removeprefix('image/')}" if kind else None
+        name = _screenshot_name("defect", row.id, row.screenshot_type)
         texts = row.title, row.steps, row.expected, row.observed
         found[row.verdict_id].append(KeptDefect(row.id, *texts, name, row.identifier))
     return found
@@ -152,7 +169,10 @@ def describe(kept: Round) -> str:
         RoundStatus.DEFECTS: f"found {plural(len(kept.defects), 'Defect')}",
         RoundStatus.NO_VERDICT: "gave no Verdict",
     }[kept.status]
-    filed = (f"Filed as {defect.fix}:\n{quote(defect.title)}" for defect in kept.defects)
+    filed = (
+        f"Filed as {it.fix}:\n{quote(it.title)}" if it.fix else quote(it.title)
+        for it in kept.defects
+    )
     return "\n\n".join([f"Verification {lead}, at {kept.sha[:10]}.", quote(kept.summary), *filed])
 
 

@@ -1,10 +1,11 @@
 """The three Approvals. Each is bound to the hash of what was shown."""
 
 from foreman.errors import BadInput, ForemanError
-from foreman.features import pieces, slice_rules
+from foreman.features import pieces, scope, slice_rules
 from foreman.features.answers import SlicePlan
 from foreman.features.state import (
     BRIEF,
+    DESIGN,
     PLAN,
     PLANNING,
     PR_BODY,
@@ -22,10 +23,10 @@ from foreman.features.state import (
 from foreman.rendering import render
 from foreman.text import clip, one_line, suggest
 
-# What each one shows, its main artifact first.
+# What each one shows of those that the run has, its main artifact first.
 SHOWS = {
     "story": (STORY,),
-    "brief": (BRIEF, PLAN, SLICES),
+    "brief": (BRIEF, DESIGN, PLAN, SLICES),
     "pre_pr": (PR_BODY, VALIDATION_REPORT, TEST_REPORT),
 }
 ANSWERS = ("approve", "changes", "stop")
@@ -47,12 +48,12 @@ def obtained(feature: Feature, name: str) -> bool:
 
 def _ask(feature: Feature, name: str) -> None:
     if name == "pre_pr":
-        feature.files[PR_BODY] = render("factory/pr-body", feature=feature)
+        feature.files[PR_BODY] = render("factory/pr-body", feature=feature, scope=scope.of(feature))
     questions = feature.open_questions.get(name, [])
-    feature.files[question_ref(name)] = render(
-        "factory/question", feature=feature, name=name, shows=SHOWS[name], questions=questions
-    )
-    shown = feature.hashes(question_ref(name), *SHOWS[name])
+    shows = [ref for ref in SHOWS[name] if ref != DESIGN or feature.needs_design]
+    asked = {"name": name, "shows": shows, "questions": questions, "scope": scope.of(feature)}
+    feature.files[question_ref(name)] = render("factory/question", feature=feature, **asked)
+    shown = feature.hashes(question_ref(name), *shows)
     feature.approvals[name] = Approval(shown=shown, created_at=now())
     if feature.mode != "autonomous":
         how = f"Read it with: opsee factory show {feature.name} {name}"
@@ -132,7 +133,8 @@ def _reopen(feature: Feature, name: str, note: str) -> None:
         for role in PLANNING:
             feature.steps.pop(role, None)
     elif name == "brief":
-        for role in (Action.SPECIFY, Action.DECOMPOSE):
-            pieces.ask_for_changes(feature.step(role), note)
+        for role in (Action.DESIGN, Action.SPECIFY, Action.DECOMPOSE):
+            if role in feature.steps:
+                pieces.ask_for_changes(feature.steps[role], note)
     else:
         pieces.add_remedy(feature, [note])

@@ -8,13 +8,13 @@ from typing import Any
 from sqlalchemy import Connection
 
 from foreman.errors import BadInput, ForemanError
-from foreman.features import orchestrator, orders, preconditions, records, steering
+from foreman.features import orchestrator, orders, preconditions, records, requests, steering
 from foreman.features.export import debug_snapshot
 from foreman.features.state import Feature, FeatureHalt, Mode, Steer
 from foreman.fleet import accounts, hosts
 from foreman.model.fleet.account import check_name
 from foreman.model.repository import RepositoryUrl
-from foreman.model.task import TaskState
+from foreman.model.task import FEATURE_BRANCH, TaskState
 from foreman.queue import controls, runs
 from foreman.queue import steering as channel
 from foreman.text import clip, one_line
@@ -53,8 +53,10 @@ def start(
 ) -> int:
     created = _snapshot(connection, "created")
     feature.debug_snapshot = {"created_with": created, "last_resumed_with": None, "resume_count": 0}
+    requests.set_aside(connection, feature)
     project = projects.of_repository(connection, repository.identity)
-    title = clip(one_line(f"Feature {feature.name}: {feature.request}"), 120)
+    about = feature.request.partition("\n")[0] if feature.source else feature.request
+    title = clip(one_line(f"Feature {feature.name}: {about}"), 120)
     run_id = initiatives.create(connection, project, title, feature.request, repository)
     parent = feature.continuation["parent"]["run_id"] if feature.continuation else None
     state = feature.model_dump(mode="json")
@@ -68,7 +70,7 @@ def start(
 def steer(connection: Connection, run_id: int, text: str, by: str) -> Steer:
     with orchestrator.changing(connection, run_id) as feature:
         _require_running(feature)
-        keeper = records.tasks_of(connection, run_id)[orders.BRANCH_KEEPER].id
+        keeper = records.tasks_of(connection, run_id)[FEATURE_BRANCH].id
         channel.add(connection, keeper, text, by)
         queued = steering.queue(feature, channel.unreceived(connection, keeper)[-1].id, text)
         feature.tell("steer", f"{by} sent steering.")
@@ -147,15 +149,17 @@ def clean_up(connection: Connection, run_id: int, *, force: bool, dry_run: bool)
     _, feature = orchestrator.read(connection, run_id)
     if feature.status == "running" and not force:
         raise ForemanError(f'"{feature.name}" has not ended. To drop it anyway, add --force.')
-    # One that is in review has the pull request, and is done when that is merged.
-    found = records.tasks_of(connection, run_id).values()
-    unfinished = [task for task in found if task.state not in (TaskState.DONE, TaskState.IN_REVIEW)]
+    found = records.tasks_of(connection, run_id)
+    if feature.is_proposed:
+        del found[FEATURE_BRANCH]  # it has the pull request, and is done when that is merged
+    over = (TaskState.DONE, TaskState.IN_REVIEW)
+    unfinished = [task for task in found.values() if task.state not in over]
     if not dry_run:
         for task in unfinished:
             controls.mark_done(connection, task.id, merged=True)
         records.remove(connection, run_id)
     branches = [each.branch for each in feature.slices.values() if each.branch]
-    if feature.branch and feature.status != "completed":
+    if feature.branch and not feature.is_proposed:
         branches.append(feature.branch)
     return {
         "run_id": feature.name,
@@ -168,8 +172,11 @@ def clean_up(connection: Connection, run_id: int, *, force: bool, dry_run: bool)
 
 def _require_running(feature: Feature) -> None:
     if feature.status != "running":
-        child = f" Start a child with: opsee factory continue {feature.name}"
-        hint = child if feature.status == "blocked" else ""
+        hint = ""
+        if feature.status in ("blocked", "partial"):
+            hint = f" Start a child with: opsee factory continue {feature.name}"
+        elif task := feature.ending.get("task"):
+            hint = f" To change its pull request: opsee foreman steer {task} -m TEXT"
         raise ForemanError(f'"{feature.name}" has ended as {feature.status}.{hint}')
 
 

@@ -1,9 +1,10 @@
-"""A child of a blocked run. It reads its parent, and changes nothing there."""
+"""A child of a blocked or partial run. It reads its parent, and changes nothing there."""
 
 import json
 from typing import Any
 
 from foreman.errors import BadInput, ForemanError
+from foreman.features import scope
 from foreman.features.export.run_json import manifest
 from foreman.features.state import (
     BRIEF,
@@ -21,16 +22,32 @@ from foreman.text import suggest
 
 _INHERITED = {
     *("request", "mode", "pr_mode", "max_parallel_slices", "max_retries", "review_tier"),
-    *("external_ref", "base_ref"),
+    *("external_ref", "base_ref", "source"),
 }
-_REUSED = (Action.STORY, Action.RESEARCH, Action.SPECIFY)
+# What the run keeps of the answers that it reuses.
+_PLANNED = (
+    *("title", "criteria", "verification", "needs_design"),
+    *("test_command", "test_paths", "open_questions"),
+)
+_JUDGES = (Action.TEST, Action.VERIFY, *PANEL)
 _REVIEW_KINDS: dict[str, str] = {Action.VALIDATE: "validator", Action.SECURE: "security_review"}
 
 
-def child_of(parent: Feature, name: str, review_ref: str | None, summary: str) -> Feature:
-    if parent.status != "blocked":
-        raise BadInput(f'"{parent.name}" is {parent.status}. Only a blocked run is continued.')
+def child_of(
+    parent: Feature,
+    name: str,
+    review_ref: str | None,
+    summary: str,
+    proposed: tuple[str, bool] | None = None,
+) -> Feature:
+    """`proposed` is where a partial parent's branch is now, and whether it has been merged."""
+    if parent.status not in ("blocked", "partial"):
+        raise BadInput(
+            f'"{parent.name}" is {parent.status}. Only a blocked or partial run is continued.'
+        )
+    commit, merged = proposed or (parent.head, False)
     child = Feature(name=name, **parent.model_dump(include=_INHERITED))
+    child.may_change = list(scope.of(parent).may_change)
     reuse = _reuse_planning(parent, child)
     child.inherited_fixes = _open_rejections(parent)
     child.continuation = {
@@ -40,12 +57,13 @@ def child_of(parent: Feature, name: str, review_ref: str | None, summary: str) -
         "operator_summary": summary or f"Continue from: {parent.ending['reason']}",
         "parent": {
             "run_id": parent.name,
-            "status": parent.status,
+            "status": "blocked",  # the only one that the format allows
+            "ended_as": parent.status,
+            "merged": merged,
             "run_ref": f".opencode/factory/{parent.name}/run.json",
             "run_hash": digest(as_json(manifest(parent))),
             "branch": parent.branch,
-            "commit": parent.head,
-            "worktree": None,
+            "commit": commit,
         },
         "review": _review(parent, review_ref),
         "parent_artifacts": _listed(parent, "artifacts/"),
@@ -57,15 +75,16 @@ def child_of(parent: Feature, name: str, review_ref: str | None, summary: str) -
 
 
 def _open_rejections(parent: Feature) -> dict[str, list[str]]:
-    judges = (parent.steps[role] for role in (Action.TEST, *PANEL) if role in parent.steps)
+    judges = (parent.steps[role] for role in _JUDGES if role in parent.steps)
     own = {it.id: it.unconfirmed_fixes for it in judges if parent.head in it.rejected_heads}
     return own | (parent.inherited_fixes if parent.is_as_inherited else {})
 
 
 def _reuse_planning(parent: Feature, child: Feature) -> dict[str, Any]:
     """The brief is reused only if it, its review and its story are still what was accepted."""
-    steps = [parent.steps.get(role, Piece(id=role)) for role in _REUSED]
-    story, _, brief = steps
+    design = [Action.DESIGN] if parent.needs_design else []
+    roles = (Action.STORY, Action.RESEARCH, *design, Action.SPECIFY)
+    story, *_, brief = steps = [parent.steps.get(role, Piece(id=role)) for role in roles]
     intact = all(step.acceptance and not parent.changed(step.acceptance) for step in steps)
     if not (intact and brief.review_ref):
         # What its writers start from, and must have accepted afresh.
@@ -73,8 +92,8 @@ def _reuse_planning(parent: Feature, child: Feature) -> dict[str, Any]:
             f"parent/{ref}": parent.files[ref] for ref in parent.files.keys() & {STORY, BRIEF}
         }
         return {"eligible": False}
-    child.title, child.criteria = parent.title, parent.criteria
-    child.test_command, child.open_questions = parent.test_command, parent.open_questions
+    for field in _PLANNED:
+        setattr(child, field, getattr(parent, field))
     for step in steps:
         child.steps[step.id] = step.model_copy(
             update={"inherited_from": parent.name, "failures": 0}
@@ -93,11 +112,15 @@ def _reuse_planning(parent: Feature, child: Feature) -> dict[str, Any]:
 
 
 def _review(parent: Feature, wanted: str | None) -> dict[str, Any] | None:
-    """The review to carry on from: by default, that of whatever blocked the parent."""
+    """The review to carry on from: by default, that of whatever blocked the parent. The format
+    demands one, so the parent's last stands in if no review did."""
     pieces = [*parent.steps.values(), *parent.slices.values()]
     reviewed = {piece.review_ref: piece for piece in pieces if piece.review_ref}
     if not wanted:
-        wanted = next((ref for ref, piece in reviewed.items() if piece.blocked_reason), None)
+        blocking = (ref for ref, piece in reviewed.items() if piece.blocked_reason)
+        intact = [ref for ref, it in reviewed.items() if it.acceptance]
+        intact = [ref for ref in intact if not parent.changed(reviewed[ref].acceptance)]
+        wanted = next(blocking, intact[-1] if intact else None)
     if not wanted:
         return None
     ref = wanted if "/" in wanted else f"reviews/{wanted}"

@@ -1,8 +1,18 @@
 """What a feature run does next. Each stage of the flow gives its orders, or None if it is over."""
 
-from foreman.features import approvals, pieces, preconditions, steering
+from foreman.features import approvals, pieces, preconditions, scope, steering
 from foreman.features.answers import PASSING
-from foreman.features.state import PANEL, PLANNING, Action, Feature, Order, Phase, Piece, Slice
+from foreman.features.state import (
+    ACCEPTANCE_TESTS,
+    PANEL,
+    PLANNING,
+    Action,
+    Feature,
+    Order,
+    Phase,
+    Piece,
+    Slice,
+)
 
 Orders = list[Order] | None
 
@@ -14,8 +24,11 @@ def proceed(feature: Feature) -> list[Order]:
     wanted = next(orders for stage in _FLOW if (orders := stage(feature)) is not None)
     new = [order for order in wanted if order.subject not in feature.orders]
     feature.orders |= {order.subject: order for order in new}
-    stuck = [it for it in (*feature.steps.values(), *feature.slices.values()) if it.blocked_reason]
-    if stuck and not feature.orders and feature.status == "running":
+    every = (*feature.steps.values(), *feature.slices.values())
+    stuck = [it for it in every if it.phase == Phase.BLOCKED]
+    left_out = scope.left_out(feature)
+    is_fatal = len(stuck) > len(left_out) or 0 < len(left_out) == len(feature.planned)
+    if is_fatal and not feature.orders and feature.status == "running":
         feature.finish("blocked", " ".join(f"{_named(it)} {it.blocked_reason}" for it in stuck))
     return new
 
@@ -68,15 +81,21 @@ def _story(feature: Feature) -> Orders:
 
 def _planning(feature: Feature) -> Orders:
     for role in PLANNING:
+        if role == Action.DESIGN and not feature.needs_design:
+            continue
         if (orders := _work_on(feature, feature.step(role), role)) is not None:
             return orders
     return _approval(feature, "brief")
 
 
 def _wave(feature: Feature) -> Orders:
-    unmerged = [each for each in feature.slices.values() if each.phase != Phase.ACCEPTED]
+    pieces.block_dependents(feature)
+    left_out = scope.left_out(feature)
+    unmerged = [
+        it for it in feature.slices.values() if it.phase != Phase.ACCEPTED and it not in left_out
+    ]
     if not unmerged:
-        return None
+        return None if len(left_out) < len(feature.planned) else []
     number = min(each.wave for each in unmerged)
     wave = [each for each in unmerged if each.wave == number and each.phase != Phase.BLOCKED]
     # Those that have begun keep their places until they are merged.
@@ -106,7 +125,14 @@ def _integration(feature: Feature) -> Orders:
     if feature.inherited_fixes and feature.is_as_inherited:
         pieces.add_remedy(feature, [fix for its in feature.inherited_fixes.values() for fix in its])
         return _wave(feature)
+    if ACCEPTANCE_TESTS not in feature.slices and Action.TEST not in feature.steps:
+        feature.slices[ACCEPTANCE_TESTS] = Slice(id=ACCEPTANCE_TESTS, only_tests=True)
+        return _wave(feature)
     return _on_the_head(feature, Action.TEST)
+
+
+def _browser(feature: Feature) -> Orders:
+    return None if feature.browser_skipped else _on_the_head(feature, Action.VERIFY)
 
 
 def _panel(feature: Feature) -> Orders:
@@ -128,4 +154,4 @@ def _publish(feature: Feature) -> Orders:
     return [Order(action=Action.PUBLISH, subject=Action.PUBLISH, head=feature.head)]
 
 
-_FLOW = (_open, _steering, _story, _planning, _wave, _integration, _panel, _publish)
+_FLOW = (_open, _steering, _story, _planning, _wave, _integration, _browser, _panel, _publish)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from foreman.db import outbox
 from foreman.errors import BadInput
-from foreman.features import flow, records, results
+from foreman.features import branch_task, flow, records, requests, results
 from foreman.features import orders as orders
 from foreman.features.export import diagnostics
 from foreman.features.state import Feature
@@ -34,6 +34,10 @@ def changing(connection: Connection, run_id: int, **columns: object) -> Iterator
     if feature.status != "running":
         orders.recall(connection, run_id, feature, "its feature run has ended.")
         columns = {"trace": {}}
+    if feature.status != row.state["status"]:
+        requests.report(connection, feature)
+        if feature.is_proposed:
+            branch_task.hand_over(connection, run_id, feature)
     orders.sync_slice_tasks(connection, run_id, feature)
     _publish_news(connection, run_id, feature)
     delivered = [steer for steer in feature.steering if steer.consumed_at]

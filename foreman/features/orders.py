@@ -2,28 +2,26 @@
 
 from sqlalchemy import Connection
 
-from foreman.features import records
+from foreman.features import branch_task, records, scope
 from foreman.features.results import Failed
 from foreman.features.state import Action, Feature, FeatureHalt, Order, Phase, Slice
 from foreman.model.dispatch import DispatchBrief, Stage, Step
+from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome, meaning
 from foreman.model.plans.plan import MAX_NAME_CHARS, PlannedTask
-from foreman.model.task import Block, BlockedOn, Contract, Kind, TaskState
+from foreman.model.task import FEATURE_BRANCH, Block, BlockedOn, Contract, Kind, TaskState
 from foreman.queue import lifecycle, tasks
 from foreman.text import clip, one_line
 from foreman.tracker import initiatives
 
-# The key of the Task that writes the feature branch, and so holds its pull request.
-BRANCH_KEEPER = "factory/branch"
-
-_ON_THE_BRANCH = (Action.OPEN, Action.MERGE, Action.PUBLISH)
+_ON_THE_BRANCH = (Action.OPEN, Action.MERGE, Action.TEST, Action.VERIFY, Action.PUBLISH)
 
 
 def key_for(order: Order) -> str:
     if order.action == Action.BUILD:
         return order.subject
     if order.action in _ON_THE_BRANCH:
-        return BRANCH_KEEPER
+        return FEATURE_BRANCH
     return f"factory/{order.action}/{order.subject}"
 
 
@@ -33,12 +31,16 @@ def send(connection: Connection, run_id: int, feature: Feature, order: Order) ->
         _create(connection, run_id, feature, order)
     task = records.tasks_of(connection, run_id)[key]
     order.task_id = task.id
+    if order.action in (Action.TEST, Action.VERIFY, Action.PUBLISH):
+        branch_task.write_contract(connection, task.id, feature)
     if order.action == Action.BUILD:
         feature.slices[order.subject].task = task.identifier
         brief = DispatchBrief(continued="review" if task.attempts else None)
         lifecycle.enqueue(connection, task.id, Step.IMPLEMENT, Stage.TURN, brief=brief)
+    elif order.action == Action.VERIFY:
+        lifecycle.enqueue(connection, task.id, Step.VERIFY, Stage.TURN, needs=[BROWSER])
     else:
-        stage = Stage.GATES if order.action in (*_ON_THE_BRANCH, Action.TEST) else Stage.TURN
+        stage = Stage.GATES if order.action in _ON_THE_BRANCH else Stage.TURN
         lifecycle.enqueue(connection, task.id, Step.FACTORY, stage)
 
 
@@ -98,15 +100,20 @@ def _create(connection: Connection, run_id: int, feature: Feature, order: Order)
     elif order.action == Action.REVIEW:
         title += f" of {order.subject}"
     # Not Ready, so that nothing but an order dispatches it.
-    planned = PlannedTask(key_for(order), clip(title, MAX_NAME_CHARS), contract, ready=False)
+    key, pins = key_for(order), tuple(feature.source.pins if feature.source else ())
+    planned = PlannedTask(key, clip(title, MAX_NAME_CHARS), contract, labels=pins, ready=False)
     url = initiatives.get(connection, run_id).repository_url
     assert url, "a feature run is started with a repository"
-    tasks.create(connection, run_id, url, planned, **columns)
+    role = None if order.action in _ON_THE_BRANCH else order.action
+    tasks.create(connection, run_id, url, planned, role=role, **columns)
 
 
 def _contract(feature: Feature, each: Slice) -> Contract:
+    mends = "\n\n".join(each.mends)
+    if each.only_tests:
+        goal, tested = "Write the acceptance tests.", scope.of(feature).acceptance
+        return Contract(mends, goal, f"Each has a test:\n{tested}", boundaries="Change only tests.")
     if each.plan is None:
-        mends = "\n\n".join(each.mends)
         return Contract(mends, "Mend the merged feature.", "The integration test and panel pass.")
     return Contract(
         goal=each.plan.goal,

@@ -52,12 +52,15 @@ def _unmerged(feature: Feature) -> Iterator[str]:
     for each in feature.slices.values():
         if each.phase not in (Phase.ACCEPTED, Phase.BLOCKED):
             yield f"slice {each.id} is neither merged nor blocked"
+        elif each.phase == Phase.BLOCKED and not each.plan:
+            yield f"{each.id} is blocked"
     if not any(each.merge_commit for each in feature.planned):
         yield "no slice is merged"
 
 
 def _unjudged(feature: Feature) -> Iterator[str]:
-    steps = {role: feature.steps.get(role, Piece(id=role)) for role in (Action.TEST, *PANEL)}
+    judges = (Action.TEST, *(() if feature.browser_skipped else (Action.VERIFY,)), *PANEL)
+    steps = {role: feature.steps.get(role, Piece(id=role)) for role in judges}
     for role, step in steps.items():
         review = _document(feature, step.review_ref, "reviews/")
         if not review:

@@ -14,7 +14,7 @@ from foreman.db.tables import NOW, feature_files, features, runs, steers, tasks
 from foreman.errors import BadInput, ForemanError
 from foreman.model.dispatch import DispatchState
 from foreman.model.outcome import Outcome
-from foreman.model.task import Kind, TaskState
+from foreman.model.task import FEATURE_BRANCH, Kind, TaskState
 from foreman.model.turn import Usage
 
 # A Task that is `todo` or `running` with no Dispatch is in a person's hands, and is not over.
@@ -25,7 +25,7 @@ _OVER = """
 
 
 _TURNS = text("""
-    SELECT u.*, t.kind, t.key, a.vendor
+    SELECT u.*, t.kind, t.key, d.step, a.vendor
     FROM turns u
     JOIN dispatches d ON d.id = u.dispatch_id
     JOIN tasks t ON t.id = d.task_id
@@ -84,12 +84,13 @@ class OpenDispatch:
 
 @dataclass(frozen=True)
 class FeatureTurn:
-    """A turn that has ended, with its Task's kind and key."""
+    """A turn that has ended, with its Task's kind and key and its Dispatch's step."""
 
     id: UUID
     ended_at: datetime
     kind: Kind
     key: str
+    step: str
     vendor: str
     model: str | None
     usage: Usage
@@ -184,6 +185,16 @@ def awaits_a_task_that_is_over(connection: Connection, feature_id: int) -> bool:
                        WHERE f.id = :feature AND {_OVER})
     """)
     return bool(connection.scalar(query, {"feature": feature_id}))
+
+
+def proposed_head(connection: Connection, feature_id: int) -> tuple[str, bool]:
+    """The tip of a proposed run's branch, with any repairs, and whether that has been merged."""
+    query = text("""
+        SELECT b.head_sha, t.state = 'done' FROM tasks t JOIN branches b ON b.id = t.branch_id
+        WHERE t.initiative_id = :feature AND t.key = :key
+    """)
+    sha, merged = connection.execute(query, {"feature": feature_id, "key": FEATURE_BRANCH}).one()
+    return sha, merged
 
 
 def dispatches_of(connection: Connection, task_ids: Collection[int]) -> list[OpenDispatch]:

@@ -1,28 +1,16 @@
 """What a Dispatch can report, and what each report does to its feature run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
-from foreman.features import pieces, slice_rules, steering
-from foreman.features.answers import (
-    PASSING,
-    Brief,
-    Judgement,
-    Research,
-    SlicePlan,
-    SteeringCheck,
-    Story,
-)
+from foreman.features import drafts, pieces, scope, steering
+from foreman.features.answers import PASSING, Judgement, SteeringCheck, Validation
 from foreman.features.state import (
-    BRIEF,
+    ACCEPTANCE_TESTS,
     PANEL,
-    PLAN,
-    RESEARCH,
-    SLICES,
-    STORY,
     TEST_REPORT,
     VALIDATION_REPORT,
     Action,
@@ -33,6 +21,8 @@ from foreman.features.state import (
     Piece,
     Slice,
 )
+from foreman.model.checks.evidence import Evidence
+from foreman.model.checks.finding import Severity, with_severity
 from foreman.model.dispatch import GateResult
 from foreman.rendering import render
 from foreman.text import clip, tail
@@ -40,6 +30,8 @@ from foreman.text import clip, tail
 # A review that cannot be used is asked for once more.
 _MAX_DISCARDED = 2
 _MAX_LISTED_FILES = 500
+# Each of these that fails gets a remedy of its own. The panel's two share one.
+_ON_EACH_HEAD = (Action.TEST, Action.VERIFY)
 
 
 @dataclass(frozen=True)
@@ -52,13 +44,25 @@ class Opened:
 
 @dataclass(frozen=True)
 class Observed:
-    """Evidence: what the Foreman itself saw at one commit. No agent's claim is part of it."""
+    """What the Foreman itself saw at one commit. Only `summary` is an agent's claim."""
 
     head: str
     commands: Sequence[GateResult] = ()
     branch: str | None = None
     files: Sequence[str] = ()
     strays: Sequence[str] = ()
+    # Gathered only once the commands have passed.
+    evidence: Evidence | None = None
+    summary: str | None = None
+    # Of an integration test: why no Verifier is to follow it.
+    browser_skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Unverified:
+    """By the time that the Verifier was to start, the recipe no longer asked for one."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Merged:
 
 @dataclass(frozen=True)
 class Published:
+    task: str
     url: str | None = None
     number: int | None = None
     repository: str | None = None
@@ -83,7 +88,7 @@ class Failed:
 
 
 # A `Halt` is nobody's verdict on the work, so it costs nothing. Any other model is an answer.
-Result = Opened | Observed | Merged | Published | Failed | FeatureHalt | BaseModel
+Result = Opened | Observed | Unverified | Merged | Published | Failed | FeatureHalt | BaseModel
 
 
 def take(feature: Feature, order: Order, result: Result) -> None:
@@ -101,16 +106,20 @@ def take(feature: Feature, order: Order, result: Result) -> None:
             feature.tell("opened", f"The feature branch is {result.branch}.")
         case Observed():
             _observe(feature, feature.piece(order.subject), result)
+        case Unverified():
+            _skip_browser(feature, result.reason)
         case Merged():
             _merge(feature, feature.slices[order.subject], result.commit)
         case Published():
             _complete(feature, result)
         case SteeringCheck():
             steering.acknowledge(feature, conflict=result.conflict)
+        case Validation():
+            _judge(feature, order, result.excusing(scope.of(feature).unmet))
         case Judgement():
             _judge(feature, order, result)
         case _:
-            _draft(feature, feature.step(order.subject), result)
+            drafts.take(feature, feature.step(order.subject), result)
 
 
 def _halt(feature: Feature, halt: FeatureHalt) -> None:
@@ -132,7 +141,7 @@ def _fail(feature: Feature, order: Order, failure: Failed) -> None:
     piece = feature.piece(order.subject)
     if failure.final:
         pieces.block(feature, piece, f"cannot go on: {failure.reason}")
-    elif order.action in (Action.REVIEW, *PANEL):
+    elif order.action in (Action.REVIEW, Action.VERIFY, *PANEL):
         piece.discarded += 1
         feature.tell("discarded", f"A review of {piece.id} was discarded: {failure.reason}")
         if piece.discarded >= _MAX_DISCARDED:
@@ -141,39 +150,9 @@ def _fail(feature: Feature, order: Order, failure: Failed) -> None:
         pieces.send_back(feature, piece, [*piece.required_fixes, failure.reason])
 
 
-def _draft(feature: Feature, step: Piece, answer: BaseModel) -> None:
-    step.phase, step.head = Phase.REVIEW, feature.head
-    step.verdict = step.review_ref = None
-    match answer:
-        case Story():
-            feature.title, feature.open_questions["story"] = answer.title, answer.open_questions
-            numbered = enumerate(answer.acceptance_criteria, start=1)
-            feature.criteria = {f"AC{number}": text for number, text in numbered}
-            _write(feature, step, STORY, render("factory/story", feature=feature, story=answer))
-        case Research():
-            _write(feature, step, RESEARCH, f"{answer.research_map}\n")
-            pieces.accept(feature, step)
-        case Brief():
-            feature.test_command = answer.test_command
-            feature.open_questions["brief"] = answer.open_questions
-            _write(feature, step, BRIEF, render("factory/brief", brief=answer))
-        case SlicePlan():
-            step.artifact_ref = feature.write_json(SLICES, answer.model_dump())
-            if faults := slice_rules.faults(answer.slices, feature.criteria):
-                pieces.send_back(feature, step, faults)
-                return
-            wave = slice_rules.waves(answer.slices)
-            feature.files[PLAN] = render("factory/plan", slices=answer.slices, wave=wave)
-
-
-def _write(feature: Feature, step: Piece, ref: str, text: str) -> None:
-    step.artifact_ref, feature.files[ref] = ref, text
-    feature.tell("written", f"{step.id} wrote {ref}.")
-
-
 def _file_name(piece: Piece) -> str:
     """Each attempt at code keeps its evidence and review. A document has only its latest."""
-    numbered = piece.id == Action.TEST or (isinstance(piece, Slice) and piece.attempts > 1)
+    numbered = piece.attempts > 1 if isinstance(piece, Slice) else piece.id in _ON_EACH_HEAD
     return f"{piece.id}.attempt-{piece.attempts}.json" if numbered else f"{piece.id}.json"
 
 
@@ -186,6 +165,8 @@ def _observe(feature: Feature, piece: Piece, seen: Observed) -> None:
     if seen.strays:
         outside = clip(", ".join(seen.strays), 2000)
         faults.append(f"It changes files outside its paths. Undo the changes to: {outside}")
+    weakened = with_severity(seen.evidence.findings if seen.evidence else (), Severity.BLOCKING)
+    faults += (f"A check was weakened. Put it back, and make it pass. {it}" for it in weakened)
     if isinstance(piece, Slice) and seen.head in piece.rejected_heads:
         # Or one commit could be shown to reviewer after reviewer, until one let it through.
         faults += ["A reviewer has rejected this very commit.", *piece.unconfirmed_fixes]
@@ -194,15 +175,22 @@ def _observe(feature: Feature, piece: Piece, seen: Observed) -> None:
     evidence = _evidence(piece, seen, passed=not faults)
     piece.evidence_ref = feature.write_json(f"evidence/{_file_name(piece)}", evidence)
     if isinstance(piece, Slice):
-        piece.branch = seen.branch
+        piece.branch, piece.summary = seen.branch, seen.summary
     else:
-        piece.artifact_ref = TEST_REPORT
-        feature.files[TEST_REPORT] = render("factory/test-report", evidence=evidence)
+        _skip_browser(feature, seen.browser_skipped)
+        piece.artifact_ref, written = TEST_REPORT, feature.slices.get(ACCEPTANCE_TESTS)
+        feature.files[TEST_REPORT] = render("factory/test-report", evidence=evidence, tests=written)
     if faults:
         _reject(feature, piece, faults)
     else:
         piece.phase = Phase.MERGE if isinstance(piece, Slice) and not piece.plan else Phase.REVIEW
         feature.tell("green", f"{piece.id} passed its checks at {seen.head[:10]}.")
+
+
+def _skip_browser(feature: Feature, reason: str | None) -> None:
+    feature.browser_skipped = reason
+    if reason:
+        feature.steps.pop(Action.VERIFY, None)
 
 
 def _evidence(piece: Piece, seen: Observed, *, passed: bool) -> dict[str, Any]:
@@ -220,20 +208,23 @@ def _evidence(piece: Piece, seen: Observed, *, passed: bool) -> dict[str, Any]:
         "commands": commands,
         "files_changed": seen.files[:_MAX_LISTED_FILES],
         "files_outside_paths": seen.strays[:_MAX_LISTED_FILES],
+        "new_tests": seen.evidence and seen.evidence.proof,
+        "findings": [*map(asdict, seen.evidence.findings)] if seen.evidence else [],
     }
 
 
 def _reject(feature: Feature, piece: Piece, fixes: Sequence[str]) -> None:
     pieces.send_back(feature, piece, fixes)
-    if piece.id == Action.TEST and piece.phase == Phase.DUE:
-        pieces.add_remedy(feature, fixes)
+    if piece.id in _ON_EACH_HEAD and piece.phase == Phase.DUE:
+        # A green run that its reviewer rejects lacks tests, and not code.
+        pieces.add_remedy(feature, fixes, only_tests=piece.verdict == "REJECT")
 
 
 def _judge(feature: Feature, order: Order, judgement: Judgement) -> None:
     piece = feature.piece(order.subject)
     subject = feature.branch if order.action in PANEL else piece.id
     review = {"subject": subject, "attempt": piece.attempts, "head": order.head}
-    review |= judgement.model_dump()
+    review |= judgement.model_dump(mode="json")
     piece.head, piece.verdict, piece.discarded = order.head, judgement.verdict, 0
     piece.summary = judgement.summary
     piece.review_ref = feature.write_json(f"reviews/{_file_name(piece)}", review)
@@ -260,11 +251,13 @@ def _merge(feature: Feature, merged: Slice, commit: str) -> None:
 
 
 def _complete(feature: Feature, pull: Published) -> None:
-    opened = f"The pull request is {pull.url}"
+    where = f"The pull request is {pull.url}" if pull.url else f"{feature.branch} is pushed."
+    lacking = scope.of(feature).lacking
     feature.finish(
-        "completed",
-        None,
-        summary=opened if pull.url else f"{feature.branch} is pushed, and ready to review.",
+        "partial" if lacking else "completed",
+        lacking and f"It is partial: {lacking} {where}",
+        summary=f"Only part of it was built. {where}" if lacking else where,
+        task=pull.task,
         pr_url=pull.url,
         pr_number=pull.number,
         repository=pull.repository,

@@ -49,7 +49,7 @@ def _own_faults(
     for field in ("paths", "acceptance", "test_plan"):
         if not getattr(planned, field):
             yield f"has nothing in {field}."
-    for pattern in planned.paths:
+    for pattern in (*planned.paths, *planned.may_change):
         if not paths.is_pattern(pattern):
             yield f'has "{pattern}", which is not a path inside the repository.'
     for name in planned.depends_on:

@@ -13,6 +13,7 @@ from foreman.text import rfc3339
 
 STORY = "artifacts/story.md"
 RESEARCH = "artifacts/research-map.md"
+DESIGN = "artifacts/design-brief.md"
 BRIEF = "artifacts/technical-brief.md"
 TEST_REPORT = "artifacts/test-report.md"
 VALIDATION_REPORT = "artifacts/validation-report.md"
@@ -20,8 +21,16 @@ PR_BODY = "artifacts/pr-body.md"
 PLAN = "plan/plan.md"
 SLICES = "plan/slices.json"
 
+# The slice in which they are written. No planned slice can have an underscore in its id.
+ACCEPTANCE_TESTS = "acceptance_tests"
+# The `stack`s that have a builder of their own, without dashes or spaces.
+_BUILDERS = {
+    **dict.fromkeys(("backend", "api", "server"), "backend-builder"),
+    **dict.fromkeys(("frontend", "ui", "web"), "frontend-builder"),
+}
+
 Mode = Literal["interactive", "headless", "autonomous"]
-Status = Literal["running", "completed", "blocked", "needs-human"]
+Status = Literal["running", "completed", "partial", "blocked", "needs-human"]
 Source = Literal["human", "external-driver", "autonomous", "override"]
 
 
@@ -30,21 +39,23 @@ class Action(StrEnum):
 
     STORY = "story-writer"
     RESEARCH = "codebase-researcher"
+    DESIGN = "design-interpreter"
     SPECIFY = "spec-writer"
     DECOMPOSE = "work-decomposer"
     BUILD = "builder"
     REVIEW = "work-reviewer"
+    VERIFY = "browser-verifier"
     VALIDATE = "implementation-validator"
     SECURE = "security-reviewer"
     CHECK_STEERING = "steering-checker"
     # The Foreman does these itself, with no turn.
     OPEN = "open"
     MERGE = "merge"
-    TEST = "test-verifier"
+    TEST = "test-verifier"  # also the role that writes the tests which it runs
     PUBLISH = "publish"
 
 
-PLANNING = (Action.RESEARCH, Action.SPECIFY, Action.DECOMPOSE)
+PLANNING = (Action.RESEARCH, Action.DESIGN, Action.SPECIFY, Action.DECOMPOSE)
 PANEL = (Action.VALIDATE, Action.SECURE)
 
 
@@ -88,14 +99,22 @@ class Piece(BaseModel):
 
 
 class Slice(Piece):
-    # None for a remedy, which mends the merged whole: it may change any file, and the
-    # integration test and the panel judge it.
+    # None for work on the merged whole, which the integration test and the panel judge: the
+    # acceptance tests, and each remedy.
     plan: PlannedSlice | None = None
     mends: list[str] = []
+    only_tests: bool = False
     wave: int = 0
     branch: str | None = None
     task: str | None = None
     merge_commit: str | None = None
+
+    @property
+    def role(self) -> str:
+        if self.only_tests:
+            return Action.TEST
+        stack = "".join(filter(str.isalpha, self.plan.stack.lower())) if self.plan else ""
+        return _BUILDERS.get(stack, Action.BUILD)
 
 
 class Approval(BaseModel):
@@ -143,6 +162,16 @@ class FeatureHalt(BaseModel):
     reason: str
 
 
+class Request(BaseModel):
+    """The Task that a run was started from, and what of it holds for the run."""
+
+    task_id: int
+    task: str
+    issue_url: str | None = None
+    pins: list[str] = []
+    checks: list[str] = []
+
+
 class News(NamedTuple):
     action: str
     message: str
@@ -152,6 +181,7 @@ class News(NamedTuple):
 class Feature(BaseModel):
     name: str
     request: str
+    source: Request | None = None
     mode: Mode = "interactive"
     pr_mode: Literal["draft", "ready"] = "draft"
     max_parallel_slices: int = Field(default=3, ge=1, le=50)
@@ -170,7 +200,14 @@ class Feature(BaseModel):
 
     title: str = ""
     criteria: dict[str, str] = {}
+    verification: str = ""
+    needs_design: bool = False
     test_command: str = ""
+    test_paths: list[str] = []
+    # The tests that an earlier run, or the Task of its request, had leave to loosen.
+    may_change: list[str] = []
+    # Why no Verifier tries it. Each integration test decides, by the recipe as it is then.
+    browser_skipped: str | None = "nothing has called for it"
     # By Approval: what the agents could not decide.
     open_questions: dict[str, list[str]] = {}
     steps: dict[str, Piece] = {}
@@ -200,6 +237,14 @@ class Feature(BaseModel):
     @property
     def planned(self) -> list[Slice]:
         return [each for each in self.slices.values() if each.plan]
+
+    @property
+    def remedies(self) -> list[Slice]:
+        return [it for it in self.slices.values() if not it.plan and it.id != ACCEPTANCE_TESTS]
+
+    @property
+    def is_proposed(self) -> bool:
+        return self.status in ("completed", "partial")
 
     @property
     def pending_approval(self) -> str | None:

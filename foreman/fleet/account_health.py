@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select, text, update
 from foreman.db import outbox
 from foreman.db.tables import NOW, accounts, hosts, offers
 from foreman.model.dispatch import Claim
-from foreman.model.fleet.account import FAILURES_BEFORE_QUARANTINE, Account, AccountState, pause_end
+from foreman.model.fleet.account import Account, AccountState, RefusedTurn, pause_end
 from foreman.model.scheduling.budget import Measure
 from foreman.model.turn import Failure, FailureKind, Utilisation
 from foreman.queue import runs
@@ -25,9 +25,25 @@ _ACCEPT = text("""
     WITH no_longer_limited AS (
         UPDATE accounts SET limited_since = NULL
         WHERE id = :account AND limited_since IS NOT NULL AND paused_until <= clock_timestamp()
+    ), refused AS (
+        SELECT quarantine FROM offers
+        WHERE account_id = :account AND host_id = :host
+          AND (credential_failures > 0 OR quarantine IS NOT NULL)
+        FOR NO KEY UPDATE
     )
-    UPDATE offers SET credential_failures = 0
-    WHERE account_id = :account AND host_id = :host AND credential_failures > 0
+    UPDATE offers SET credential_failures = 0, quarantine = NULL, quarantined_at = NULL
+    FROM refused WHERE account_id = :account AND host_id = :host
+    RETURNING refused.quarantine IS NOT NULL
+""")
+
+# The offer counts how many have come in a row.
+_REFUSED_TURNS = text("""
+    SELECT u.outcome, u.started_at, u.ended_at, d.task_id
+    FROM turns u JOIN dispatches d ON d.id = u.dispatch_id
+    WHERE u.account_id = :account AND d.host_id = :host AND u.ended_at IS NOT NULL
+      AND (u.outcome = 'credential_failed'
+           OR u.outcome = 'vendor_error' AND coalesce(u.total_tokens, 0) = 0)
+    ORDER BY u.dispatch_id = :dispatch DESC, u.ended_at DESC LIMIT :count
 """)
 
 _RUNS_THAT_SAW_IT_OUT = text("""
@@ -58,7 +74,7 @@ def note_turn(
         turn.rate_limited(failure)
     elif failure.kind == FailureKind.UNFUNDED:
         turn.unfunded(failure)
-    elif failure.kind == FailureKind.CREDENTIAL_FAILED:
+    elif failure.kind == FailureKind.CREDENTIAL_FAILED or failure.may_be_the_accounts:
         turn.refused(failure)
 
 
@@ -87,6 +103,7 @@ class _EndedTurn:
     ) -> None:
         self._connection, self._claim, self._account = connection, claim, account
         self._host_id = host_id
+        self._keys = {"account": account.id, "host": host_id, "dispatch": claim.dispatch_id}
         self._this_account = update(accounts).where(accounts.c.id == account.id)
         self._this_offer = update(offers).where(
             offers.c.account_id == account.id, offers.c.host_id == host_id
@@ -106,7 +123,8 @@ class _EndedTurn:
         self._connection.execute(self._this_account.values(utilisation=merged))
 
     def accepted(self) -> None:
-        self._connection.execute(_ACCEPT, {"account": self._account.id, "host": self._host_id})
+        if self._connection.scalar(_ACCEPT, self._keys):
+            self._record(AccountState.ACTIVE, "a turn that was under way succeeded")
 
     def rate_limited(self, failure: Failure) -> None:
         current = select(NOW, accounts.c.paused_until).where(accounts.c.id == self._account.id)
@@ -135,7 +153,11 @@ class _EndedTurn:
         in_a_row = self._connection.scalar(
             counted.values(credential_failures=failures + 1).returning(failures)
         )
-        if (in_a_row or 0) >= FAILURES_BEFORE_QUARANTINE:
+        if not in_a_row:
+            return
+        rows = self._connection.execute(_REFUSED_TURNS, self._keys | {"count": in_a_row})
+        this, *earlier = (RefusedTurn(*row) for row in rows)
+        if this.confirms(earlier):
             self._connection.execute(
                 self._this_offer.values(quarantine=self._said(failure), quarantined_at=NOW)
             )
@@ -146,14 +168,21 @@ class _EndedTurn:
         said = failure.message.replace(self._account.source, f"[{self._account.source_kind}]")
         return clip(one_line(said), 300).rstrip(".")
 
+    def _record(self, state: AccountState, reason: str, until: datetime | None = None) -> str:
+        """Returns the host's name."""
+        named = select(hosts.c.name).where(hosts.c.id == self._host_id)
+        host: str = self._connection.execute(named).scalar_one()
+        facts = {"account": self._account.name, "state": state, "reason": reason, "host": host}
+        when = rfc3339(until) if until else None
+        run_id, task_id = self._claim.run_id, self._claim.task_id
+        events.record(self._connection, run_id, "account", task_id, **facts, until=when)
+        return host
+
     def _announce(
         self, state: AccountState, failure: Failure, until: datetime | None = None
     ) -> None:
         name, said = self._account.name, self._said(failure)
-        host = self._connection.scalar(select(hosts.c.name).where(hosts.c.id == self._host_id))
-        facts = {"account": name, "state": state, "reason": said, "host": host}
-        facts["until"] = rfc3339(until) if until else None
-        events.record(self._connection, self._claim.run_id, "account", self._claim.task_id, **facts)
+        host = self._record(state, said, until)
         if until is None:
             body = (
                 f"On host {host}: {said}. Put it right, then: opsee foreman account resume {name}"

@@ -46,6 +46,9 @@ def _account(row: Row[Any]) -> Account:
         reports=tuple(row.reports),
         unreported=tuple(row.unreported),
         reviews=row.reviews,
+        command=row.command,
+        pass_as=row.pass_as,
+        login_file=row.login_file,
     )
 
 

@@ -5,25 +5,35 @@ from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import forges
 from foreman.errors import BadInput
-from foreman.fleet import accounts
+from foreman.fleet import accounts, repositories
 from foreman.model.forge import KNOWN_SERVERS, ForgeKind, Location, Server, locate
 from foreman.text import clip
 
 
 def declared(connection: Connection) -> list[Server]:
     rows = connection.execute(select(forges).order_by(forges.c.id))
-    return [Server(ForgeKind(row.kind), row.url, (row.token_env,)) for row in rows]
+    return [
+        Server(ForgeKind(row.kind), row.url, (row.token_env,), row.app_id, row.allow_http)
+        for row in rows
+    ]
 
 
 def location_of(connection: Connection, repository_url: str) -> Location | None:
     """None for a plain remote."""
-    return locate(declared(connection), repository_url)
+    return locate(
+        declared(connection), repository_url, repositories.find(connection, repository_url)
+    )
 
 
 def add(connection: Connection, server: Server) -> None:
     [variable] = server.token_variables
     row = insert(forges).values(
-        name=server.name, kind=server.kind, url=server.url, token_env=variable
+        name=server.name,
+        kind=server.kind,
+        url=server.url,
+        token_env=variable,
+        app_id=server.app_id,
+        allow_http=server.allow_http,
     )
     if connection.scalar(row.on_conflict_do_nothing().returning(forges.c.id)) is None:
         raise BadInput(

@@ -15,6 +15,10 @@ class RateLimited(ServerDown):
         self.seconds = seconds
 
 
+class Paced(RateLimited):
+    """The fleet has written all that it may for now. It can still read."""
+
+
 class Refused(ForemanError):
     """It understood the request and said no. `said` is its whole answer, in lower case."""
 
@@ -26,3 +30,7 @@ class Refused(ForemanError):
 
 class NoToken(ForemanError):
     """This machine has no token for it."""
+
+
+class NoAccess(ForemanError):
+    """The token may not do what a pull request needs."""

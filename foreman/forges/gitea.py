@@ -62,7 +62,7 @@ class Gitea(github_like.GitHubLike):
         asset = earlier or self.http.upload(assets, "attachment", name, content)
         return str(asset["browser_download_url"])
 
-    def checks(self, ref: str) -> list[Check]:
+    def checks(self, ref: str, number: int | None = None) -> list[Check]:
         path = f"{self._repo}/commits/{quote(ref, safe='')}/status"
         return [
             self._check(it)

@@ -33,6 +33,9 @@ class GitHubLike:
         allowed = permissions.get("push") or not permissions.get("pull")
         return bool(allowed and not repository.get("archived"))
 
+    def propose_nothing(self) -> None:
+        self.http.ask("POST", f"{self._repo}/pulls", {})
+
     def whoami(self) -> str:
         return str(self.http.get("/user")["login"])
 
@@ -67,14 +70,17 @@ class GitHubLike:
     def edit_comment(self, number: int, comment_id: int, body: str) -> None:
         self.http.send("PATCH", f"{self._repo}/issues/comments/{comment_id}", {"body": body})
 
-    def set_status(self, sha: str, name: str, state: CheckState, summary: str, url: str) -> None:
+    def set_status(
+        self, pull: PullRequest, sha: str, name: str, state: CheckState, summary: str
+    ) -> bool:
         status = {
             "state": _STATUS_NAMES[state],
             "context": name,
             "description": summary,
-            "target_url": url,
+            "target_url": pull.url,
         }
-        self.http.send("POST", f"{self._repo}/statuses/{sha}", status)
+        self.http.send("POST", f"{self._repo}/statuses/{sha}", status, content=False)
+        return True
 
     def log(self, job: int) -> str:
         return self.http.end_of(f"{self._repo}/actions/jobs/{job}/logs")

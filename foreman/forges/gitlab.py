@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from foreman.forges.errors import Refused
+from foreman.forges.errors import Refused, ServerDown
 from foreman.forges.http import Http
 from foreman.model.forge import OUR_CHECKS, Check, CheckState, PullRequest, PullState, Remark
 
@@ -32,30 +32,28 @@ class GitLab:
         levels = [it["access_level"] for it in (project.get("permissions") or {}).values() if it]
         return max(levels, default=_DEVELOPER) >= _DEVELOPER and not project.get("archived")
 
+    def propose_nothing(self) -> None:
+        self.http.ask("POST", self._requests, {})
+
     def whoami(self) -> str:
         return str(self.http.get("/user")["username"])
 
     def find(self, head: str) -> PullRequest | None:
         for it in self.http.pages(self._requests, state="opened", source_branch=head):
             if it.get("source_project_id") == it.get("target_project_id"):
-                return _pull_request(it)
+                return pull_request(it)
         return None
 
     def get(self, number: int) -> PullRequest:
-        return _pull_request(self.http.get(f"{self._requests}/{number}"))
+        return pull_request(self.http.get(f"{self._requests}/{number}"))
 
     def latest_first(self) -> Iterator[PullRequest]:
         listed = self.http.pages(self._requests, state="all", order_by="updated_at", sort="desc")
-        return map(_pull_request, listed)
+        return map(pull_request, listed)
 
     def open(self, head: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
-        wanted = {
-            "source_branch": head,
-            "target_branch": base,
-            "title": f"Draft: {title}" if draft else title,
-            "description": body,
-        }
-        return _pull_request(self.http.send("POST", self._requests, wanted))
+        wanted = proposal(head, base, title, body, draft=draft)
+        return pull_request(self.http.send("POST", self._requests, wanted))
 
     def describe(self, number: int, body: str) -> None:
         self._change(number, description=body)
@@ -81,7 +79,7 @@ class GitLab:
 
     def comments(self, number: int) -> list[Remark]:
         notes = self.http.pages(f"{self._requests}/{number}/notes", sort="asc", per_page=100)
-        return [_remark(it) for it in notes if not (it.get("system") or it.get("resolved"))]
+        return [_remark(it) for it in notes if is_public(it) and not it.get("resolved")]
 
     def reviews(self, number: int) -> list[Remark]:
         """A review is only its notes, which are published together and listed as comments."""
@@ -96,24 +94,52 @@ class GitLab:
     def attach(self, number: int, name: str, content: bytes) -> str:
         return str(self.http.upload(f"{self._project}/uploads", "file", name, content)["url"])
 
-    def set_status(self, sha: str, name: str, state: CheckState, summary: str, url: str) -> None:
-        status = {"name": name, "description": summary, "target_url": url}
+    def set_status(
+        self, pull: PullRequest, sha: str, name: str, state: CheckState, summary: str
+    ) -> bool:
+        """A status is a job of a pipeline, and makes that the merge request's pipeline.
+
+        So it joins only the one that is that already, and that runs jobs of the team's. In any
+        other, a pass of ours could be all that "Pipelines must succeed" sees.
+        """
+        pipeline = self._head_pipeline(pull.number)
+        if pipeline.get("sha") != sha or not self._checks(sha, pipeline_id=pipeline["id"]):
+            return False
+        status = {
+            "state": _STATUS_NAMES[state],
+            "name": name,
+            "description": summary,
+            "target_url": pull.url,
+            "pipeline_id": pipeline["id"],
+        }
         try:
-            path = f"{self._project}/statuses/{sha}"
-            self.http.send("POST", path, {"state": _STATUS_NAMES[state], **status})
+            self.http.send("POST", f"{self._project}/statuses/{sha}", status)
         except Refused as refusal:
+            if refusal.status == 409:  # another status of the commit is being written
+                raise ServerDown(str(refusal)) from None
             # One that is pending cannot be made so again, even to change its words.
             if state != CheckState.PENDING or "cannot transition" not in refusal.said:
                 raise
+        return True
 
-    def checks(self, ref: str) -> list[Check]:
-        commits = f"{self._project}/repository/commits"
+    def checks(self, ref: str, number: int | None = None) -> list[Check]:
         # Asked by a branch's name, the list of statuses is empty.
-        is_sha = re.fullmatch("[0-9a-f]{40}", ref)
-        sha = ref if is_sha else self.http.get(f"{commits}/{quote(ref, safe='')}")["id"]
-        path = f"{commits}/{sha}/statuses"
+        sha = ref if re.fullmatch("[0-9a-f]{40}", ref) else self._commit(ref)["id"]
+        # A merged-results pipeline runs on a merge of the commit into its target.
+        merged = self._head_pipeline(number).get("sha", sha) if number else sha
+        on_merge = merged != sha and sha in self._commit(merged)["parent_ids"]
+        return self._checks(sha) + (self._checks(merged) if on_merge else [])
+
+    def _head_pipeline(self, number: int) -> Mapping[str, Any]:
+        return self.http.get(f"{self._requests}/{number}").get("head_pipeline") or {}
+
+    def _commit(self, ref: str) -> Any:
+        return self.http.get(f"{self._project}/repository/commits/{quote(ref, safe='')}")
+
+    def _checks(self, sha: str, **query: Any) -> list[Check]:
+        path = f"{self._project}/repository/commits/{sha}/statuses"
         # One commit can have several pipelines.
-        statuses = sorted(self.http.pages(path, per_page=100), key=lambda status: status["id"])
+        statuses = sorted(self.http.pages(path, per_page=100, **query), key=lambda it: it["id"])
         latest = {status["name"]: status for status in statuses}
         return [_check(status) for status in latest.values() if _counts(status)]
 
@@ -121,16 +147,35 @@ class GitLab:
         return self.http.end_of(f"{self._project}/jobs/{job}/trace")
 
     def may_write(self, number: int, remark: Remark) -> bool:
-        try:
-            member = self.http.get(f"{self._project}/members/all/{remark.author_id}")
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            return False
-        return bool(member["access_level"] >= _DEVELOPER)
+        return is_writer(self.http, self._project, remark.author_id)
 
 
-def _pull_request(it: Mapping[str, Any]) -> PullRequest:
+def is_writer(http: Http, project: str, user_id: int) -> bool:
+    """A person who may push. The bot of an access token is a member too, often a Maintainer."""
+    try:
+        member = http.get(f"{project}/members/all/{user_id}")
+        return member["access_level"] >= _DEVELOPER and not http.get(f"/users/{user_id}").get("bot")
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return False
+
+
+def is_public(note: Mapping[str, Any]) -> bool:
+    """Written by someone, and not as an internal note: a Worker may repeat what it reads."""
+    return not any(map(note.get, ("system", "internal", "confidential")))
+
+
+def proposal(head: str, base: str, title: str, body: str, *, draft: bool) -> dict[str, object]:
+    return {
+        "source_branch": head,
+        "target_branch": base,
+        "title": f"Draft: {title}" if draft else title,
+        "description": body,
+    }
+
+
+def pull_request(it: Mapping[str, Any]) -> PullRequest:
     return PullRequest(
         number=it["iid"],
         url=it["web_url"],

@@ -4,7 +4,7 @@ import atexit
 import json
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,7 +14,9 @@ from cachetools import LRUCache
 
 from foreman.db.database import Database
 from foreman.forges import rate_limits, retry_after
-from foreman.forges.errors import RateLimited, Refused, ServerDown
+from foreman.forges.errors import Paced, RateLimited, Refused, ServerDown
+from foreman.forges.rate_limits import Allowance
+from foreman.model.forge import is_local_http
 from foreman.model.secrets.redaction import redact
 from foreman.text import clip, one_line
 
@@ -51,10 +53,10 @@ _remembered_lock = threading.Lock()
 
 
 @cache
-def _client() -> "httpx.Client":
+def _client(*, proxied: bool) -> "httpx.Client":
     import httpx
 
-    client = httpx.Client()
+    client = httpx.Client(trust_env=proxied)
     atexit.register(client.close)
     return client
 
@@ -62,22 +64,28 @@ def _client() -> "httpx.Client":
 class Http:
     """Cheap to make. Raises `Refused`, or `ServerDown` and its kind `RateLimited`.
 
-    `headers` go to the server of `base_url` and to no other. `write_gap` is the least time
-    between two writes from anywhere in the fleet. Call it outside any transaction.
+    `headers` go to the server of `base_url` and to no other, and `renew` gives others in place of
+    those that it turns down. `write_gap` is the least time between two writes from anywhere in
+    the fleet, and `content` limits how many there are. With no `database` there is no fleet, and
+    only the gap is kept. Call it outside any transaction.
     """
 
     def __init__(
         self,
         base_url: str,
         headers: Mapping[str, str],
-        database: Database,
+        database: Database | None,
         *,
+        renew: Callable[[Mapping[str, str]], Mapping[str, str]] | None = None,
+        content: Allowance | None = None,
         write_gap: float = 0,
         timeout: float = TIMEOUT_SECONDS,
     ) -> None:
         self._base = base_url.rstrip("/")
         self._headers = headers
         self._database = database
+        self._renew = renew
+        self._content = content
         self._write_gap = write_gap
         self._timeout = timeout
         self.server = urlsplit(base_url).netloc
@@ -109,15 +117,20 @@ class Http:
             query = reply.next_query or ""
         raise ServerDown(f"{self.server} lists more than {MAX_PAGES} pages of {path}.")
 
-    def send(self, method: str, path: str, body: object = None) -> Any:
-        self._pace()
+    def send(self, method: str, path: str, body: object = None, *, content: bool = True) -> Any:
+        """`content` is whether the server counts it as making some."""
+        self._pace(self._content if content else None)
+        return self.ask(method, path, body)
+
+    def ask(self, method: str, path: str, body: object = None) -> Any:
+        """For a request that has a write's method and changes nothing, so it is not paced."""
         # In ASCII, because Gitea's decoder can break a character that straddles its buffer's end.
         content = None if body is None else json.dumps(body)
         kind = {"Content-Type": "application/json"}
         return self._json(self._request(method, self._base + path, kind, content=content))
 
     def upload(self, path: str, field: str, name: str, content: bytes) -> Any:
-        self._pace()
+        self._pace(self._content)
         return self._json(self._request("POST", self._base + path, files={field: (name, content)}))
 
     def end_of(self, path: str) -> str:
@@ -130,14 +143,20 @@ class Http:
         raise RateLimited(self.server, seconds)
 
     def _hold(self, seconds: float) -> None:
-        with self._database.transaction() as connection:
-            rate_limits.hold(connection, self.server, seconds)
-
-    def _pace(self) -> None:
-        if self._write_gap:
+        if self._database:
             with self._database.transaction() as connection:
+                rate_limits.hold(connection, self.server, seconds)
+
+    def _pace(self, allowance: Allowance | None) -> None:
+        wait = self._write_gap
+        if self._database and (wait or allowance):
+            with self._database.transaction() as connection:
+                if seconds := rate_limits.held_for(connection, self.server):
+                    raise RateLimited(self.server, seconds)
+                if allowance and not rate_limits.take(connection, self.server, allowance):
+                    raise Paced(self.server, allowance.seconds_each)
                 wait = rate_limits.book_write(connection, self.server, self._write_gap)
-            time.sleep(wait)
+        time.sleep(wait)
 
     def _key(self, path: str, query: str) -> tuple[str, ...]:
         return (self._base + path + (f"?{query}" if query else ""), *self._headers.values())
@@ -159,14 +178,17 @@ class Http:
     def _request(
         self, method: str, url: str, extra: Mapping[str, str] | None = None, **options: Any
     ) -> Reply:
-        with self._database.transaction() as connection:
-            if seconds := rate_limits.held_for(connection, self.server):
-                raise RateLimited(self.server, seconds)
+        if self._database:
+            with self._database.transaction() as connection:
+                if seconds := rate_limits.held_for(connection, self.server):
+                    raise RateLimited(self.server, seconds)
         what = f"{method} {urlsplit(url).path}"
         for _ in range(_MAX_REDIRECTS):
             ours = urlsplit(url)[:2] == urlsplit(self._base)[:2]
             headers = {**self._headers, **(extra or {})} if ours else {}
             reply = self._exchange(method, url, headers, **options)
+            if ours and reply.status == 401 and self._renewed():
+                reply = self._exchange(method, url, {**headers, **self._headers}, **options)
             if reply.status not in (301, 302, 303, 307, 308):
                 return self._judge(what, reply, ours=ours)
             url = urljoin(url, reply.headers.get("location", ""))
@@ -174,6 +196,11 @@ class Http:
                 break
         elsewhere = one_line(urlsplit(url).netloc)
         raise Refused(f"{self.server} redirects {what} to {elsewhere}. Check its URL.", 300)
+
+    def _renewed(self) -> bool:
+        refused = self._headers
+        self._headers = self._renew(refused) if self._renew else refused
+        return self._headers != refused
 
     def _exchange(
         self, method: str, url: str, headers: dict[str, str], keep_end: bool = False, **content: Any
@@ -191,7 +218,8 @@ class Http:
                 extensions={"timeout": httpx.Timeout(self._timeout).as_dict()},
                 **content,
             )
-            response = _client().send(request, stream=True)
+            # A proxy would be handed the token of a server on this machine unencrypted.
+            response = _client(proxied=not is_local_http(url)).send(request, stream=True)
             try:
                 for chunk in response.iter_bytes():
                     body += chunk

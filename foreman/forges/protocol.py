@@ -16,12 +16,16 @@ class Forge(Protocol):
 
     http: Http
 
-    def may_push(self) -> bool: ...
+    def may_push(self) -> bool:
+        """Whether the token's user may."""
+
+    def propose_nothing(self) -> None:
+        """Asks for a pull request with no branches. How it is refused shows what the token may."""
 
     def whoami(self) -> str: ...
 
     def find(self, head: str) -> PullRequest | None:
-        """The open pull request from that branch of this repository, and not of a fork."""
+        """The open pull request from that branch of ours, and not of some other fork."""
 
     def get(self, number: int) -> PullRequest: ...
 
@@ -54,13 +58,15 @@ class Forge(Protocol):
         """The image's URL, or None if this code host takes no uploads."""
 
     def set_status(
-        self, sha: str, name: str, state: CheckState, summary: str, url: str
-    ) -> None: ...
+        self, pull: PullRequest, sha: str, name: str, state: CheckState, summary: str
+    ) -> bool:
+        """False if it is withheld for now, because it would be taken for the team's CI."""
 
-    def checks(self, ref: str) -> list[Check]:
+    def checks(self, ref: str, number: int | None = None) -> list[Check]:
         """Of a commit or a branch, less the Foreman's own and those that were skipped.
 
-        One that was cancelled has given no answer, and so is pending.
+        One that was cancelled has given no answer, and so is pending. With the `number` of a pull
+        request, they include those that ran on a trial merge of it.
         """
 
     def log(self, job: int) -> str: ...

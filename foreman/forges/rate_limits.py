@@ -20,6 +20,10 @@ class Allowance:
         return 3600 / self.per_hour
 
 
+# GitHub takes 500 requests an hour that make content. A burst and an hour's worth are no more.
+GITHUB_CONTENT = Allowance("content", per_hour=400, burst=99)
+
+
 def held_for(connection: Connection, server: str) -> float:
     """The seconds that are left of the wait that the server asked for."""
     left = select(rate_limits.c.held_until - NOW).where(rate_limits.c.server == server)
@@ -48,6 +52,15 @@ def affords(connection: Connection, server: str, allowance: Allowance) -> bool:
     ahead = timedelta(seconds=allowance.burst * allowance.seconds_each)
     overdrawn = rate_limits.c[f"{allowance.name}_paid_until"] > NOW + ahead
     return not connection.scalar(select(overdrawn).where(rate_limits.c.server == server))
+
+
+def take(connection: Connection, server: str, allowance: Allowance) -> bool:
+    """Spends one request, unless that cannot be afforded."""
+    connection.execute(insert(rate_limits).values(server=server).on_conflict_do_nothing())
+    connection.execute(select(rate_limits).where(rate_limits.c.server == server).with_for_update())
+    if afforded := affords(connection, server, allowance):
+        spend(connection, server, allowance, 1)
+    return afforded
 
 
 def spend(connection: Connection, server: str, allowance: Allowance, requests: float) -> None:

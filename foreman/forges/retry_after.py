@@ -10,7 +10,9 @@ LONGEST_SECONDS = 3600.0
 
 
 def is_rate_limit(status: int, headers: Mapping[str, str], body: str) -> bool:
-    """GitHub says it with a 403, which is also how it refuses a token."""
+    """GitHub says it with a 403 or a 422, which are also how it refuses a token or a value."""
+    if status in (403, 422) and "was submitted too quickly" in body:
+        return True
     stated = "retry-after" in headers
     if status == 403:
         return stated or is_exhausted(headers) or "rate limit" in body.lower()

@@ -33,11 +33,13 @@ def agent_settings(operators: Entries, environ: Mapping[str, str]) -> Entries:
     directory = Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "git")
     given = {name for name, _ in operators}
     defaults = [(name, str(directory / it)) for name, it in _DEFAULT_FILES.items()]
-    return [
+    kept = [
         (name, _expanded(value, home) if _NAMES_A_FILE.fullmatch(name) else value)
         for name, value in (*(it for it in defaults if it[0] not in given), *operators)
         if name not in _SIGNING and not _is_credential(name, value)
     ]
+    # With no credentials, an old version of a large file is a pointer, and no reason to fail.
+    return [*kept, ("lfs.skipdownloaderrors", "true")] if "filter.lfs.clean" in given else kept
 
 
 def files_named(settings: Entries, home: Path) -> list[Path]:

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from foreman.git.config import config_file
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.repository import parse_repository
 
 
@@ -23,7 +24,7 @@ def write_shared_clone(
     settings = [
         ("core.repositoryformatversion", "0"),
         ("core.bare", "true"),
-        ("remote.origin.url", parse_repository(mirror.url).url),
+        ("remote.origin.url", parse_repository(mirror.source_url).url),
         ("remote.origin.pushurl", "the-foreman-pushes://"),
         ("remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"),
     ]

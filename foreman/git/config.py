@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 
 DEFAULT_IDENTITY = {"user.name": "Opsee Foreman", "user.email": "foreman@opsee.invalid"}
 
@@ -31,17 +32,20 @@ def replace_file(path: Path, content: bytes) -> None:
     os.replace(fresh.name, path)
 
 
-def operator_settings(listing: str, environ_email: str | None) -> Entries:
-    """From `git config --list --show-scope -z`, with an identity if it had none."""
-    words = listing.split("\0")
-    identity = DEFAULT_IDENTITY | ({"user.email": environ_email} if environ_email else {})
-    entries = list(identity.items())
-    for scope, entry in zip(words[::2], words[1::2], strict=False):
-        name, has_value, value = entry.partition("\n")
-        # Plain includes are already expanded in the listing; conditional ones stay out.
-        if scope in ("system", "global") and not name.startswith(("include.", "includeif.")):
-            entries.append((name, value if has_value else "true"))
-    return entries
+def fallback_identity(environ_email: str | None) -> Entries:
+    """For the operator's configuration to overrule."""
+    return list(
+        (DEFAULT_IDENTITY | ({"user.email": environ_email} if environ_email else {})).items()
+    )
+
+
+def lfs_filter(program: str | None) -> Entries:
+    """As `git lfs install` would set it, but by a path that no Workspace can supply."""
+    if program is None:
+        return []
+    commands = {"clean": "clean -- %f", "smudge": "smudge -- %f", "process": "filter-process"}
+    filters = [(f"filter.lfs.{name}", f"{quote(program)} {it}") for name, it in commands.items()]
+    return [*filters, ("filter.lfs.required", "true")]
 
 
 def config_file(entries: Entries) -> bytes:

@@ -7,7 +7,10 @@ from foreman.errors import ForemanError
 
 _DENIED = re.compile(
     r"Authentication failed|Permission denied|could not read (Username|Password)"
-    r"|Host key verification failed|returned error: 40[134]|repository( '.*')? not found",
+    r"|Host key verification failed|returned error: 40[134]|repository( '.*')? not found"
+    # git-lfs
+    r"|Authentication required|Authorization error|Repository or object not found"
+    r"|over its data quota|exceeded its LFS budget",
     re.IGNORECASE,
 )
 

@@ -4,42 +4,31 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
-from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from foreman.git.config import PinnedFile, config_file, replace_file
-from foreman.git.errors import BranchMoved, GitFailed, PushRejected, RemoteFailed
+from foreman.git.errors import BranchMoved, Forbidden, GitFailed, PushRejected, RemoteFailed
+from foreman.git.includes import Place
+from foreman.git.lfs import pointers, transfer
+from foreman.git.lfs.store import Store
+from foreman.git.prompt_files import PromptFiles, read_prompt_files
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
+from foreman.model.recipe.naming import STACK_BASE
 from foreman.model.recipe.recipe import RECIPE_FILES, Recipe, read_recipe
+from foreman.model.repository import Repository
 
 _CONFIG = config_file(
     [("core.repositoryformatversion", "0"), ("core.bare", "true"), ("core.filemode", "true")]
 )
 _REMEMBERED = 128
-
-
-@dataclass(frozen=True)
-class RemoteRefs:
-    """What the remote said just now: its default branch, its tags, and the branches asked for."""
-
-    default_branch: str
-    default_sha: str
-    branches: Mapping[str, str]
-    tags: Mapping[str, str] = field(default_factory=dict)
-
-    def free_name(self, wanted: str) -> str:
-        """A name that nobody has taken. A branch `a/b` rules out a branch `a`."""
-        known = [PurePosixPath(name.lower()) for name in (*self.branches, self.default_branch)]
-        taken = {str(prefix) for name in known for prefix in (name, *name.parents)}
-        names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
-        return next(name for name in names if name.lower() not in taken)
+_FORKS_DEFAULT = "refs/fork/default"
 
 
 class Mirror:
@@ -47,8 +36,13 @@ class Mirror:
         self.git = git
         self.path = path
         self.url = url
-        # Variables that only the commands which reach the remote are given.
-        self.credentials: Mapping[str, str] = {}
+        # If `url` is a fork's: where all but the Foreman's own branches are read.
+        self.upstream_url: str | None = None
+        self._own_branches: set[str] = set()
+        # The default branch and its tip at each URL, as last listed. Every view shares it.
+        self._defaults: dict[str, tuple[str, str]] = {}
+        # Asked before each command that reaches the remote: a token can expire during a turn.
+        self.get_credentials: Callable[[], Mapping[str, str]] = dict
         # Two fetches into one repository race for the same lock files.
         self.lock = threading.Lock()
         self._config = PinnedFile(path / "config", _CONFIG)
@@ -62,11 +56,14 @@ class Mirror:
         self._recall: Callable[..., str] = lru_cache(maxsize=_REMEMBERED)(self.run)
         path.mkdir(parents=True, exist_ok=True)
         self.run("init", "--quiet", "--bare", "--template=")
+        self.lfs = Store(path / "lfs")
 
-    def through(self, url: str) -> "Mirror":
+    def through(self, url: str, known: Repository) -> "Mirror":
         """The same copy and lock, reached by another spelling of the repository."""
         view = copy(self)
-        view.url = url
+        view.url, view.upstream_url = url, known.upstream_url or None
+        view.git = self.git.at(Place(known.git_dir, [*filter(None, (url, view.upstream_url))]))
+        self._own_branches.update(known.own_branches)
         return view
 
     def writing_to(self, objects: Path) -> "Mirror":
@@ -95,7 +92,17 @@ class Mirror:
         return env
 
     @property
-    def _remote_env(self) -> dict[str, str]:
+    def credentials(self) -> Mapping[str, str]:
+        """Variables that only the commands which reach the remote are given."""
+        return self.get_credentials()
+
+    @property
+    def source_url(self) -> str:
+        """Where work starts from."""
+        return self.upstream_url or self.url
+
+    @property
+    def remote_env(self) -> dict[str, str]:
         return {**self.credentials, **self.env}
 
     def run(self, *args: str, stdin: str = "", allow: tuple[int, ...] = (0,)) -> str:
@@ -106,10 +113,16 @@ class Mirror:
 
     def list_remote(self, lease: Lease, prefix: str) -> RemoteRefs:
         """Asks the remote, never our copy: its default branch can be renamed at any time."""
+        own = self._list(lease, self.url, prefix)
+        if self.upstream_url is None:
+            return own
+        return self._list(lease, self.upstream_url, prefix).with_fork(own, self._own_branches)
+
+    def _list(self, lease: Lease, url: str, prefix: str) -> RemoteRefs:
         wanted = ("HEAD", f"refs/heads/{prefix}*", "refs/tags/*")
-        query = ("ls-remote", "--symref", "--", self.url, *wanted)
+        query = ("ls-remote", "--symref", "--", url, *wanted)
         default_branch, tips = None, {}
-        for line in self.git.remote(lease, *query, env=self._remote_env):
+        for line in self.git.remote(lease, *query, env=self.remote_env):
             target, _, name = line.partition("\t")
             if not target.startswith("ref: "):
                 tips[name] = target
@@ -117,7 +130,7 @@ class Mirror:
                 default_branch = target.removeprefix("ref: refs/heads/")
         if default_branch is None or "HEAD" not in tips:
             raise GitFailed(
-                f"{self.url} has no default branch: it is empty, or its HEAD names a branch that "
+                f"{url} has no default branch: it is empty, or its HEAD names a branch that "
                 "does not exist. Push a first commit, or correct its HEAD."
             )
         branches = {
@@ -126,6 +139,7 @@ class Mirror:
             if name.startswith("refs/heads/")
         }
         tags = {n: sha for n, sha in tips.items() if n.startswith("refs/tags/") and n[-1] != "}"}
+        self._defaults[url] = default_branch, tips["HEAD"]
         return RemoteRefs(default_branch, tips["HEAD"], branches, tags)
 
     def listing_since(self, lease: Lease, moment: float) -> RemoteRefs:
@@ -137,8 +151,9 @@ class Mirror:
 
     def fetch(self, lease: Lease, branch: str, sha: str) -> None:
         """Makes sure that `sha`, which the remote's `branch` held a moment ago, is here."""
-        ref = _upstream(branch)
+        ref, url = _upstream(branch), self.url if branch in self._own_branches else self.source_url
         with self.lock:
+            self._fetch_forks_default(lease)
             if (before := self._read_ref(ref)) == sha:
                 return
             # No other fetch runs, so a lock file is what a killed one left.
@@ -146,7 +161,7 @@ class Mirror:
             # Before the fetch, so that a host which dies in between still knows.
             if before:
                 self._write_ref(f"{ref}-former/{before}", before)
-            self._fetch(lease, "--no-prune", f"+refs/heads/{branch}:{ref}")
+            self._fetch(lease, url, "--no-prune", f"+refs/heads/{branch}:{ref}")
             if before and self.contains(ref, before):
                 (self.path / f"{ref}-former/{before}").unlink()
         if not self.has(sha):
@@ -162,7 +177,7 @@ class Mirror:
             if remote.tags and remote.tags != self._tags[0]:
                 for stale in self.path.glob("refs/tags/**/*.lock"):
                     stale.unlink()
-                self._fetch(lease, "--prune", "+refs/tags/*:refs/tags/*")
+                self._fetch(lease, self.source_url, "--prune", "+refs/tags/*:refs/tags/*")
                 self._tags[0] = self.tags()
             return self._tags[0] if remote.tags else {}
 
@@ -200,18 +215,28 @@ class Mirror:
 
     def recipe_files(self, sha: str) -> tuple[dict[str, bytes], list[str]]:
         """With the names at the root, which may imply an install."""
-        names = self._recall("ls-tree", "-z", "--name-only", sha, "--", ".", ".opsee/").split("\0")
+        holder = self._with_recipe(sha)
         files = {
-            name: os.fsencode(self._recall("cat-file", "blob", f"{sha}:{name}"))
+            name: os.fsencode(self._recall("cat-file", "blob", f"{holder}:{name}"))
             for name in RECIPE_FILES
-            if name in names
+            if name in self._top_names(holder)
         }
-        return files, names
+        return files, self._top_names(sha)
 
-    def refuse_lfs(self, sha: str) -> None:
-        """Without LFS, an agent would be handed pointer files, and a push would leave them."""
-        if self.names_filter(sha) and (name := self.names_filter(sha, "lfs")):
-            raise GitFailed(f"{name} turns on Git LFS, which the Foreman does not support.")
+    def prompts(self, default_sha: str) -> PromptFiles:
+        """From the default branch, never from one that an agent wrote."""
+        return read_prompt_files(self._recall, self._with_recipe(default_sha))
+
+    def default_branch_settings(self, name: str) -> dict[str, str]:
+        """What a file in git's own format says there, as it was last fetched."""
+        default, _ = self._defaults.get(self.source_url, (None, None))
+        if not (sha := default and self._read_ref(_upstream(default))):
+            return {}
+        if name not in self._top_names(sha):
+            return {}
+        # An `include` there could name any file on the host.
+        listing = self._recall("config", "--no-includes", "--blob", f"{sha}:{name}", "-z", "--list")
+        return dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
 
     def names_filter(self, sha: str, name: str = "") -> str:
         """The first `.gitattributes` that does, if any."""
@@ -240,9 +265,12 @@ class Mirror:
     ) -> None:
         """Pushes `sha`, but only over a tip in `ours`, and only once `record` has returned."""
         refusal = None
+        if self.upstream_url:
+            self._own_branches.add(branch)
+            listed = None  # which was mostly upstream's
         # Twice, in case the first failure was the server blinking and not the server refusing.
         for tries_left in (2, 1, 0):
-            remote, listed = listed or self.list_remote(lease, branch), None
+            remote, listed = listed or self._list(lease, self.url, branch), None
             tip = remote.branches.get(branch)
             if tip == sha:
                 return self._note_pushed(branch, sha)
@@ -252,6 +280,7 @@ class Mirror:
                 break
             record(tip)
             try:
+                self._upload_large_files(lease, sha, tip)
                 self.git.push(
                     lease,
                     self.url,
@@ -259,13 +288,68 @@ class Mirror:
                     default_branch=remote.default_branch,
                     expected=tip,
                     new=sha,
-                    env=self._remote_env,
+                    env=self.remote_env,
                 )
             except RemoteFailed as error:
                 refusal = error
             else:
                 return self._note_pushed(branch, sha)
         raise PushRejected(f"the remote refused the push. {refusal}")
+
+    def delete(self, lease: Lease, branch: str, ours: Collection[str]) -> None:
+        """Deletes a branch that the Foreman made, but only at a tip in `ours`."""
+        remote = self._list(lease, self.url, branch)
+        if (tip := remote.branches.get(branch)) is None:
+            return
+        if tip not in ours or branch == remote.default_branch:
+            raise BranchMoved(branch, tip)
+        try:
+            self.git.delete_branch(lease, self.url, branch, tip, env=self.remote_env)
+        except RemoteFailed as error:
+            raise PushRejected(str(error)) from None
+
+    def remove_stack_base(self, lease: Lease, branch: str, ours: Collection[str]) -> None:
+        """Unless someone else has pushed to it. The fleet deletes no other kind of branch."""
+        if not branch.endswith(STACK_BASE):
+            raise Forbidden(f'"{branch}" is not a branch that the Foreman deletes.')
+        with suppress(BranchMoved):
+            self.delete(lease, branch, ours)
+
+    def require_push_access(self, lease: Lease) -> None:
+        """Raises `PushRejected` if the remote can be read and not written."""
+        with suppress(RemoteFailed):
+            return self.git.rehearse_push(lease, self.url, env=self.remote_env)
+        self._list(lease, self.url, "")
+        try:
+            self.git.rehearse_push(lease, self.url, env=self.remote_env)
+        except RemoteFailed as error:
+            raise PushRejected(f"git may read {self.url} but not push to it: {error}") from None
+
+    def _upload_large_files(self, lease: Lease, sha: str, tip: str | None) -> None:
+        # A fork may lack those of the commits that its upstream has gained.
+        forks_default = self._read_ref(_FORKS_DEFAULT) if self.upstream_url else None
+        there = [*filter(None, (tip, forks_default))]
+        large = pointers.stored(self, [sha], there, fetched_too=bool(forks_default))
+        transfer.upload(self, lease, large.values())
+
+    def _top_names(self, sha: str) -> list[str]:
+        return self._recall("ls-tree", "-z", "--name-only", sha, "--", ".", ".opsee/").split("\0")
+
+    def _with_recipe(self, sha: str) -> str:
+        """Whoever works from a fork may have no way to give its upstream a recipe."""
+        if self.upstream_url and not any(name in self._top_names(sha) for name in RECIPE_FILES):
+            forks = self._read_ref(_FORKS_DEFAULT)
+            if forks and any(name in self._top_names(forks) for name in RECIPE_FILES):
+                return forks
+        return sha
+
+    def _fetch_forks_default(self, lease: Lease) -> None:
+        """The caller holds the lock."""
+        if self.upstream_url and self.url in self._defaults:
+            name, sha = self._defaults[self.url]
+            if self._read_ref(_FORKS_DEFAULT) != sha:
+                (self.path / f"{_FORKS_DEFAULT}.lock").unlink(missing_ok=True)
+                self._fetch(lease, self.url, "--no-prune", f"+refs/heads/{name}:{_FORKS_DEFAULT}")
 
     def _note_pushed(self, branch: str, sha: str) -> None:
         with self.lock:
@@ -282,9 +366,9 @@ class Mirror:
         replace_file(self.path / "new-ref", f"{sha}\n".encode())
         (self.path / "new-ref").replace(self.path / ref)
 
-    def _fetch(self, lease: Lease, option: str, refspec: str) -> None:
-        args = ("fetch", "--quiet", "--no-write-fetch-head", "--no-tags", option, "--", self.url)
-        self.git.remote(lease, *args, refspec, env=self._remote_env)
+    def _fetch(self, lease: Lease, url: str, option: str, refspec: str) -> None:
+        args = ("fetch", "--quiet", "--no-write-fetch-head", "--no-tags", option, "--", url)
+        self.git.remote(lease, *args, refspec, env=self.remote_env)
 
 
 def _upstream(branch: str) -> str:

@@ -1,6 +1,6 @@
 """The guarded runner: the one place where the Foreman starts git with its own rights.
 
-It runs a fixed set of subcommands. `push` is not among them: the only push is the one spelt out
+It runs a fixed set of subcommands. `push` is not among them: the only pushes are those spelt out
 here. It reads the operator's configuration as it stood when the host started, and runs no hook.
 """
 
@@ -12,14 +12,18 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from copy import copy
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
 from foreman.errors import ForemanError
 from foreman.git.agent_config import agent_settings, files_named, home_of
-from foreman.git.config import PinnedFile, config_file, operator_settings
+from foreman.git.aliases import ssh_hostname
+from foreman.git.config import Entries, PinnedFile, config_file, fallback_identity, lfs_filter
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
+from foreman.git.includes import Place, read_settings, settings_at
 from foreman.guard.children import spawn
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
@@ -57,6 +61,7 @@ _LOCAL = {
 }
 _REMOTE_SECONDS = {"ls-remote": 60, "fetch": 3600, "submodule": 3600}
 _PUSH_SECONDS = 900
+_LFS_SECONDS = 3600
 LOCAL_SECONDS = 900.0
 _OVERRIDES = (
     f"core.hooksPath={os.devnull}",
@@ -83,6 +88,8 @@ class Git:
         self.program = os.path.abspath(program)
         self._directory = directory
         self._env = without_git_location(environ) | {
+            "GIT_LFS_SKIP_SMUDGE": "0",
+            "GIT_LFS_SKIP_PUSH": "0",
             "LC_ALL": "C",
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_ALLOW_PROTOCOL": ":".join(PROTOCOLS),
@@ -90,21 +97,63 @@ class Git:
             "GIT_NO_REPLACE_OBJECTS": "1",
             "GIT_CEILING_DIRECTORIES": str(directory.parent),
         }
+        lfs = shutil.which("git-lfs", path=environ.get("PATH"))
+        self.lfs_program = lfs and os.path.abspath(lfs)
+        self._environ = environ
         self._snapshot: PinnedFile | None = None
-        listing = self.local("config", "--list", "--show-scope", "-z")
-        operators = operator_settings(listing, environ.get("EMAIL"))
+        self._settings = read_settings(partial(self.local, "config"), home_of(environ))
+        self._hostnames: dict[str, str | None] = {}
+        self._variants: dict[tuple[tuple[str, str], ...], Git] = {}
+        self._configure(settings_at(self._settings, Place()))
+
+    def at(self, place: Place) -> "Git":
+        """With the configuration that the operator's own git has in that checkout."""
+        entries = (*settings_at(self._settings, place), *self._identity_in(place.git_dir))
+        if entries not in self._variants:
+            variant = copy(self)
+            variant._configure(entries)
+            self._variants[entries] = variant
+        return self._variants[entries]
+
+    def ssh_hostname(self, url: str) -> str | None:
+        """What the URL's host stands for, if it is an alias."""
+        if url not in self._hostnames:
+            command = self._values.get("core.sshcommand", "")
+            self._hostnames[url] = ssh_hostname(url, command, self._environ)
+        return self._hostnames[url]
+
+    @property
+    def signs_commits(self) -> bool:
+        """Whether the operator's configuration asks for every commit to be signed."""
+        return self._values.get("commit.gpgsign", "").lower() not in ("", "0", "false", "no", "off")
+
+    def _configure(self, entries: Entries) -> None:
+        environ = self._environ
+        # Where large files are kept, and whether they are checked out, is for the Foreman to say.
+        own = (it for it in entries if not it[0].startswith(("filter.lfs.", "lfs.storage")))
+        operators = [*fallback_identity(environ.get("EMAIL")), *own, *lfs_filter(self.lfs_program)]
+        self._values = dict(operators)
         agents = agent_settings(operators, environ)
         self.agent_config = config_file(agents)
         # What that names, for a sandbox to show. Not a device: `/dev/null` turns a setting off.
         named = files_named(agents, home_of(environ))
+        named += [Path(self.lfs_program)] if self.lfs_program else []
         self.agent_files = [it for it in named if os.path.isfile(it) or os.path.isdir(it)]
-        self._snapshot = PinnedFile(directory / "gitconfig", config_file(operators))
-        self._env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(self._snapshot.path)}
+        content = config_file(operators)
+        name = f"gitconfig-{sha256(content).hexdigest()[:16]}" if self._snapshot else "gitconfig"
+        self._snapshot = PinnedFile(self._directory / name, content)
+        pinned = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": str(self._snapshot.path)}
+        self._env = self._env | pinned
 
-    @cached_property
-    def signs_commits(self) -> bool:
-        """Whether the operator's configuration asks for every commit to be signed."""
-        return self.local("config", "--global", "--bool", "commit.gpgsign", allow=(0, 1)) == "true"
+    def _identity_in(self, git_dir: str | None) -> Entries:
+        """Only that: whoever submits names the checkout, and other settings can run programs."""
+        if not (git_dir and os.path.isfile(file := f"{git_dir}/config")):
+            return []
+        query = ("--file", file, "--no-includes", "-z", "--get-regexp", r"^user\.(name|email)$")
+        listing = self.local("config", *query, allow=(0, 1, 128))
+        return [
+            (name, it) for name, _, it in (e.partition("\n") for e in listing.split("\0")) if it
+        ]
 
     def local(
         self,
@@ -175,6 +224,29 @@ class Git:
             *(f"--force-with-lease={ref}:{expected or ''}", "--", url, f"{new}:{ref}"),
         )
         _run_remote(self._command(args, env, None), "push", lease, _PUSH_SECONDS)
+
+    def delete_branch(
+        self, lease: Lease, url: str, branch: str, expected: str, *, env: Mapping[str, str]
+    ) -> None:
+        """Only while it is at `expected`. The caller knows that the Foreman made it."""
+        if not (_OUR_BRANCH.fullmatch(branch) and _SHA.fullmatch(expected)):
+            raise Forbidden(f'"{branch}" is not a branch that the Foreman deletes.')
+        ref = f"refs/heads/{branch}"
+        args = ("push", "--no-verify", "--no-follow-tags", "--no-signed")
+        lock = f"--force-with-lease={ref}:{expected}"
+        command = self._command((*args, lock, "--", url, f":{ref}"), env, None)
+        _run_remote(command, "push", lease, _PUSH_SECONDS)
+
+    def rehearse_push(self, lease: Lease, url: str, *, env: Mapping[str, str]) -> None:
+        """Asks for the right to push. It is a dry run, and its pattern matches no ref."""
+        args = ("push", "--dry-run", "--no-verify", "--no-follow-tags", "--no-signed", "--", url)
+        command = self._command((*args, "refs/nothing/*:refs/nothing/*"), env, None)
+        _run_remote(command, "push", lease, _REMOTE_SECONDS["ls-remote"])
+
+    def lfs(self, lease: Lease, action: str, *args: str, env: Mapping[str, str]) -> None:
+        """Downloads or uploads large files. That moves no branch."""
+        command = self._command(("lfs", action, *args), env, None)
+        _run_remote(command, f"lfs {action}", lease, _LFS_SECONDS)
 
     def _local_command(
         self, args: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None

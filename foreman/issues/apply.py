@@ -76,11 +76,15 @@ class _Follower:
             self._hold(link, reason)
         elif move == Move.REFUSE:
             self._refuse(seen, link, reason)
-        elif move != Move.NOTHING:
+        elif move != Move.NOTHING and not (move == Move.ANSWER and self._is_a_request(link)):
             try:
                 self._follow(seen, link, move)
             except BadInput as error:
                 self._refuse(seen, link, f"its issue cannot be run as it is: {error}")
+
+    def _is_a_request(self, link: Link) -> bool:
+        """A remark on an issue that a feature run is building must not start a Worker too."""
+        return tasks.get(self._connection, link.task_id).blocked_on == BlockedOn.FEATURE_RUN
 
     def _hear(self, seen: SeenIssue, link: Link) -> set[str]:
         """Copies the team's remarks to the Task, and returns the ids of the new ones."""

@@ -7,7 +7,9 @@ from typing import Any
 from uuid import UUID
 
 from foreman.model.fleet.account import Account
+from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Gate, Recipe
+from foreman.model.scheduling.choices import Choices
 from foreman.model.task import Contract, Kind
 from foreman.model.turn import Limits, VendorSession
 
@@ -191,6 +193,30 @@ class GateResult:
 
 
 @dataclass(frozen=True)
+class Escalation:
+    """A Task's one fresh attempt after its fix rounds: who takes it, and what had failed."""
+
+    to: Sequence[str]
+    sha: str | None
+    # How the Task would have been left for a person.
+    outcome: Outcome
+    reason: str
+    remedy: str | None = None
+    gate: GateResult | None = None
+    details: Sequence[str] = ()
+
+    @property
+    def cause(self) -> str:
+        """The reason, less what it tells a person to do."""
+        return self.reason.removesuffix(self.remedy or "").strip()
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Escalation":
+        gate = stored["gate"] and GateResult(**stored["gate"])
+        return cls(**{**stored, "outcome": Outcome(stored["outcome"]), "gate": gate})
+
+
+@dataclass(frozen=True)
 class Attempt:
     number: int
     recipe: Recipe
@@ -257,6 +283,17 @@ class Assignment:
     has_issue: bool
     # What its branch's latest repair for a clash was for, if it has had one.
     clash: str | None = None
+    choices: Choices = field(default_factory=Choices)
+    # Only while it is under way.
+    escalation: Escalation | None = None
+
+    @property
+    def role(self) -> str | None:
+        return self.choices.role(self.step)
+
+    @property
+    def journey(self) -> str:
+        return self.contract.verification or self.drafted_verification or ""
 
     @property
     def policy(self) -> Policy:

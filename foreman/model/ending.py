@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from foreman.model.dispatch import DispatchBrief, GateResult, Stage, Step
+from foreman.model.dispatch import DispatchBrief, Escalation, GateResult, Stage, Step
 from foreman.model.outcome import MEANINGS, Outcome
 from foreman.model.task import Block, BlockedOn, TaskState
 from foreman.model.turn import ACCOUNT_FAILURES, PASSING_FAILURES, Failure, FailureKind
@@ -35,6 +35,7 @@ class Successor:
     # None keeps those of the Dispatch that ends.
     needs: frozenset[str] | None = None
     brief: DispatchBrief | None = None
+    escalation: Escalation | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def after_failed_turn(
     same_attempt = step != Step.IMPLEMENT
     if failure.kind in ACCOUNT_FAILURES:
         return Ending(outcome, reason, Successor(same_attempt=same_attempt))
-    if failure.kind not in PASSING_FAILURES:
+    if failure.kind not in PASSING_FAILURES and not failure.may_be_the_accounts:
         return blocked(outcome, reason)
     if retries_spent >= retry_cap:
         return blocked(outcome, f"{reason} That reaches the retry cap of {retry_cap}.")

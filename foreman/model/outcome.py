@@ -21,6 +21,7 @@ class Outcome(StrEnum):
     # The work goes on in another Dispatch.
     INTERRUPTED = "interrupted"
     WRONG_HOST = "wrong_host"
+    WRONG_ACCOUNT = "wrong_account"
     CONFLICT = "conflict"
     GREEN_BASE = "green_base"
 
@@ -115,6 +116,7 @@ MEANINGS = {
     Outcome.TERMINAL_CLOSED: Meaning(TaskState.DONE),
     Outcome.INTERRUPTED: Meaning(TaskState.TODO),
     Outcome.WRONG_HOST: _NO_FAULT,
+    Outcome.WRONG_ACCOUNT: _NO_FAULT,
     Outcome.CONFLICT: _NO_FAULT,
     Outcome.GREEN_BASE: _NO_FAULT,
     Outcome.STEERED: Meaning(last_turn=True),

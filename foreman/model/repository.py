@@ -19,6 +19,28 @@ class RepositoryUrl:
     had_credentials: bool = False
 
 
+@dataclass(frozen=True)
+class Repository:
+    """What the fleet knows of one, besides its URL."""
+
+    # What it is a fork of, and proposes to. Empty if a person has said that there is none.
+    upstream_url: str | None = None
+    # The host that its URL's stands for, if that is an ssh alias.
+    ssh_hostname: str | None = None
+    # The `.git` of the checkout that it was last submitted from.
+    git_dir: str | None = None
+    # The branches that the Foreman writes, if it is a fork.
+    own_branches: frozenset[str] = frozenset()
+
+
+def ssh_host(url: str) -> str | None:
+    """As it is typed, because an alias may have capitals. None unless git would use ssh."""
+    if match := _SCP_LIKE.fullmatch(url):
+        return match["host"]
+    match = re.match(r"ssh://(?:[^/]*@)?(\w[\w.-]*)", url, re.IGNORECASE)
+    return match[1] if match else None
+
+
 def is_path(written: str) -> bool:
     """git's own rule: it is a path unless a colon comes before the first slash."""
     return ":" not in written.split("/", 1)[0]

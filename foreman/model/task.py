@@ -16,7 +16,8 @@ SECTION_TITLES = {
     "verification": "Verification",
     "boundaries": "Boundaries",
 }
-
+# The Acceptance Criteria of a Task whose plan has no place for any. Triage drafts real ones.
+NO_CRITERIA = "The change does all that the Goal asks for."
 
 MEMORY_KINDS = ("decision", "outcome", "learning", "blocker", "context")
 MEMORY_WINDOW = 200
@@ -110,6 +111,9 @@ class Kind(StrEnum):
 
 
 LISTED_KINDS = (Kind.TASK, Kind.SLICE)
+# The key of the Task that writes a feature run's branch. It is internal until its pull request is
+# open, and an ordinary Task from then on.
+FEATURE_BRANCH = "factory/branch"
 
 
 class Priority(IntEnum):
@@ -128,6 +132,10 @@ class Contract:
     acceptance: str = ""
     verification: str = ""
     boundaries: str = ""
+
+    @property
+    def lacks_criteria(self) -> bool:
+        return self.acceptance == NO_CRITERIA
 
     def refusal(self) -> Block | None:
         """Why no turn should be spent on this Task."""
@@ -176,6 +184,7 @@ class TaskRow:
     merges: tuple[str, ...]
     parent_id: int | None
     lands_on_id: int | None
+    request_id: int | None
     issue_key: str | None
     issue_url: str | None
     by_agent: bool

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -79,6 +79,21 @@ class Failure:
     message: str
     reset_at: datetime | None = None
     reset_from_prose: bool = False
+    # An unknown error that came before any work. Only another Task can show whose it is.
+    may_be_the_accounts: bool = False
+
+
+class Denial(NamedTuple):
+    """A tool call that the vendor's CLI did not permit. The turn goes on without it."""
+
+    tool: str
+    what: str
+
+    @classmethod
+    def of(cls, tool: object, arguments: object) -> "Denial":
+        given = arguments if isinstance(arguments, dict) else {}
+        names = "command", "file_path", "filePath", "notebook_path", "path", "url", "query"
+        return cls(str(tool), next((str(given[name]) for name in names if name in given), ""))
 
 
 @dataclass(frozen=True)
@@ -136,6 +151,17 @@ class TurnResult:
     cost_estimated: bool = False
     # What it spent without saying. None if it did not get far enough to tell.
     unreported: frozenset[Measure] | None = None
+    denials: tuple[Denial, ...] = ()
+
+
+class CriterionEvidence(BaseModel):
+    criterion: str = Field(description="One of the Acceptance Criteria, in a few words.")
+    evidence: str = Field(description="The test, or the command and result, that shows it holds.")
+
+
+class CommandRun(BaseModel):
+    command: str
+    result: str = Field(description="How it ended, in a few words, such as: 41 passed.")
 
 
 class CompletionReport(BaseModel):
@@ -151,6 +177,14 @@ class CompletionReport(BaseModel):
         default=[], description="Facts about this repository worth passing on."
     )
     blockers: list[str] = Field(default=[], description="Questions or obstacles for a person.")
+    evidence: list[CriterionEvidence] = Field(default=[], description="One for each criterion.")
+    commands: list[CommandRun] = Field(
+        default=[], description="The checks that were really run, each with its last result."
+    )
+    doubts: list[str] = Field(
+        default=[],
+        description="With done: what could not be confirmed, or may be wrong. A person reads each.",
+    )
 
 
 def answer_schema(model: type[BaseModel], *, strict: bool = False) -> dict[str, Any]:

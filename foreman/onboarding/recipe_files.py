@@ -1,15 +1,16 @@
 """Adding a Run Recipe to `.opsee/config`, once, beside whatever is there."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from foreman.errors import BadInput
-from foreman.model.document import Node, field_name, parse_json, parse_yaml
-from foreman.model.recipe.recipe import Recipe, read_recipe
-from foreman.onboarding.detect import GATES
+from foreman.model.document import field_name, parse_json, parse_yaml
+from foreman.model.recipe.recipe import Gate, Recipe, read_recipe
+from foreman.onboarding.detect.folder import plain
+from foreman.onboarding.detect.programs import GATES
 from foreman.onboarding.json_files import with_member
 
 Blocks = dict[str, Any]
@@ -19,13 +20,7 @@ def blocks_in(name: str, text: str) -> Blocks:
     """The file's top level. Raises `BadInput` unless a host could read it as a recipe."""
     read_recipe({name: text.encode()}, ())
     parse = parse_json if name.endswith(".json") and text.strip() else parse_yaml
-    return {field_name(key): value for key, value in (_plain(parse(text)) or {}).items()}
-
-
-def _plain(node: Node) -> Any:
-    if isinstance(node.value, dict):
-        return {name: _plain(child) for name, child in node.value.items()}
-    return list(map(_plain, node.value)) if isinstance(node.value, list) else node.value
+    return {field_name(key): value for key, value in (plain(parse(text)) or {}).items()}
 
 
 def stated_commands(blocks: Blocks) -> dict[str, str]:
@@ -35,15 +30,19 @@ def stated_commands(blocks: Blocks) -> dict[str, str]:
     return stated | ({"start": stated["dev"]} if "dev" in stated else {})
 
 
-def foreman_block(answers: Mapping[str, str]) -> dict[str, Any]:
+def foreman_block(
+    answers: Mapping[str, str], env: Mapping[str, str], gates_below: Sequence[Gate]
+) -> dict[str, Any]:
     block: dict[str, Any] = {}
     if answers.get("start"):
         block["start"] = answers["start"]
         block["readiness_url"] = answers.get("readiness_url") or Recipe.readiness_url
         block["port_env"] = answers.get("port_env") or Recipe.port_env
-    if gates := {name: answers[name] for name in GATES if answers.get(name)}:
+    gates: dict[str, Any] = {name: answers[name] for name in GATES if answers.get(name)}
+    gates |= {it.name: {"command": it.command, "directory": it.directory} for it in gates_below}
+    if gates:
         block["gates"] = gates
-    return block
+    return {"env": dict(env), **block} if block and env else block
 
 
 def with_blocks(name: str, old: str | None, wanted: Blocks) -> str:

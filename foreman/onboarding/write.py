@@ -2,18 +2,21 @@
 
 import codecs
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from foreman.errors import BadInput
 from foreman.model.fleet.account import VENDORS
 from foreman.model.recipe.recipe import RECIPE_FILES, read_recipe
 from foreman.onboarding import recipe_files, shared_files
-from foreman.onboarding.detect import Root, propose
+from foreman.onboarding.detect.folder import Folder
+from foreman.onboarding.detect.proposal import propose
 from foreman.onboarding.owned_files import managed
 from foreman.rendering import render
 from foreman.resources import SKILLS
@@ -24,6 +27,8 @@ SKILL_FOLDERS = (".claude/skills", ".agents/skills")
 
 _NEW_RECIPE = ".opsee/config.yaml"
 _MAX_BYTES = 10_000_000
+
+Ask = Callable[[dict[str, str]], dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,7 @@ def write_agent_files(root: Path, project: Mapping[str, object]) -> Iterator[Res
     yield _update(root, "CLAUDE.md" if only_claude else "AGENTS.md", pointer)
 
 
-def write_recipe(
-    root: Path, given: dict[str, str], ask: Callable[[dict[str, str]], dict[str, str]] = dict
-) -> list[Result]:
+def write_recipe(root: Path, given: dict[str, str], ask: Ask = dict) -> list[Result]:
     """`ask` may change the proposed commands. It is called only if there is no recipe yet."""
     names = [name for name in RECIPE_FILES if (root / name).exists()]
     found: recipe_files.Blocks = {}
@@ -60,24 +63,37 @@ def write_recipe(
         except (BadInput, OSError) as error:
             return [Result(name, "kept", _why(error).removeprefix(f"{name}: "))]
     wanted = {"foreman": found.get("foreman")}
+    notes: list[str] = []
     if "foreman" not in found:
-        listing = Root({path.name for path in root.iterdir()}, partial(_hint, root))
-        answers = ask(propose(listing) | recipe_files.stated_commands(found)) | given
-        install = answers.get("install") if "commands" not in found else None
-        blocks = {
-            "commands": {"install": install} if install else None,
-            "foreman": recipe_files.foreman_block(answers),
-        }
-        if not blocks["foreman"]:
-            reason = "nothing here says how to test or start it. Give --test or --start"
-            return [Result(next(iter(names), _NEW_RECIPE), "skipped", reason)]
-        wanted = {key: block for key, block in blocks.items() if block}
+        wanted, notes = _proposed(root, found, given, ask)
+        if "foreman" not in wanted:
+            notes.append("nothing here says how to test or start it. Give --test or --start")
+            return [Result(next(iter(names), _NEW_RECIPE), "skipped", ". ".join(notes))]
         _check(wanted)
     first, *others = (
         _update(root, name, partial(recipe_files.with_blocks, name, wanted=wanted))
         for name in names or [_NEW_RECIPE]
     )
-    return [replace(first, reason=first.reason or _overruled(given, found)), *others]
+    said = ". ".join(filter(None, (_overruled(given, found), *notes)))
+    return [replace(first, reason=first.reason or said or None), *others]
+
+
+def _proposed(
+    root: Path, found: recipe_files.Blocks, given: dict[str, str], ask: Ask
+) -> tuple[recipe_files.Blocks, list[str]]:
+    """The blocks to add, and what to say about them."""
+    proposal = propose(Folder(cache(partial(_names, root)), cache(partial(_text, root))))
+    stated = recipe_files.stated_commands(found)
+    answers = ask(proposal.commands | stated) | given
+    install = answers.get("install") if "commands" not in found else None
+    # The variables say where the proposed install puts things.
+    env = proposal.env if install == proposal.commands.get("install") else {}
+    below = [it for it in proposal.gates_below if it.name.split("-")[0] not in stated | given]
+    blocks = {
+        "commands": {"install": install} if install else None,
+        "foreman": recipe_files.foreman_block(answers, env, below),
+    }
+    return {key: block for key, block in blocks.items() if block}, proposal.notes
 
 
 def _overruled(given: dict[str, str], found: recipe_files.Blocks) -> str | None:
@@ -102,7 +118,7 @@ def _update(root: Path, name: str, next_text: Callable[[str | None], str]) -> Re
     """The file keeps its BOM, and each line that stays keeps its line end."""
     path = root / name
     try:
-        if not path.resolve().is_relative_to(root.resolve()):
+        if not _is_inside(root, path):
             raise BadInput("it is a link to somewhere outside the repository")
         old = _read(path) if path.exists() else None
         new = next_text(old)
@@ -134,11 +150,21 @@ def _read(path: Path) -> str:
     return decode(path.read_bytes())
 
 
-def _hint(root: Path, name: str) -> str:
-    try:
-        return _read(root / name)
-    except (BadInput, OSError):
-        return ""
+def _names(root: Path, name: str) -> frozenset[str]:
+    with suppress(OSError, ValueError):
+        if _is_inside(root, root / name):
+            return frozenset(os.listdir(root / name))
+    return frozenset()
+
+
+def _text(root: Path, name: str) -> str:
+    return (
+        _read(root / name) if os.path.isfile(root / name) and _is_inside(root, root / name) else ""
+    )
+
+
+def _is_inside(root: Path, path: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(root.resolve())
 
 
 def _why(error: Exception) -> str:

@@ -88,7 +88,7 @@ def waits_anew(known: Ci | None, kept: Ci) -> bool:
 def read(forge: Forge, row: PullRequestRow) -> Reading:
     """Raises `ServerDown`. A base is where it will end up, its target, or what it stands on."""
     try:
-        head = forge.checks(row.pushed_sha)
+        head = forge.checks(row.pushed_sha, row.number)
     except Refused:
         return UNREADABLE
     just_pushed = row.since_push is not None and row.since_push < TIME_TO_START

@@ -1,5 +1,6 @@
 """The Foreman's part of a Task's description: all that a reviewer needs, within the limit."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
@@ -30,15 +31,20 @@ def write(
         "found": found,
         "ready": statuses.of_readiness(row, found),
         "stack": stack,
+        "doubts": results.doubts_in(turns),
     }
-    for shown, chars in _ever_shorter(min(len(turns), _MOST_TURNS)):
+
+    def written(size: tuple[int, int]) -> str:
+        shown, chars = size
         left_out = len(turns) - shown
-        text = wording.write(
-            "description", turns=turns[left_out:], left_out=left_out, chars=chars, **facts
-        )
-        if len(text) < MAX_BODY_CHARS:
-            break
-    return text
+        room = {"left_out": left_out, "chars": chars, "roomy": chars > _SUMMARY_CHARS[-1]}
+        return wording.write("description", turns=turns[left_out:], **room, **facts)
+
+    fullest, *shorter = _ever_shorter(min(len(turns), _MOST_TURNS))
+    if len(text := written(fullest)) < MAX_BODY_CHARS:
+        return text
+    fits = bisect_left(shorter[:-1], True, key=lambda it: len(written(it)) < MAX_BODY_CHARS)
+    return written(shorter[fits])
 
 
 def _ever_shorter(turns: int) -> Iterator[tuple[int, int]]:

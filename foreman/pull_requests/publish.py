@@ -15,12 +15,12 @@ from sqlalchemy import Connection
 
 from foreman.checks import results, verdicts
 from foreman.forges import wording
-from foreman.forges.errors import Refused
+from foreman.forges.errors import Paced, Refused
 from foreman.forges.protocol import Forge
 from foreman.model.checks.review import ReviewStatus
 from foreman.model.checks.verdict import Round, RoundStatus
 from foreman.model.forge import OUR_CHECKS, PullRequest, PullState, Remark
-from foreman.model.task import BlockedOn, Kind
+from foreman.model.task import FEATURE_BRANCH, BlockedOn, Kind
 from foreman.pull_requests import records, repairs, statuses
 from foreman.pull_requests.description import describe
 from foreman.pull_requests.rows import PullRequestRow
@@ -60,13 +60,16 @@ class Publication:
 
     def run(self) -> None:
         """Raises `ServerDown`. A part that is refused is noted on the Task, and the rest go on."""
-        if self._row.kind == Kind.TASK:
-            self._report_task()
-        elif sha := self._row.gated_sha:  # a feature run, which writes its own description
-            for name, status in statuses.OF_A_FEATURE.items():
-                self._status(sha, name, status)
+        paced = None
+        try:
+            if self._row.kind == Kind.TASK:
+                self._report_task()
+        except Paced as error:  # which holds back no status, so a stale "ready" can still go
+            paced = error
         if self._pull.state == PullState.OPEN:
             self._report_readiness()
+        if paced:
+            raise paced
         self._write(lambda c: records.note_published(c, self._row))
 
     def close(self) -> None:
@@ -77,8 +80,9 @@ class Publication:
 
     def _report_task(self) -> None:
         if self._pull.state == PullState.OPEN:
-            self._retarget()
-            self._describe()
+            self.retarget()
+            if self._row.key != FEATURE_BRANCH:  # whose description a person has approved
+                self._describe()
         self._report_gates()
         self._report_verdicts()
         self._report_evidence_and_review()
@@ -89,11 +93,11 @@ class Publication:
         row = self._row
         if status := statuses.of_readiness(row, self._results):
             self._status(row.pushed_sha, "ready", status)
-            if status.passed:
+            if status.passed or status == statuses.CI_UNREAD:
                 self._request_reviews()
         self._write(lambda c: records.note_ready_status(c, row, status))
 
-    def _retarget(self) -> None:
+    def retarget(self) -> None:
         """Only when our own target has changed, so that a person's choice stands."""
         row, target = self._row, self._row.wanted_target
         if target != row.target:
@@ -141,9 +145,15 @@ class Publication:
         rounds = self._read(lambda c: verdicts.on_branch_of(c, self._row.task_id))
         judged = [it for it in rounds if it.status != RoundStatus.SKIPPED]
         for kept in judged:
-            images = {it.id: self._image(it.id, it.screenshot_name) for it in kept.defects}
+            images = {
+                it.id: self._image("defect", it.id, it.screenshot_name) for it in kept.defects
+            }
+            shown = {
+                "images": images,
+                "image": self._image("verdict", kept.id, kept.screenshot_name),
+            }
             text = wording.write(
-                "verdict", task=self._row, round=kept, headline=_headline(kept), images=images
+                "verdict", task=self._row, round=kept, headline=_headline(kept), **shown
             )
             self._comment(f"verdict-{kept.id}", text)
         for sha, kept in {it.sha: it for it in judged}.items():
@@ -161,14 +171,15 @@ class Publication:
         ):
             self._status(evidence.sha, "review", statuses.of_review(review))
 
-    def _image(self, defect_id: int, name: str | None) -> str | None:
-        url: str | None = self._row.said.get(f"image-{defect_id}")
+    def _image(self, of: verdicts.Pictured, its_id: int, name: str | None) -> str | None:
+        key = f"image-{its_id}" if of == "defect" else f"{of}-image-{its_id}"
+        url: str | None = self._row.said.get(key)
         if url or not name:
             return url
-        if image := self._read(lambda c: verdicts.screenshot(c, defect_id)):
+        if image := self._read(lambda c: verdicts.screenshot(c, of, its_id)):
             with self._attempting(f"attach {name}"):
                 url = self._forge.attach(self._pull.number, name, image.content)
-                self._keep(f"image-{defect_id}", url)
+                self._keep(key, url)
         return url
 
     def _report_repairs(self) -> None:
@@ -190,9 +201,14 @@ class Publication:
         part, summary = f"{name}-{sha}", wording.line(status.summary, 130)
         if self._is_new(part, summary):
             with self._attempting("set a commit status"):
-                self._forge.set_status(
-                    sha, OUR_CHECKS + name, status.state, summary, self._pull.url
-                )
+                pull, name = self._pull, OUR_CHECKS + name
+                try:
+                    if not self._forge.set_status(pull, sha, name, status.state, summary):
+                        return
+                except Refused:
+                    # Only upstream's writers may set one there. The description says as much.
+                    if not self._row.from_fork:
+                        raise
                 self._note(part, summary)
 
     def _comment(self, part: str, text: str) -> None:
@@ -213,7 +229,7 @@ class Publication:
         return self._forge.comments(self._pull.number)
 
     def _is_mine(self, comment: Remark) -> bool:
-        with suppress(Refused):  # an app's token has no user, and its comments are a bot's
+        with suppress(Refused):  # a ready-made App token has no user, and its comments are a bot's
             return comment.author == self._forge.whoami()
         return comment.author.endswith("[bot]")
 

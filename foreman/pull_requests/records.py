@@ -38,7 +38,9 @@ _WITH_TASKS = """
                    WHERE its.repository_id = t.repository_id
                      AND other.ci IN ('passed', 'failed', 'red_on_base', 'pending')) AS expects_ci,
            b.stands_on, coalesce(t.base_branch, repo.default_branch) AS destination,
-           coalesce(b.target, t.base_branch, repo.default_branch) AS wanted_target,
+           coalesce(repo.upstream_url <> '', false) AS from_fork,
+           coalesce(CASE WHEN coalesce(repo.upstream_url, '') = '' THEN b.target END,
+                    t.base_branch, repo.default_branch) AS wanted_target,
            EXISTS (SELECT FROM repairs WHERE task_id = t.id AND ended_at IS NULL) AS repairing,
            EXISTS (SELECT FROM dispatches WHERE task_id = t.id AND state <> 'ended') AS busy
     FROM pull_requests p

@@ -79,6 +79,8 @@ class PullRequestRow:
     # Where its change must arrive in the end, and what it should target until then.
     destination: str
     wanted_target: str
+    # Then it can target no branch of its stack, as those are not upstream.
+    from_fork: bool
 
 
 @dataclass(frozen=True)

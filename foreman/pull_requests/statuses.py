@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from foreman.checks.results import Results
+from foreman.model.checks.ci import CiState
 from foreman.model.checks.evidence import Evidence
 from foreman.model.checks.finding import Severity, with_severity
-from foreman.model.checks.readiness import InReview, Readiness, Standing, TrialResult, judge
+from foreman.model.checks.readiness import Standing
 from foreman.model.checks.review import ReviewRound, ReviewStatus
 from foreman.model.forge import CheckState
 from foreman.model.task import Kind, TaskState
@@ -29,33 +30,23 @@ class Status:
 
 
 READY = Status.of(True, "Ready to review")
-# A feature run proposes only a commit of which these are true.
-OF_A_FEATURE = {
-    "gates": Status.of(True, "The integration test passed"),
-    "review": Status.of(True, "The validator and the security reviewer passed it"),
-}
+# The status sums up CI too, so a branch's protection must not take it for a pass.
+CI_UNREAD = Status(CheckState.PENDING, "Its checks passed, but CI could not be read.")
 
 
 def of_readiness(row: PullRequestRow, results: Results) -> Status | None:
     """None for what is never judged, such as Learnings, and for a Task that is done."""
-    is_feature = row.kind == Kind.FACTORY and row.gated_sha is not None
-    if not (is_feature or row.kind == Kind.TASK) or row.task_state == TaskState.DONE:
+    if row.kind != Kind.TASK or row.task_state == TaskState.DONE:
         return None
     if row.task_state in (TaskState.BLOCKED, TaskState.DROPPED):
         return Status.of(False, f"Not ready: {row.reason or f'it is {row.task_state}.'}")
-    readiness = _of_feature(row, results) if is_feature else results.readiness
+    readiness = results.readiness
     if readiness is None:
         return Status(CheckState.PENDING, "Not ready: it is being worked on.")
     if readiness.ready:
-        return READY
+        return CI_UNREAD if results.ci.state == CiState.UNREADABLE else READY
     state = CheckState.FAILED if readiness.standing == Standing.HELD else CheckState.PENDING
     return Status(state, f"Not ready: {readiness.reason}")
-
-
-def _of_feature(row: PullRequestRow, results: Results) -> Readiness:
-    """Its integration test was the trial of all its slices together."""
-    checked = row.gated_sha == row.pushed_sha
-    return judge(InReview(row.identifier, checked, (), results.ci, TrialResult(None, 0)), {})
 
 
 def of_evidence(evidence: Evidence) -> Status:

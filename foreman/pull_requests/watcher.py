@@ -6,7 +6,7 @@ and then takes a closer look at those whose turn it is.
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import TypeVar
@@ -18,11 +18,11 @@ from foreman.db.database import Database
 from foreman.fleet import code_hosts
 from foreman.forges import rate_limits
 from foreman.forges.client import api_host, connect
-from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
+from foreman.forges.errors import NoToken, Paced, RateLimited, Refused, ServerDown
 from foreman.forges.protocol import Forge
 from foreman.forges.rate_limits import Allowance
 from foreman.model.checks.ci import CiState
-from foreman.model.forge import ForgeKind, Location, PullRequest, PullState, locate
+from foreman.model.forge import ForgeKind, Location, PullRequest, PullState
 from foreman.model.task import Kind, TaskState
 from foreman.pull_requests import ci, merges, polling, records, repair_causes, repairs
 from foreman.pull_requests.polling import LISTS, POLLS, Watch, WatchMethod
@@ -53,10 +53,10 @@ def watch(
     """The control plane runs it. A host runs it for the servers that only hosts have tokens for."""
     with database.transaction() as connection:
         due = polling.due(connection, WatchMethod.API, on_hosts=on_host)
-        servers = code_hosts.declared(connection) if due else []
+        locations = {row.url: code_hosts.location_of(connection, row.url) for row in due}
     held_up = set()
     for row in due:
-        location = locate(servers, row.url)
+        location = locations[row.url]
         if location and location.server in held_up:
             continue
         if location is None:  # its server was removed, and may be declared again
@@ -147,7 +147,7 @@ class _Pass:
         deadline = time.monotonic() + _PASS_SECONDS
         for row in (dropped := self._do(records.to_close, watch.repository_id)):
             if row.due:
-                with self._paid_from(POLLS):
+                with self._paid_from(POLLS), suppress(Paced):
                     self._close(row)
         if not (rows := self._do(records.unfinished, watch.repository_id)):
             if not dropped and not self._do(records.any_unopened, watch.repository_id):
@@ -218,9 +218,12 @@ class _Pass:
             need = None
         self._do(_follow_up, row, need, reading, cap)
         now = self._do(records.get, row.task_id)
-        with self._refusable():
-            self._publish(now, row.number)
-        unsettled = reading and reading.state in ci.UNSETTLED
+        unsettled = reading is not None and reading.state in ci.UNSETTLED
+        try:
+            with self._refusable():
+                self._publish(now, row.number)
+        except Paced:
+            unsettled = True
         between = polling.between_passes if unsettled else polling.between_polls
         wait = between(self._settings.watch_seconds, row.idle.total_seconds())
         # News that this poll made is published by now, and so is no reason for another.

@@ -5,13 +5,14 @@ from collections.abc import Collection
 from sqlalchemy import Connection, text
 
 from foreman.model.dispatch import Step
-from foreman.model.scheduling.pins import route_of
 from foreman.model.task import Block, Contract
 from foreman.queue.dispatches import Ready, is_busy
+from foreman.queue.routes import CHOICES, route_for
 
 # The sections are cut to one character: only whether they are empty matters here.
-_UNQUEUED = text("""
-    SELECT t.id, t.labels, left(t.goal, 1) AS goal, left(t.acceptance, 1) AS acceptance,
+_UNQUEUED = text(f"""
+    SELECT t.id, {CHOICES},
+           left(t.goal, 1) AS goal, left(t.acceptance, 1) AS acceptance,
            t.kind = 'task' AND t.verification = '' AND t.drafted_verification IS NULL
                AND 'check' <> ALL(t.trusted_fields) AND t.attempts = 0 AS untriaged,
            coalesce(t.branch_id, owner.branch_id) AS branch_id,
@@ -21,7 +22,7 @@ _UNQUEUED = text("""
                WHERE b.task_id = t.id AND NOT b.clash AND lower.state <> 'done' AND NOT (
                    lower.state = 'in_review' AND lower.repository_id = t.repository_id
                    AND lower.base_branch IS NOT DISTINCT FROM t.base_branch
-                   AND (r.stack OR (SELECT recipe @> '{"stack": true}' FROM attempts
+                   AND (r.stack OR (SELECT recipe @> '{{"stack": true}}' FROM attempts
                                     WHERE task_id = lower.id AND number = lower.attempts) IS true)
                )
            ) AS ready
@@ -50,5 +51,5 @@ def sort_out(
         ):
             taken.add(branch)
             step = Step.TRIAGE if task.untriaged else Step.IMPLEMENT
-            ready.append(Ready(task.id, route_of(task.labels), step, branch))
+            ready.append(Ready(task.id, route_for(task, step), step, branch))
     return ready, refused

@@ -11,7 +11,7 @@ from foreman.db.tables import runs as table
 from foreman.model.outcome import MEANINGS, Outcome
 from foreman.model.scheduling.breakers import Breaker, Halt
 from foreman.model.task import TaskState
-from foreman.queue import reservations, runs
+from foreman.queue import reservations, routes, runs
 from foreman.queue.record import events
 from foreman.text import one_line
 
@@ -86,6 +86,8 @@ def set_terms(connection: Connection, run_id: int, terms: Mapping[str, object]) 
     if "period" in terms and (period := terms["period"]) != old.period:
         values["period_ends_at"] = NOW + period if isinstance(period, timedelta) else None
     runs.change(connection, run_id, **values)
+    if any(terms[it] != getattr(old, it) for it in terms.keys() & {"models", "account_id"}):
+        routes.follow_run(connection, run_id)
     term = _BUDGET_COLUMNS.get(old.breaker, "")
     if old.breaker == Breaker.DEADLINE or (term in terms and terms[term] != getattr(old, term)):
         _lift(connection, run_id, old.breaker, "a submit changed the Run's terms.")

@@ -47,15 +47,17 @@ def mark_done(
     if task.state not in FINISHED:
         record(connection, task, "done", who)
         lifecycle.finish(connection, task.initiative_id, task_id)
+        # Unless a person has since taken the request back from its feature run.
+        request = tasks.lock(connection, task.request_id) if task.request_id else None
+        if request and request.blocked_on == BlockedOn.FEATURE_RUN:
+            mark_done(connection, request.id, who, merged=True)
 
 
 def drop(connection: Connection, task_id: int, who: str, why: str | None = None) -> None:
     task = tasks.lock(connection, task_id)
     if task.state == TaskState.DROPPED:
         return
-    # The Task that holds a feature's pull request can be dropped, once that is open.
-    proposed = task.pull_request or task.state == TaskState.IN_REVIEW
-    if task.kind == Kind.SLICE or (task.kind == Kind.FACTORY and not proposed):
+    if task.kind in (Kind.SLICE, Kind.FACTORY):
         raise BadInput(f"{task.identifier} is part of a feature run. Use: opsee factory cancel")
     if task.state == TaskState.DONE:
         raise BadInput(f"{task.identifier} is done, so there is nothing to give up.")
@@ -113,10 +115,9 @@ def _repair_again(connection: Connection, task_id: int, latest: dispatches.Lates
 
 
 def _deliver_again(connection: Connection, task_id: int, latest: dispatches.LatestDispatch) -> bool:
-    if latest.outcome == Outcome.NO_REVIEW or (latest.step, latest.stage) == (
-        Step.REVIEW,
-        Stage.TURN,
-    ):
+    in_review_turn = (latest.step, latest.stage) == (Step.REVIEW, Stage.TURN)
+    never_verified = (latest.step, latest.outcome) == (Step.VERIFY, Outcome.RECIPE_INVALID)
+    if latest.outcome == Outcome.NO_REVIEW or in_review_turn or never_verified:
         # By way of its Gates, since the branch or the recipe may have changed meanwhile.
         return lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES)
     if latest.stage == Stage.TURN or not meaning(latest.outcome).undelivered:

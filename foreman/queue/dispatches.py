@@ -2,23 +2,26 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, Row, text
 
 from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.ending import Successor
 from foreman.model.outcome import Outcome
-from foreman.model.scheduling.pins import route_of
 from foreman.model.task import TaskRow
+from foreman.queue import routes
 from foreman.queue.record import turns
 
 # A Defect's fixes share their branch with the Task that it was found on, and take turns at it.
-_BUSY = text("""
-    SELECT EXISTS (SELECT FROM dispatches WHERE task_id = :task AND state <> 'ended')
-        OR EXISTS (SELECT FROM dispatches WHERE branch_id = :branch AND state <> 'ended')
-""")
+_IS_BUSY = """(
+    EXISTS (SELECT FROM dispatches WHERE task_id = :task AND state <> 'ended')
+    OR EXISTS (SELECT FROM dispatches WHERE branch_id = :branch AND state <> 'ended')
+)"""
+_BUSY = text(f"SELECT {_IS_BUSY}")
+_IF_IDLE = text(f"SELECT {routes.CHOICES} FROM tasks t WHERE t.id = :task AND NOT {_IS_BUSY}")
 
 _FIRST = text("""
     INSERT INTO dispatches
@@ -54,7 +57,7 @@ _SUCCESSOR = text("""
     INSERT INTO dispatches
         (run_id, task_id, repository_id, branch_id, route, priority, step, stage, needs, brief,
          attempt_id, home_host_id, session_account_id, setbacks, crashes, state, expires_at)
-    SELECT d.run_id, d.task_id, d.repository_id, d.branch_id, d.route, d.priority,
+    SELECT d.run_id, d.task_id, d.repository_id, d.branch_id, :route, d.priority,
            coalesce(:step, d.step), coalesce(:stage, d.stage), coalesce(:needs, d.needs),
            coalesce(CAST(:brief AS jsonb), d.brief), a.id, t.workspace_host_id,
            CASE WHEN a.session_id IS NOT NULL THEN a.account_id END,
@@ -67,10 +70,16 @@ _SUCCESSOR = text("""
     WHERE d.id = :ended
 """)
 
-_END = text("""
-    UPDATE dispatches
+_END = text(f"""
+    UPDATE dispatches d
     SET state = 'ended', slot = NULL, outcome = :outcome, ended_at = clock_timestamp()
-    WHERE id = :dispatch RETURNING id, run_id, task_id, attempt_id, step
+    FROM tasks t WHERE d.id = :dispatch AND t.id = d.task_id
+    RETURNING d.id, d.run_id, d.task_id, d.attempt_id, d.step, {routes.CHOICES}
+""")
+
+_ESCALATE = text(f"""
+    UPDATE tasks t SET escalation = CAST(:escalation AS jsonb), escalated = true WHERE id = :task
+    RETURNING {routes.CHOICES}
 """)
 
 _LAST = text("""
@@ -96,6 +105,8 @@ class Ended:
     task_id: int
     attempt_id: int | None
     step: str
+    # With the choices that its successor is routed by.
+    task: Row[Any]
 
 
 @dataclass(frozen=True)
@@ -130,8 +141,11 @@ def add_follow_up(
     needs: Iterable[str],
     brief: DispatchBrief,
     delay_seconds: float,
-) -> None:
-    """Opens the Task's latest attempt again, if it has had one."""
+) -> bool:
+    """Opens the Task's latest attempt again, if it has had one. False if it is busy."""
+    idle = connection.execute(_IF_IDLE, {"task": task.id, "branch": task.branch_id}).first()
+    if idle is None:
+        return False
     values = {
         "task": task.id,
         "attempt": task.attempts,
@@ -139,16 +153,21 @@ def add_follow_up(
         "stage": stage,
         "state": "scheduled" if delay_seconds else "queued",
         "delay": timedelta(seconds=delay_seconds) or None,
-        "route": route_of(task.labels),
+        "route": routes.route_for(idle, step),
         "needs": ",".join(sorted(needs)),
         "brief": json.dumps(brief.stored()),
     }
     connection.execute(_FOLLOW_UP, values)
+    return True
 
 
 def add_successor(connection: Connection, ended: Ended, successor: Successor) -> None:
-    needs, brief = successor.needs, successor.brief
+    needs, brief, task = successor.needs, successor.brief, ended.task
+    if successor.escalation:
+        kept = {"task": ended.task_id, "escalation": json.dumps(asdict(successor.escalation))}
+        task = connection.execute(_ESCALATE, kept).one()
     values = vars(successor) | {
+        "route": routes.route_for(task, successor.step or ended.step),
         "ended": ended.id,
         "task": ended.task_id,
         "needs": None if needs is None else ",".join(sorted(needs)),
@@ -173,4 +192,4 @@ def end(connection: Connection, dispatch_id: int, outcome: Outcome) -> Ended:
     """Gives its Slot back, and closes any turn that it left open."""
     row = connection.execute(_END, {"dispatch": dispatch_id, "outcome": outcome}).one()
     turns.abandon(connection, dispatch_id)
-    return Ended(*row)
+    return Ended(row.id, row.run_id, row.task_id, row.attempt_id, row.step, row)

@@ -60,9 +60,8 @@ def enqueue(
     state = TaskState.RUNNING if task.attempts else TaskState.TODO
     if not may_move(task.kind, task.state, state):
         return False
-    if dispatches.is_busy(connection, task_id, task.branch_id):
+    if not dispatches.add_follow_up(connection, task, step, stage, needs, brief, delay_seconds):
         return False
-    dispatches.add_follow_up(connection, task, step, stage, needs, brief, delay_seconds)
     task_state.move(connection, state, {task_id: reason})
     if step != Step.RETRIAL:
         runs.wake(connection, task.initiative_id)

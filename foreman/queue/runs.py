@@ -1,7 +1,7 @@
 """Runs: their lock, their options and their going quiet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from psycopg.errors import LockNotAvailable
 from sqlalchemy import Connection, select, text, update
@@ -13,6 +13,7 @@ from foreman.db.tables import NOW, run_traces, runs
 from foreman.errors import BadInput
 from foreman.model.scheduling.breakers import PAUSED, Halt
 from foreman.model.scheduling.budget import Measure, counted
+from foreman.model.scheduling.choice import Models
 from foreman.model.scheduling.pins import Preference
 from foreman.model.summary import Summary
 from foreman.queue.record import events
@@ -35,6 +36,8 @@ class Run:
     worked_since_summary: bool = False
     budgeted: frozenset[Measure] = frozenset()
     review: bool = True
+    models: Models = field(default_factory=dict)
+    escalate: bool = False
 
 
 def preference_of(account: str | None, vendor: str | None) -> Preference | None:
@@ -74,6 +77,8 @@ def get(connection: Connection, run_id: int) -> Run:
         row.worked,
         counted(row.budget_usd, row.budget_tokens),
         row.review,
+        row.models,
+        row.escalate,
     )
 
 

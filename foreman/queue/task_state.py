@@ -20,7 +20,8 @@ _MOVE = text(f"""
     ), moved AS (
         UPDATE tasks t
         SET state = :state, reason = w.reason, blocked_on = w.blocked_on, remedy = w.remedy,
-            retries_spent = CASE WHEN t.state = 'blocked' THEN 0 ELSE retries_spent END
+            retries_spent = CASE WHEN t.state = 'blocked' THEN 0 ELSE retries_spent END,
+            escalated = escalated AND (t.state, :state) <> ('blocked', 'todo')
         FROM wanted w WHERE t.id = w.id AND t.id = ANY(CAST(:ids AS bigint[]))
           AND (t.state, t.reason, t.blocked_on) IS DISTINCT FROM (:state, w.reason, w.blocked_on)
         RETURNING t.id, t.identifier, t.initiative_id, t.kind, t.reason, t.issue_key, w.was

@@ -15,11 +15,13 @@ from pathlib import Path
 
 from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.fleet.network import Destination, destinations_in
+from foreman.sandbox.confinement import Confinement
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import STAND_IN_END
 from foreman.sandbox.login import Login
 from foreman.sandbox.sandbox import Site
 from foreman.untrusted import scratch_directory
+from foreman.vendors.claude_identity import is_default_directory
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def directory_of(account: Account) -> Path:
 
 
 @contextmanager
-def lend(account: Account, site: Site, user_config: Path) -> Iterator[Loan]:
+def lend(account: Account, site: Site, host: Confinement) -> Iterator[Loan]:
     if not (layout := LAYOUTS.get(account.vendor)):
         yield Loan(account)
         return
@@ -112,9 +114,11 @@ def lend(account: Account, site: Site, user_config: Path) -> Iterator[Loan]:
             own = stack.enter_context(scratch_directory("turn-", site.private))
             added[layout.variable] = str(own)
         if account.vendor == "claude":
-            _write_claude_state(own, theirs, site.files.writable)
+            is_default = theirs and is_default_directory(theirs, host.user_home)
+            _write_claude_state(own, host.user_home if is_default else theirs, site.files.writable)
         if account.vendor == "opencode":
-            _show(loan, user_config / "opencode", _OPENCODE_SETTINGS, own / "config" / "opencode")
+            settings = host.user_config / "opencode"
+            _show(loan, settings, _OPENCODE_SETTINGS, own / "config" / "opencode")
             added["XDG_CONFIG_HOME"] = str(own / "config")
         sessions = _link_sessions(layout, site.private / "sessions" / account.vendor, own)
         loan.files |= Files(writable=[own, sessions])
@@ -138,10 +142,11 @@ def _show(loan: Loan, theirs: Path, patterns: tuple[str, ...], own: Path) -> Non
 
 
 def _write_claude_state(own: Path, theirs: Path | None, trusted: Collection[Path]) -> None:
-    """Who is signed in, without the list of the user's projects and what was said in them."""
+    """Who is signed in, without the user's projects, or MCP servers and their tokens."""
     state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [STAND_IN_END]}}
     with suppress(OSError, ValueError, TypeError):
         state |= json.loads((theirs / ".claude.json").read_bytes()) if theirs else {}
+    state.pop("mcpServers", None)
     # Or each `attach` would ask. A Workspace's own settings are never loaded.
     projects = {str(path): {"hasTrustDialogAccepted": True} for path in trusted}
     (own / ".claude.json").write_text(json.dumps({**state, "projects": projects}))

@@ -2,23 +2,23 @@
 
 import errno
 import os
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from foreman.guard.running import Command, LaunchFailed
-from foreman.model.fleet.account import Account, SourceKind
-from foreman.sandbox import accounts
+from foreman.model.fleet.account import Account
+from foreman.sandbox import accounts, acp
 from foreman.sandbox.files import Files
 from foreman.sandbox.keys import kept_outside
 from foreman.sandbox.network.relay import Outside
 from foreman.sandbox.sandbox import Sandbox, Site
 from foreman.sandbox.tool_settings import authorities_in, proxies_in
 from foreman.sandbox.toolchain import named_by
+from foreman.vendors.acp.turn import BRIDGE
 from foreman.vendors.protocol import Confine, Confined, McpServer
 
 
@@ -38,24 +38,27 @@ def _confined(
     host, user_home = sandbox.confinement.environ, sandbox.confinement.user_home
     search_path = account.env.get("PATH") or host.get("PATH", os.defpath)
     # Not the command's own words: a model's or a session's name may come from an agent.
-    by_command = account.source_kind == SourceKind.COMMAND
-    agent = shlex.split(account.source) if by_command else [account.vendor]
-    programs = agent, *(server.argv for server in servers)
+    programs = [account.argv, *(server.argv for server in servers)]
+    if account.vendor == "acp":
+        programs.append(BRIDGE)
+        lending = acp.lend(account, site, search_path)
+    else:
+        lending = accounts.lend(account, site, sandbox.confinement)
     named = [path for argv in programs for path in named_by(argv, search_path, user_home)]
     named = [path for path in named if not sandbox.confinement.is_lent_to_write(str(path))]
     variables = [*host.items(), *account.env.items()]
     outside = Outside(proxies_in(variables), authorities_in(variables, user_home))
     with ExitStack() as stack:
-        loan = _borrow(stack, account, site, sandbox.confinement.user_config)
-        stack.enter_context(sandbox.network.lending(loan.destinations))
+        loan = _borrow(stack, lending)
+        stack.enter_context(sandbox.network.lending([*loan.destinations, *acp.servers_of(account)]))
         inside = stack.enter_context(kept_outside(loan.account, key, sandbox.network, outside))
         wider = replace(site, files=site.files | loan.files | Files(named, [scratch]))
         yield Confined(*inside, partial(_around, sandbox, wider, search_path))
 
 
-def _borrow(stack: ExitStack, account: Account, site: Site, user_config: Path) -> accounts.Loan:
+def _borrow(stack: ExitStack, lending: AbstractContextManager[accounts.Loan]) -> accounts.Loan:
     try:
-        return stack.enter_context(accounts.lend(account, site, user_config))
+        return stack.enter_context(lending)
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise

@@ -26,7 +26,6 @@ def go_quiet(connection: Connection, run_id: int) -> None:
     repairs.conclude_without_pull_request(connection, run_id)
     if starting.keeps_run_active(connection, run_id):
         return
-    # A feature run has one pull request and sends its own notifications.
     feature = feature_views.outstanding(connection, run_id)
     if not feature and learnings.start_proposals(connection, run_id):
         return  # it goes quiet after them
@@ -35,8 +34,9 @@ def go_quiet(connection: Connection, run_id: int) -> None:
     run = runs.get(connection, run_id)
     tasks = task_views.list_tasks(connection, run_id)
     summary = summarise(tasks, run.only_task_id)
-    if feature:
-        summary = replace(summary, failed=feature[0].status != "completed")
+    completed = bool(feature) and feature[0].status == "completed"
+    if feature and not completed:
+        summary = replace(summary, failed=True)
     spend, unseen = turns.spend(connection, run_id), runs.unseen_by_budget(connection, run_id)
     text = render("summary", run=run, summary=summary, spend=spend, unseen=unseen)
     text += render("summary_learnings", proposals=learnings.proposals(connection, run_id))
@@ -46,7 +46,10 @@ def go_quiet(connection: Connection, run_id: int) -> None:
         pins.explain(connection, run_id)
     # A person who works through the morning's merges is not told of each one.
     is_news = run.worked_since_summary or (summary.failed and not run.needs_person)
-    # A feature run cannot tell that it has no Account left to run on.
-    if (feature[0].stuck and text != run.summary) if feature else (tasks and is_news):
+    if completed:  # it has told of its pull request, and now only trouble with that is news
+        is_news = summary.failed and text != run.summary
+    elif feature:  # it sends its own, but cannot tell that it has no Account left to run on
+        is_news = feature[0].stuck and text != run.summary
+    if is_news and (feature or tasks):
         title = f"Initiative {run.id} has gone quiet: {one_line(run.title)}"
         outbox.notify(connection, "summary", title, text)

@@ -11,11 +11,11 @@ from foreman.fleet import account_health
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.ending import Ending
-from foreman.model.fleet.account import SourceKind
+from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, TurnResult
 from foreman.queue.record import attempts, turns
 from foreman.sandbox.files import Files
-from foreman.sandbox.gateways import with_gateway
+from foreman.sandbox.gateways import credential_variables, with_gateway
 from foreman.sandbox.sandbox import Site
 from foreman.sandbox.turns import confine_turn
 from foreman.steps.job import EndsHere, Job
@@ -23,6 +23,8 @@ from foreman.steps.meter import Meter
 from foreman.steps.sandbox import site_of
 from foreman.steps.spans import traced_turn
 from foreman.steps.transcript import TranscriptWriter
+from foreman.steps.workspace.default_branch import require_chosen_account
+from foreman.text import clip, one_line
 from foreman.untrusted import scratch_directory
 from foreman.vendors.protocol import TurnRequest
 from foreman.vendors.runner import run_turn
@@ -33,6 +35,8 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
     work, account = job.work, job.work.account
     assert account, "the tick gives every turn an Account"
     workspace, cwd = (where, where.tree) if isinstance(where, Workspace) else (None, where)
+    require_chosen_account(job)
+    account = replace(account, model=work.choices.model(work.role, account))
     account = with_gateway(account, job.host.environ)
     by_key = account.source_kind == SourceKind.KEY_ENV
     key = job.host.environ.get(account.source, "").strip() if by_key else None
@@ -40,11 +44,10 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
         prompt=prompt,
         cwd=cwd,
         account=account,
-        env=job.environment(workspace),
+        env=_environment(job, account, workspace),
         key=key,
         secrets=tuple(job.secrets),
         limits=work.limits,
-        git_dirs=workspace.git_dirs if workspace else (),
         confine=confine_turn(job.sandbox, _site(job, where), account, key),
         about={
             "FOREMAN_TASK": job.task,
@@ -52,8 +55,16 @@ def request_for(job: Job, prompt: str, where: Workspace | Path) -> TurnRequest:
             "FOREMAN_TURN": work.step,
             "FOREMAN_ACCOUNT": account.name,
             "FOREMAN_HOST": job.host.name,
+            "FOREMAN_MODEL": account.model or "",
         },
     )
+
+
+def _environment(job: Job, account: Account, workspace: Workspace | None) -> dict[str, str]:
+    """A recipe's variables are for its app. None may change who pays for the turn."""
+    given, host = job.environment(workspace), job.inherited()
+    theirs = credential_variables(account, host, job.variables)
+    return host | {name: value for name, value in given.items() if name not in theirs}
 
 
 def _site(job: Job, where: Workspace | Path) -> Site:
@@ -81,7 +92,16 @@ def ask(
     def begin(connection: Connection) -> None:
         if refusal := meter.admit(connection):
             raise EndsHere(endings.over_budget(refusal))
-        turns.begin(connection, claim, turn_id, resumed, meter.held_usd, own_session=own_session)
+        turns.begin(
+            connection,
+            claim,
+            turn_id,
+            resumed,
+            meter.held_usd,
+            own_session=own_session,
+            role=job.work.role,
+            escalated=job.work.escalation is not None,
+        )
 
     job.record(begin)
     request = replace(request, max_usd=meter.held_usd)
@@ -95,6 +115,7 @@ def ask(
             connection,
             "spend",
             step=request.about["FOREMAN_TURN"],
+            role=job.work.role,
             attempt=attempts.open_number(connection, claim.task_id),
             account=account.name,
             vendor=account.vendor,
@@ -102,6 +123,9 @@ def ask(
             session=result.session_id,
             **asdict(result.usage),
         )
+        for tool, what in dict.fromkeys(result.denials):
+            said = clip(one_line(what), 300)
+            job.event(connection, "denial", account=account.name, tool=tool, what=said)
         account_health.note_turn(
             connection, claim, account, job.host.id, result.failure, result.utilisation
         )

@@ -95,7 +95,7 @@ def _command(session: TerminalSession, confine: Confine | None) -> Iterator[Comm
         opened = open_sandbox(confine, session.account, session.key, scratch, ())
         with opened as confined:
             argv, env = interactive_command(
-                replace(session, account=confined.account, key=confined.key)
+                replace(session, account=confined.account, key=confined.key, scratch=scratch)
             )
             yield confined.around(Command(argv, session.cwd, env))
 

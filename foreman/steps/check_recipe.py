@@ -4,9 +4,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from foreman.errors import BadInput
+from foreman.fleet import accounts
 from foreman.git import history
 from foreman.git.config import DEFAULT_IDENTITY
 from foreman.git.errors import GitFailed, RemoteFailed
+from foreman.git.prompt_files import BadPromptFile
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.program import now
 from foreman.guard.running import Captured
@@ -16,8 +18,10 @@ from foreman.model.ending import Ending
 from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, SandboxLevel
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Gate, Recipe, read_recipe
+from foreman.model.scheduling.choice import unsuited
 from foreman.model.secrets.dotenv import is_dotenv, saved_for_windows
 from foreman.model.secrets.redaction import redact
+from foreman.queue import routes
 from foreman.steps import code_host
 from foreman.steps.change.gates import changes_any
 from foreman.steps.change.red_base import find_base_tip
@@ -47,9 +51,10 @@ def _try_it_all(job: Job) -> None:
     remote, branch, sha = find_base_tip(job.mirror, job.lease, job.work.brief.branch)
     job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     job.mirror.fetch(job.lease, branch, sha)
-    job.mirror.refuse_lfs(sha)
     recipe = _recipe(job, sha)
     _note(job, Tried("checkout", "passed", f"{branch} at {sha[:10]}"))
+    _check_prompts(job, sha)
+    _check_models(job, recipe, is_in_force=sha == remote.default_sha and not job.work.brief.recipe)
     if lacking := sorted(set(recipe.requires) - job.host.labels):
         flags = " ".join(f"--label {label}" for label in lacking)
         _note(job, Tried("labels", "skipped", f"the recipe requires a host started with {flags}"))
@@ -62,7 +67,7 @@ def _try_it_all(job: Job) -> None:
     _note(
         job, Tried("sandbox", "warning" if level == SandboxLevel.OFF else "passed", level.meaning)
     )
-    if problem := code_host.access_problem(job.host, job.work.repository_url):
+    if problem := code_host.access_problem(job.host, job.mirror, job.lease):
         _note(job, Tried("code host", "failed", redact(problem, job.secrets)))
     if (key := signing_key(job)) is not None:
         _note(job, _try_signing(job, key, sha))
@@ -89,6 +94,25 @@ def _recipe(job: Job, sha: str) -> Recipe:
     if given and (difference := once_merged(given, there, root_names)):
         _note(job, Tried("recipe", "warning", difference))
     return read_recipe(given or there, root_names)
+
+
+def _check_prompts(job: Job, sha: str) -> None:
+    try:
+        files = job.mirror.prompts(sha)
+    except BadPromptFile as error:
+        _note(job, Tried("prompts", "failed", str(error)))
+        return
+    said = [f"{role} is replaced" for role, text in files.replacing.items() if text]
+    said += [f"{role} is added to" for role, text in files.appended.items() if text]
+    if said:
+        _note(job, Tried("prompts", "passed", ", ".join(said)))
+
+
+def _check_models(job: Job, recipe: Recipe, *, is_in_force: bool) -> None:
+    if is_in_force:  # Tasks that wait on a choice which nothing suits would never see it mended
+        job.record(lambda c: routes.follow_recipe(c, job.work.repository_id, recipe.models))
+    if problems := list(unsuited(recipe.models, job.read(accounts.registered))):
+        _note(job, Tried("models", "warning", " ".join(problems)))
 
 
 def _try_signing(job: Job, key: str, sha: str) -> Tried:

@@ -1,20 +1,22 @@
 """A Dispatch's way to its repository's code host."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
 from foreman.errors import ForemanError
 from foreman.fleet import code_hosts
-from foreman.forges import wording
+from foreman.forges import push_refusals, wording
 from foreman.forges.client import connect, require_access
-from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
+from foreman.forges.errors import NoAccess, NoToken, RateLimited, Refused, ServerDown
 from foreman.forges.escape import inert
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import MAX_BODY_CHARS, Forge
 from foreman.forges.tokens import git_credentials, token_for
+from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
 from foreman.git.mirror import Mirror
+from foreman.guard.lease import Lease
 from foreman.model import ending as endings
 from foreman.model.ending import Ending, Successor
 from foreman.model.forge import Location, PullRequest
@@ -22,7 +24,6 @@ from foreman.model.outcome import Outcome
 from foreman.pull_requests import ci, polling
 from foreman.pull_requests import records as pull_requests
 from foreman.pull_requests.polling import WatchMethod
-from foreman.pull_requests.publish import Publication
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
 from foreman.text import clip
@@ -38,23 +39,58 @@ def forge_of(job: Job) -> Forge | None:
     return connect(location, job.host.environ, job.host.database) if location else None
 
 
-def authorise(host: HostContext, mirror: Mirror, location: Location) -> str:
-    """Gives the mirror's fetches and pushes the token, and returns it. Raises `NoToken`."""
-    token = token_for(location.server, host.environ)
-    mirror.credentials = git_credentials(location.server, token, host.environ)
-    return token
+def authorise(
+    host: HostContext,
+    mirror: Mirror,
+    location: Location,
+    on_token: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Gives the mirror's fetches and pushes the token, as it is at each. Raises `NoToken`."""
+
+    def credentials() -> dict[str, str]:
+        try:
+            token = token_for(location, host.environ, host.database)
+        except (NoToken, ServerDown) as error:
+            raise RemoteFailed(str(error)) from None
+        on_token(token)
+        return git_credentials(location.server, token, host.environ)
+
+    with suppress(ServerDown):  # which git's first command then meets, and waits out
+        on_token(token_for(location, host.environ, host.database))
+    mirror.get_credentials = credentials
 
 
-def access_problem(host: HostContext, repository_url: str) -> str | None:
-    """Why this host could not open a pull request there just now."""
+def require_write_access(
+    host: HostContext, mirror: Mirror, location: Location, lease: Lease
+) -> None:
+    """Raises `ServerDown`, `RemoteFailed`, `NoToken`, `NoAccess` or `PushRejected`."""
+    require_access(location, connect(location, host.environ, host.database))
+    mirror.require_push_access(lease)
+
+
+def access_problem(host: HostContext, mirror: Mirror, lease: Lease) -> str | None:
+    """Why this host could not push and open a pull request there just now."""
     with host.database.transaction() as connection:
-        location = code_hosts.location_of(connection, repository_url)
+        location = code_hosts.location_of(connection, mirror.url)
     try:
         if location:
-            require_access(location, connect(location, host.environ, host.database))
-    except ForemanError as error:
+            require_write_access(host, mirror, location, lease)
+    except (ServerDown, NoToken, NoAccess, PushRejected) as error:
         return str(error)
+    except GitFailed:
+        pass  # the caller's own fetch says more
     return None
+
+
+def rejected(job: Job, error: PushRejected) -> Ending:
+    if push_refusals.is_queued(str(error)):
+        # It will be merged, or leave the queue.
+        reason = "its pull request is in a merge queue, so nothing can be pushed to it."
+        failures = job.work.remote_failures
+        return endings.remote_unreachable(reason, outage=True, remote_failures=failures)
+    retry = f"Once that is mended, `opsee foreman retry {job.task}` pushes with no new turn."
+    remedy = " ".join(filter(None, (push_refusals.advice(str(error)), retry)))
+    return endings.blocked(Outcome.PUSH_REJECTED, str(error), remedy)
 
 
 @contextmanager
@@ -95,28 +131,13 @@ def read_ci(job: Job, forge: Forge, task_id: int) -> None:
     job.record(lambda connection: ci.note(connection, row, reading))
 
 
-def vouch_for(job: Job, pull: PullRequest, sha: str) -> None:
-    """Sets the statuses of a feature run's commit, which has passed its test and its reviews."""
-    task_id = job.claim.task_id
-
-    def note(connection: Connection) -> None:
-        pull_requests.change(connection, task_id, gated_sha=sha)
-        pull_requests.note_news(connection, task_id)
-
-    job.record(note)
-    with suppress(ServerDown):  # which leaves it to the watcher
-        if forge := forge_of(job):
-            read_ci(job, forge, task_id)
-            Publication(forge, pull, task_id, job.read, job.record).run()
-
-
 def propose_branch(
     job: Job, head: str, base: str, title: str, body: str, *, draft: bool
 ) -> PullRequest | None:
     """Opens the one pull request of an internal Task's own branch. None on a plain remote.
 
     Safe to repeat: the description is brought up to date, and a draft stays one. Its merge is
-    watched for, and it is never repaired.
+    watched for, and it is not repaired while its Task is internal.
     """
     pull = None
     with needed(job):

@@ -9,12 +9,13 @@ from pathlib import Path
 from uuid import UUID
 
 from foreman.db.database import Database
+from foreman.fleet import repositories
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.installs.cache import InstallCache
-from foreman.model.repository import parse_repository
+from foreman.model.repository import Repository, parse_repository
 from foreman.sandbox.confinement import Confinement
 from foreman.settings import Settings
 from foreman.steps.full_disk import Disks
@@ -56,11 +57,14 @@ class HostContext:
         while (seconds := min(self.next_start, latest) - now()) > 0:
             time.sleep(seconds)
 
-    def mirror(self, repository_id: int, url: str) -> Mirror:
+    def mirror(self, repository_id: int, url: str, known: Repository | None = None) -> Mirror:
+        if known is None:
+            with self.database.transaction() as connection:
+                known = repositories.find(connection, url)
         with self._lock:
             if repository_id not in self._mirrors:
                 # Not named by its id: a home can outlive its database.
                 digest = sha256(parse_repository(url).identity.encode()).hexdigest()
                 path = self.directory / "mirrors" / f"{digest[:16]}.git"
                 self._mirrors[repository_id] = Mirror(self.git, path, url)
-            return self._mirrors[repository_id].through(url)
+            return self._mirrors[repository_id].through(url, known)

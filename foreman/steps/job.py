@@ -10,7 +10,9 @@ from sqlalchemy import Connection
 from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from foreman.errors import LeaseLost, Unavailable
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.fleet import repositories
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.agent import AgentGit
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.lease import Lease
@@ -89,7 +91,9 @@ class Job:
     @cached_property
     def mirror(self) -> Mirror:
         """Not before it is needed, since making it can fail."""
-        return self.host.mirror(self.work.repository_id, self.work.repository_url)
+        url = self.work.repository_url
+        known = self.read(lambda connection: repositories.find(connection, url))
+        return self.host.mirror(self.work.repository_id, url, known)
 
     def await_slot(self) -> None:
         """Returns at once, unless the step began before its claim. Raises `Outdated`."""
@@ -117,10 +121,12 @@ class Job:
         name = f"{self.task.lower()}.{purpose}" if purpose else self.task.lower()
         return Workspace(self.mirror, self.host.directory / "workspaces" / name)
 
-    def environment(self, workspace: Workspace | None) -> dict[str, str]:
+    def inherited(self) -> dict[str, str]:
         pass_env = self.host.confinement.pass_env
-        inherited = untrusted_environment(self.host.environ, self.work.key_variables, pass_env)
-        return inherited | self.variables | (workspace.env if workspace else {})
+        return untrusted_environment(self.host.environ, self.work.key_variables, pass_env)
+
+    def environment(self, workspace: Workspace | None) -> dict[str, str]:
+        return self.inherited() | self.variables | (workspace.env if workspace else {})
 
     def enter_workspace(self) -> None:
         self.leave_workspace()

@@ -8,12 +8,13 @@ from sqlalchemy import Connection
 
 from foreman.git.errors import GitFailed
 from foreman.git.merge_detection import has_reached
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model import ending as endings
 from foreman.model.dispatch import Branch
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
-from foreman.model.recipe.naming import branch_name, pull_request_title
+from foreman.model.recipe.naming import pull_request_title
 from foreman.model.task import TaskState
 from foreman.pull_requests import records as pull_requests
 from foreman.queue import tasks
@@ -21,6 +22,7 @@ from foreman.queue.record import branches
 from foreman.rendering import render
 from foreman.steps import code_host
 from foreman.steps.job import Job
+from foreman.steps.workspace.branch_names import free_name
 from foreman.steps.workspace.commits import names_for, sign_and_format
 from foreman.tracker import learnings
 
@@ -38,8 +40,10 @@ def propose_learnings(job: Job) -> Ending:
     remote = mirror.update(job.lease)
     recipe, now = mirror.recipe(remote.default_sha), datetime.now(UTC)
     names = names_for(job)
-    name = branch_name(recipe.branch or learnings.branch_name(run_id, now), names)
-    branch = _under_review(job, remote) or Branch(remote.free_name(name), remote.default_sha)
+    template = recipe.branch or learnings.branch_name(run_id, now)
+    branch = _under_review(job, remote) or Branch(
+        free_name(job, template, names, remote), remote.default_sha
+    )
     start, path = branch.head_sha or branch.base_sha, recipe.learnings_file
     accepted, file = _read(mirror, remote.default_sha, path), _read(mirror, start, path)
     if batch := learnings.missing_from(accepted + file, pending):

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.model.dispatch import Assignment

@@ -7,41 +7,24 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from foreman.errors import BadInput
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots
 from foreman.model.recipe.recipe import Recipe
 from foreman.model.turn import TurnResult
-from foreman.resources import TEMPLATES
 from foreman.steps.agent import ask, request_for
 from foreman.steps.job import Job
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.setup import make_ready
-from foreman.text import decode
 
-REVIEWER = "work-reviewer"
 CHANGED_THE_CHECKOUT = "the reviewer changed the worktree, so it did not judge the commit."
-
-_OVERRIDES = ".opsee/prompts"
-
-
-def role_text(mirror: Mirror, default_sha: str, role: str) -> str:
-    """From the default branch, never from one that an agent wrote."""
-    wanted = f"{_OVERRIDES}/{role}.md"
-    there = mirror.run("ls-tree", "-z", "--name-only", default_sha, "--", f"{_OVERRIDES}/")
-    spelt = (name for name in there.split("\0") if name.lower().replace("_", "-") == wanted)
-    name = next(spelt, wanted)
-    try:
-        theirs = decode(mirror.file(default_sha, name) or b"")
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
-    return theirs.strip() or (TEMPLATES / "roles" / f"{role}.md").read_text()
 
 
 class RoleCheckout:
     def __init__(self, job: Job, remote: RemoteRefs, sha: str, recipe: Recipe) -> None:
         self._job, self._sha = job, sha
+        heed_default_branch(job, remote)
         self.workspace = clean_checkout(job, remote, sha, "read")
         make_ready(job, self.workspace, recipe)
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from functools import cache
 from uuid import UUID
 
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.running import Captured
 from foreman.model.dispatch import GateResult

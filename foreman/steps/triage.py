@@ -1,22 +1,24 @@
-"""Triage: a short turn that drafts the Verification section which a Task lacks."""
+"""Triage: a short turn that drafts the Verification, and any criteria, that a Task lacks."""
 
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.outcome import Outcome
 from foreman.model.turn import TurnResult
-from foreman.rendering import render
+from foreman.prompts import compose
 from foreman.steps.agent import after_failure, ask, request_for
 from foreman.steps.change import pull_request
 from foreman.steps.change.refresh_issue import refresh_issue
 from foreman.steps.job import Job
 from foreman.steps.workspace.base import preview_stack_base
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.setup import narrow_network
 from foreman.text import clip
 from foreman.tracker import context, drafts
@@ -33,15 +35,17 @@ def triage(job: Job) -> Ending:
         return _DRAFTED
     pull_request.check_access(job)
     refresh_issue(job)
+    remote = job.mirror.list_remote(job.lease, "")
+    checkout = _checkout(job, remote)
     known = job.read(lambda connection: context.read(connection, job.claim))
-    prompt = render("triage", task=job.task, work=work, context=known, accepted_learnings=None)
-    request = request_for(job, prompt, _checkout(job))
+    prompt = compose.for_triage(job.mirror, remote.default_sha, work, known)
+    request = request_for(job, prompt, checkout)
     most = min(work.limits.max_turns or MAX_AGENTIC_TURNS, MAX_AGENTIC_TURNS)
 
     def keep(connection: Connection, result: TurnResult) -> None:
         ending, report = _ending(job, result), result.answer or {}
         if ending == _DRAFTED and report["summary"] != UNREPORTED:
-            drafts.keep(connection, job.claim.task_id, report["summary"].strip())
+            drafts.keep(connection, job.claim.task_id, work.contract, report["summary"].strip())
         job.event(
             connection,
             "attempt",
@@ -56,14 +60,13 @@ def triage(job: Job) -> Ending:
     return _ending(job, ask(job, limited, keep))
 
 
-def _checkout(job: Job) -> Workspace:
+def _checkout(job: Job, remote: RemoteRefs) -> Workspace:
     """Not the Task's own Workspace, so that nothing done here is ever handed off."""
     mirror = job.mirror
-    remote = mirror.list_remote(job.lease, "")
     job.work = replace(job.work, repository_reached=True)
     mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
     # What would stop the Worker's turn must not cost this one either.
-    mirror.refuse_lfs(remote.default_sha)
+    heed_default_branch(job, remote)
     narrow_network(job, mirror.recipe(remote.default_sha))
     return clean_checkout(job, remote, preview_stack_base(job, remote), "triage")
 

@@ -11,7 +11,8 @@ from foreman.checks.red_base import BaseGate
 from foreman.git import merge
 from foreman.git.errors import GitFailed, RemoteFailed
 from foreman.git.merge_detection import has_reached, squashed
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.guard.program import now
 from foreman.model import ending as endings
 from foreman.model.checks.culprits import Batch, BatchFailure, RedBase, find_culprits

@@ -93,15 +93,19 @@ def read(connection: Connection, claim: Claim) -> Context:
 
 def remember(connection: Connection, claim: Claim, attempt: int, report: Mapping[str, Any]) -> None:
     """A Completion Report, as memory that is marked as an agent's."""
-    decisions = "".join(f"\n- {decision}" for decision in report["decisions"])
     outcome = f"{report['outcome']}, in attempt {attempt}: {report['summary']}"
+    lists = (
+        f"\n\n{name.capitalize()}:" + "".join(f"\n- {item}" for item in report[name])
+        for name in ("decisions", "doubts")
+        if report[name]
+    )
     known = text("SELECT kind, body FROM memories WHERE task_id = :task AND kind <> 'outcome'")
     has_more = report["learnings"] or report["blockers"]
     said_before = set(
         map(tuple, connection.execute(known, {"task": claim.task_id}) if has_more else ())
     )
     entries = [
-        ("outcome", f"{outcome}\n\nDecisions:{decisions}" if decisions else outcome),
+        ("outcome", outcome + "".join(lists)),
         *(("learning", body.strip()) for body in report["learnings"]),
         *(("blocker", body.strip()) for body in report["blockers"]),
     ]

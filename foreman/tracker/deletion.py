@@ -120,6 +120,8 @@ def _keep_the_ledger(connection: Connection, initiative_id: int) -> None:
             title=f"Deleted with Initiative {initiative_id}",
             labels=[],
             may_change=[],
+            escalation=None,
+            escalated=False,
             **texts,
             **facts,
         )

@@ -1,6 +1,6 @@
 """Initiatives. Each is made together with its Run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -22,7 +22,8 @@ _COUNTED = text("""
                      WHERE initiative_id = i.id AND kind IN ('task', 'slice') GROUP BY state
                  ) counted) AS counts,
            (SELECT CASE f.state->>'status' WHEN 'running' THEN 'active' WHEN 'completed' THEN (
-                       SELECT state FROM tasks WHERE initiative_id = i.id AND key = 'factory/branch'
+                       SELECT CASE WHEN state IN ('todo', 'running') THEN 'active' ELSE state END
+                       FROM tasks WHERE initiative_id = i.id AND key = 'factory/branch'
                    ) ELSE 'blocked' END
             FROM features f WHERE f.id = i.id) AS feature_status
     FROM initiatives i
@@ -77,6 +78,17 @@ def titled(connection: Connection, identity: str, title: str) -> int | None:
         .where(repositories.c.identity == identity)
     )
     return max((it.id for it in known if caseless(it.title) == caseless(title)), default=None)
+
+
+def holding(connection: Connection, identity: str, keys: Sequence[str]) -> int | None:
+    """The newest that has a Task with one of these keys."""
+    newest = text("""
+        SELECT max(i.id) FROM initiatives i JOIN repositories r ON r.id = i.repository_id
+        JOIN tasks t ON t.initiative_id = i.id
+        WHERE r.identity = :identity AND t.key = ANY(CAST(:keys AS text[]))
+    """)
+    found: int | None = connection.scalar(newest, {"identity": identity, "keys": list(keys)})
+    return found
 
 
 def create(

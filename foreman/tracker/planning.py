@@ -36,6 +36,9 @@ def open_session(
         (f"foreman:account:{account}",),
     )
     url = parse_repository(checkout).url
-    task_id = tasks.create(connection, initiative_id, url, internal, kind=Kind.PLANNING)
+    # Not a Worker, so it keeps the model of its Account.
+    task_id = tasks.create(
+        connection, initiative_id, url, internal, kind=Kind.PLANNING, role="planner"
+    )
     attach.open_for_planning(connection, task_id, who, host_id)
     return tasks.get(connection, task_id)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, func, select, text
 
 from foreman.errors import BadInput
-from foreman.model.plans.diff import Change, change_for, respelt
+from foreman.model.plans.diff import Change, change_for, respelt, with_stored_names
+from foreman.model.plans.finished import settled
 from foreman.model.plans.own_checks import NEED_A_PERSON, newly_trusted
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import TaskState
-from foreman.queue import blockers, dispatches, lifecycle, runs, tasks
+from foreman.queue import blockers, controls, dispatches, lifecycle, runs, tasks
 from foreman.tracker import initiatives, projects
 
 
@@ -32,23 +33,29 @@ class RunOptions:
     only_task_id: int | None = None
 
 
-def find_initiative(connection: Connection, repository: RepositoryUrl, title: str) -> int | None:
+def find_initiative(
+    connection: Connection, repository: RepositoryUrl, title: str, keys: Sequence[str] = ()
+) -> int | None:
     """Also takes a lock, so that one plan submitted twice at once makes one Initiative."""
     connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(repository.identity))))
-    return initiatives.titled(connection, repository.identity, title)
+    found = initiatives.holding(connection, repository.identity, keys) if keys else None
+    return found or initiatives.titled(connection, repository.identity, title)
 
 
 def compare(connection: Connection, initiative_id: int | None, plan: Plan) -> list[PlanChange]:
     stored = tasks.by_key(connection, initiative_id) if initiative_id else {}
     home = initiatives.get(connection, initiative_id).repository_url if initiative_id else None
     outcomes = []
-    for task in plan.tasks:
+    planned, finished = settled(plan, stored)
+    for task in with_stored_names(planned, stored):
         old = stored.get(task.key)
         new = respelt(task, old, home)
         state = old.state if old else TaskState.TODO
         change = change_for(new, old)
         trusted = newly_trusted(new, old, change, NEED_A_PERSON)
         outcomes.append(PlanChange(new, change, old.id if old else None, state, trusted))
+    for key, change in finished.items():
+        outcomes.append(PlanChange(stored[key].planned, change, stored[key].id, stored[key].state))
     return outcomes
 
 
@@ -78,6 +85,8 @@ def store_plan(
         tasks.respell_repository(connection, initiative_id, url)
     outcomes = compare(connection, initiative_id, plan)
     known = {outcome.task.key: outcome.id for outcome in outcomes if outcome.id}
+    if plan.finished:
+        known |= {key: it.id for key, it in tasks.by_key(connection, initiative_id).items()}
     return initiative_id, write(connection, initiative_id, repository.url, outcomes, known)
 
 
@@ -99,6 +108,12 @@ def write(
     blockers.replace(connection, after)
     reopened = [ids[o.task.key] for o in outcomes if o.change == Change.REOPENED]
     lifecycle.reopen(connection, initiative_id, dict.fromkeys(reopened))
+    for outcome in outcomes:
+        if outcome.change == Change.DONE:
+            # As after a merge, a Triage that is under way is stopped.
+            controls.mark_done(connection, ids[outcome.task.key], "its plan", merged=True)
+        elif outcome.change == Change.ABANDONED:
+            controls.drop(connection, ids[outcome.task.key], who="its plan")
     return [replace(o, id=ids[o.task.key]) for o in outcomes]
 
 

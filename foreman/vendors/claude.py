@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from foreman.model.fleet.account import Account, SourceKind
-from foreman.model.turn import Failure, FailureKind, Usage, Utilisation, answer_schema
+from foreman.model.fleet.account import Account
+from foreman.model.turn import Denial, Failure, FailureKind, Usage, Utilisation, answer_schema
+from foreman.vendors import api_errors, claude_settings
+from foreman.vendors.claude_identity import identity
 from foreman.vendors.claude_usage import StreamedUsage
 from foreman.vendors.protocol import (
     Launch,
@@ -31,6 +33,7 @@ _API_ERRORS = {
     "rate_limit": FailureKind.RATE_LIMITED,
     "authentication_failed": FailureKind.CREDENTIAL_FAILED,
     "billing_error": FailureKind.UNFUNDED,
+    "oauth_org_not_allowed": FailureKind.UNFUNDED,
     "server_error": FailureKind.VENDOR_UNAVAILABLE,
 }
 _RESULT_ERRORS = {
@@ -38,14 +41,6 @@ _RESULT_ERRORS = {
     "error_max_structured_output_retries": FailureKind.INVALID_REPORT,
 }
 _LATEST_EPOCH = 2**35
-
-
-def _identity(account: Account, key: str | None) -> dict[str, str]:
-    if account.source_kind == SourceKind.CONFIG_DIR:
-        return {"CLAUDE_CONFIG_DIR": account.source}
-    key = key or ""
-    oauth = key.startswith("sk-ant-oat") or "OAUTH" in account.source
-    return {"CLAUDE_CODE_OAUTH_TOKEN" if oauth else "ANTHROPIC_API_KEY": key}
 
 
 def _options(account: Account, servers: Sequence[McpServer]) -> list[str]:
@@ -82,8 +77,6 @@ class ClaudeTurn(VendorTurn):
             # Nothing else says how much output a request had before the turn ends.
             "--include-partial-messages",
             *("--json-schema", json.dumps(answer_schema(request.answer))),
-            # The Workspace's own settings could run hooks or swap the credential.
-            *("--setting-sources", "user"),
             *_options(request.account, request.mcp_servers),
         ]
         withheld = [f"mcp__{s.name}__{tool}" for s in request.mcp_servers for tool in s.withheld]
@@ -92,10 +85,13 @@ class ClaudeTurn(VendorTurn):
         if request.restricted:
             # --allowedTools only approves; it is the empty --tools that removes the built-in ones.
             argv += ["--tools", "", "--strict-mcp-config", "--permission-mode", "dontAsk"]
+            argv += claude_settings.sources(request.account)
         else:
-            # acceptEdits alone denies tests and `git commit`, and still exits 0.
+            argv += claude_settings.guidance_only(request.account, request.cwd, self.scratch)
             argv += ["--permission-mode", "acceptEdits"]
-            allowed.append("Bash")
+            allowed += claude_settings.ORDINARY_TOOLS
+            if request.confine:
+                argv += claude_settings.approving_writes(request.account)
         argv += ["--allowedTools", ",".join(allowed)]
         if request.limits.max_turns:
             argv += ["--max-turns", str(request.limits.max_turns)]
@@ -103,17 +99,21 @@ class ClaudeTurn(VendorTurn):
             argv += ["--max-budget-usd", str(request.max_usd)]
         if request.resume:
             argv += ["--resume", request.resume.id]
-        return argv, _identity(request.account, request.key)
+        return argv, identity(request.account, request.key, request.env)
 
     @staticmethod
     def interactive(session: TerminalSession) -> Launch:
         argv = ["claude", *_options(session.account, session.mcp_servers)]
         if session.resume:
             # In a Workspace, whose own settings an agent may have written.
-            argv += ["--setting-sources", "user", "--resume", session.resume]
+            assert session.scratch
+            argv += claude_settings.guidance_only(session.account, session.cwd, session.scratch)
+            argv += ["--resume", session.resume]
+        else:
+            argv += claude_settings.sources(session.account, "project", "local")
         if session.prompt:
             argv += ["--", session.prompt]
-        return argv, _identity(session.account, session.key)
+        return argv, identity(session.account, session.key, session.env)
 
     def read(self, line: str) -> bool:
         event = json_object(line)
@@ -134,6 +134,7 @@ class ClaudeTurn(VendorTurn):
         elif kind == "result":
             self._result = event
             self._count(event)
+            self._note_denials(event.get("permission_denials"))
         self.usage = self._reported.plus(self._streamed.total)
         self.cost_estimated = self._streamed.total.cost_usd is not None
         return kind in _PROGRESS
@@ -149,6 +150,10 @@ class ClaudeTurn(VendorTurn):
             if server.get("name") in asked_for and server.get("status") == "failed":
                 message = f"the MCP server {server['name']} did not start"
                 self.hopeless = Failure(FailureKind.LAUNCH_FAILED, message)
+
+    def _note_denials(self, listed: object) -> None:
+        for denied in map(as_object, listed if isinstance(listed, list) else []):
+            self.denials += (Denial.of(denied.get("tool_name"), denied.get("tool_input")),)
 
     def _note_limits(self, info: dict[str, Any]) -> None:
         # Healthy turns carry these too, with the status "allowed".
@@ -190,10 +195,19 @@ class ClaudeTurn(VendorTurn):
             errors = result.get("errors")
             said = "; ".join(map(str, errors)) if isinstance(errors, list) else result.get("result")
             message = as_text(said) or str(result.get("subtype"))
-            return Failure(self._failure_kind(result, message), message, self._reset_at)
+            return self._failure(result, message)
         if result.get("structured_output") is None:
             return Failure(FailureKind.INVALID_REPORT, "the turn ended without a report")
         return json.dumps(result["structured_output"])
+
+    def _failure(self, result: dict[str, Any], message: str) -> Failure:
+        status = sum_of(result.get("api_error_status"))
+        if status and (failure := api_errors.about_money(message, status)):
+            return failure
+        kind = self._failure_kind(result, message)
+        if status and kind == FailureKind.VENDOR_ERROR:
+            return api_errors.unknown(message, self.usage)
+        return Failure(kind, message, self._reset_at)
 
     def _failure_kind(self, result: dict[str, Any], message: str) -> FailureKind:
         if message.startswith("No conversation found"):

@@ -7,6 +7,7 @@ from typing import Any
 
 from foreman.model.fleet.account import Account, SourceKind
 from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
+from foreman.vendors import api_errors
 from foreman.vendors.protocol import (
     Launch,
     TerminalSession,
@@ -20,7 +21,6 @@ from foreman.vendors.protocol import (
 
 # Codex names a failure only in prose. These see its own error, never an agent's or a tool's text.
 _ERRORS = (
-    (FailureKind.UNFUNDED, r"Quota exceeded|out of credits|spend cap"),
     (FailureKind.RATE_LIMITED, r"hit your usage limit|status:? 429|Rate limit reached"),
     (
         FailureKind.CREDENTIAL_FAILED,
@@ -54,6 +54,11 @@ def _identity(account: Account, key: str | None) -> dict[str, str]:
     return {"CODEX_API_KEY": key or ""}
 
 
+def _has_only_a_key(account: Account) -> bool:
+    """Then ~/.codex is not its own, and a provider in there would bring another credential."""
+    return account.source_kind == SourceKind.KEY_ENV and "CODEX_HOME" not in account.env
+
+
 def _options(asked: TurnRequest | TerminalSession, config: dict[str, object]) -> list[str]:
     account = asked.account
     if gateway := account.env.get("OPENAI_BASE_URL") or asked.env.get("OPENAI_BASE_URL"):
@@ -81,14 +86,9 @@ def _permissions(request: TurnRequest) -> dict[str, object]:
         withheld = {f"features.{feature}": False for feature in _WITHHELD}
         return granted | withheld | {"sandbox_mode": "read-only", "web_search": "disabled"}
     granted["shell_environment_policy.exclude"] = ["CODEX_API_KEY", "RUST_LOG"]
-    if request.confine:  # where its own sandbox cannot always be made, and would add nothing
-        return granted | {"sandbox_mode": "danger-full-access"}
-    return granted | {
-        "sandbox_mode": "workspace-write",
-        # Without these it cannot commit in a worktree, or run a test that opens a port.
-        "sandbox_workspace_write.writable_roots": [str(path) for path in request.git_dirs],
-        "sandbox_workspace_write.network_access": True,
-    }
+    # Its own sandbox shuts package managers out of their caches, and with no user namespaces it
+    # fails every command. Nor would it be a boundary, since the Gates run the agent's code.
+    return granted | {"sandbox_mode": "danger-full-access"}
 
 
 def _usage(*counts: object) -> Usage:
@@ -111,6 +111,8 @@ class CodexTurn(VendorTurn):
         if request.resume:
             argv += ["resume", request.resume.id]
         argv += ["--json", "--skip-git-repo-check", "--output-schema", str(schema)]
+        if _has_only_a_key(request.account):
+            argv.append("--ignore-user-config")
         argv += _options(request, {"analytics.enabled": False} | _permissions(request))
         logging = {"RUST_LOG": f"error,{_LOG}=info"}
         return [*argv, "-"], _identity(request.account, request.key) | logging
@@ -126,6 +128,8 @@ class CodexTurn(VendorTurn):
             env["OPENAI_API_KEY"] = env["CODEX_API_KEY"]
             config["cli_auth_credentials_store"] = "ephemeral"
             config["shell_environment_policy.exclude"] = list(env)
+        if _has_only_a_key(session.account):
+            config["model_provider"] = "openai"
         argv += _options(session, config)
         if session.prompt:
             argv += ["--", session.prompt]
@@ -171,13 +175,19 @@ class CodexTurn(VendorTurn):
             causes = (kind for words, kind in _FALSE_STARTS.items() if words in stderr_tail)
             return Failure(next(causes, FailureKind.VENDOR_ERROR), message.strip())
         if self._ending["type"] == "turn.failed":
-            said = as_text(as_object(self._ending.get("error")).get("message")) or "turn.failed"
-            matches = (kind for kind, pattern in _ERRORS if re.search(pattern, said))
-            reset_at = reset_in(said, datetime.now().astimezone())
-            return Failure(next(matches, FailureKind.VENDOR_ERROR), said, reset_at, True)
+            said = as_text(as_object(self._ending.get("error")).get("message"))
+            return self._failure(said or "turn.failed")
         return self._last_message or Failure(
             FailureKind.INVALID_REPORT, "the turn ended without a report"
         )
+
+    def _failure(self, said: str) -> Failure:
+        # A usage limit's message also suggests an upgrade.
+        if "hit your usage limit" not in said and (failure := api_errors.about_money(said)):
+            return failure
+        if kind := next((kind for kind, pattern in _ERRORS if re.search(pattern, said)), None):
+            return Failure(kind, said, reset_in(said, datetime.now().astimezone()), True)
+        return api_errors.unknown(said, self.usage)
 
 
 def reset_in(message: str, now: datetime) -> datetime | None:

@@ -1,13 +1,15 @@
 """opencode: `opencode run`, read as JSON lines, with its log for what those leave out."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 from foreman.model.fleet.account import SourceKind
 from foreman.model.scheduling.budget import Measure
-from foreman.model.turn import Failure, FailureKind, Usage, answer_schema
+from foreman.model.turn import Denial, Failure, FailureKind, Usage, answer_schema
+from foreman.vendors import api_errors
 from foreman.vendors.protocol import (
     Launch,
     TerminalSession,
@@ -21,14 +23,12 @@ from foreman.vendors.protocol import (
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 # Each provider words these in its own way. They see only the error, never an agent's text.
-_UNFUNDED = re.compile(r"credit balance|insufficient[_ ](quota|balance|credits)", re.IGNORECASE)
 _LIMITED = re.compile(r"\b429\b|rate.?limit|usage.?limit|too many requests", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"timed out|connect|socket|overloaded", re.IGNORECASE)
-_STATUSES = {
-    401: FailureKind.CREDENTIAL_FAILED,
-    402: FailureKind.UNFUNDED,
-    429: FailureKind.RATE_LIMITED,
-}
+_STATUSES = {401: FailureKind.CREDENTIAL_FAILED, 429: FailureKind.RATE_LIMITED}
+_DENIED = "The user has specified a rule which prevents you"
+# The Workspace's own config could load plugins or send the key elsewhere.
+_NO_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 _DEAD_SERVER = re.compile(r'message="server unavailable" key=(\S+)')
 _RETRIED = re.compile(r'message="stream error" .*?error\.error=(.*)')
 _FENCED = re.compile(r"^```(?:json)?\s*\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -68,6 +68,17 @@ def _variables(asked: TurnRequest | TerminalSession, config: dict[str, Any]) -> 
     return identity | {_CONFIG: json.dumps(_merged(theirs, config))}
 
 
+def _guidance(cwd: Path) -> dict[str, Any]:
+    """What is lost with the Workspace's config. It still finds nested files and other skills."""
+
+    def found(*names: str) -> list[str]:
+        return [str(cwd / name) for name in names if os.path.lexists(cwd / name)]
+
+    skills = found(".opencode/skill", ".opencode/skills")
+    config: dict[str, Any] = {"instructions": found("AGENTS.md", "CLAUDE.md")[:1]}
+    return config | {"skills": {"paths": skills}} if skills else config
+
+
 def _permissions(request: TurnRequest) -> dict[str, str]:
     """The last rule that matches a tool decides."""
     rules = {"*": "deny"} if request.restricted else {}
@@ -88,8 +99,7 @@ class OpencodeTurn(VendorTurn):
         config = {
             # An agent's own rules outrank the user's, which may allow what a turn must not have.
             "agent": {"foreman": {"mode": "primary", "permission": _permissions(request)}},
-            # Leaving out the Workspace's config leaves this out too.
-            "instructions": [] if request.restricted else [str(request.cwd / "AGENTS.md")],
+            **({} if request.restricted else _guidance(request.cwd)),
             "snapshot": False,
             "autoupdate": False,
             "share": "disabled",
@@ -103,8 +113,7 @@ class OpencodeTurn(VendorTurn):
         # Without a title it pays the model to make one up.
         title = request.about.get("FOREMAN_TASK", "Opsee Foreman")
         argv += ["--session", request.resume.id] if request.resume else ["--title", title]
-        # The Workspace's own config could load plugins or send the key elsewhere.
-        return argv, _variables(request, config) | {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+        return argv, _variables(request, config) | _NO_PROJECT_CONFIG
 
     def prompt(self) -> str:
         # opencode has no flag for a schema.
@@ -120,6 +129,8 @@ class OpencodeTurn(VendorTurn):
             argv += ["--session", session.resume]
         if session.prompt:
             argv.append(f"--prompt={session.prompt}")
+        if session.resume:  # in a Workspace
+            return argv, _variables(session, _guidance(session.cwd)) | _NO_PROJECT_CONFIG
         return argv, _variables(session, {})
 
     def read(self, line: str) -> bool:
@@ -132,6 +143,10 @@ class OpencodeTurn(VendorTurn):
             self._last_text = as_text(part.get("text"))
         elif kind == "step_finish":
             self._finish_step(part)
+        elif kind == "tool_use":
+            state = as_object(part.get("state"))
+            if str(state.get("error")).startswith(_DENIED):
+                self.denials += (Denial.of(part.get("tool"), state.get("input")),)
         elif kind == "error":
             self._error = as_object(event.get("error"))
         return bool(part)
@@ -165,7 +180,7 @@ class OpencodeTurn(VendorTurn):
 
     def conclude(self, exit_code: int, stderr_tail: str) -> Failure | str:
         if self._error is not None:
-            return _failure(self._error)
+            return _failure(self._error, self.usage)
         if exit_code and not self._stopped:
             lost = "Session not found" in stderr_tail
             message = f"opencode exited {exit_code} without finishing its turn. {stderr_tail}"
@@ -178,14 +193,16 @@ class OpencodeTurn(VendorTurn):
         return text[text.find("{") : text.rfind("}") + 1] or text
 
 
-def _failure(error: dict[str, Any]) -> Failure:
+def _failure(error: dict[str, Any], usage: Usage) -> Failure:
     data = as_object(error.get("data"))
     said = as_text(data.get("message")) or str(error.get("name"))
     status = sum_of(data.get("statusCode")) or 0
-    if _UNFUNDED.search(f"{said} {data.get('responseBody')}"):
-        return Failure(FailureKind.UNFUNDED, said)
+    if failure := api_errors.about_money(said, status, str(data.get("responseBody"))):
+        return failure
     if error.get("name") == "ProviderAuthError":
         return Failure(FailureKind.CREDENTIAL_FAILED, said)
     if status >= 500 or (not status and _UNREACHABLE.search(said)):
         return Failure(FailureKind.VENDOR_UNAVAILABLE, said)
+    if status and status not in _STATUSES:
+        return api_errors.unknown(said, usage)
     return Failure(_STATUSES.get(status, FailureKind.VENDOR_ERROR), said)

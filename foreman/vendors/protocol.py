@@ -14,7 +14,15 @@ from foreman.errors import BadInput
 from foreman.guard.running import Command
 from foreman.model.fleet.account import Account
 from foreman.model.scheduling.budget import Measure
-from foreman.model.turn import CompletionReport, Failure, Limits, Usage, Utilisation, VendorSession
+from foreman.model.turn import (
+    CompletionReport,
+    Denial,
+    Failure,
+    Limits,
+    Usage,
+    Utilisation,
+    VendorSession,
+)
 
 # A command line, and the variables that it adds to the environment.
 Launch = tuple[list[str], dict[str, str]]
@@ -60,8 +68,6 @@ class TurnRequest:
     # For a vendor that `keeps_to_a_cost`.
     max_usd: float | None = None
     resume: VendorSession | None = None
-    # Directories outside `cwd` that a commit writes to.
-    git_dirs: tuple[Path, ...] = ()
     # The turn's `FOREMAN_*` variables.
     about: Mapping[str, str] = field(default_factory=dict)
     answer: type[BaseModel] = CompletionReport
@@ -82,6 +88,8 @@ class TerminalSession:
     resume: str | None = None
     prompt: str | None = None
     mcp_servers: Sequence[McpServer] = ()
+    # A directory for the vendor's own use, which lasts as long as the session.
+    scratch: Path | None = None
 
 
 class VendorTurn(ABC):
@@ -98,6 +106,7 @@ class VendorTurn(ABC):
     # What it is known to be spending without saying.
     unreported: frozenset[Measure] = frozenset()
     utilisation: tuple[Utilisation, ...] = ()
+    denials: tuple[Denial, ...] = ()
     # Set by a reader that sees the turn cannot succeed, to have it stopped at once.
     hopeless: Failure | None = None
     # A failure that the CLI is waiting out in silence, perhaps for hours.

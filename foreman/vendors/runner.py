@@ -19,6 +19,7 @@ from foreman.model.turn import (
     DEFAULT_TURN_MS,
     MAX_ANSWER_CHARS,
     MAX_ANSWER_ITEMS,
+    Denial,
     Failure,
     FailureKind,
     TurnResult,
@@ -27,6 +28,7 @@ from foreman.model.turn import (
 )
 from foreman.text import clip, storable
 from foreman.untrusted import scratch_directory
+from foreman.vendors.acp.turn import AcpTurn
 from foreman.vendors.claude import ClaudeTurn
 from foreman.vendors.codex import CodexTurn
 from foreman.vendors.command import CommandTurn
@@ -45,6 +47,7 @@ TURNS: dict[str, type[VendorTurn]] = {
     "claude": ClaudeTurn,
     "codex": CodexTurn,
     "opencode": OpencodeTurn,
+    "acp": AcpTurn,
     "command": CommandTurn,
 }
 # How long an agent that has reported may take to exit: in silence, and at all.
@@ -96,6 +99,7 @@ def run_turn(
         turn.utilisation,
         turn.cost_estimated,
         (turn.unreported | turn.usage.lacks()) if answer else (turn.unreported or None),
+        denials=tuple(Denial(*_clean([*it], request)) for it in turn.denials[:MAX_ANSWER_ITEMS]),
     )
 
 

@@ -140,10 +140,37 @@ def _opencode(event: dict[str, Any]) -> Iterator[Entry]:
             yield Entry(Voice.OUTPUT, _text(event))
 
 
+def _acp(event: dict[str, Any]) -> Iterator[Entry]:
+    match event:
+        case {"type": "session", "id": session}:
+            yield Entry(Voice.NOTICE, f"session {session}")
+        case {"type": "message" | "thought" | "notice" as kind, "text": text}:
+            yield Entry(Voice.SAID if kind == "message" else Voice(kind), _text(text))
+        case {"type": "call", "tool": "execute", "input": {"command": command}}:
+            yield _call("execute", command)
+        case {"type": "call", "tool": "other", "title": title}:
+            yield _call(title, event.get("input"))
+        case {"type": "call", "tool": tool}:
+            yield _call(tool, event.get("title"))
+        case {"type": "result", "output": [{"type": "diff"}, *_], "failed": False}:
+            pass  # the call has named the file
+        case {"type": "result", "output": output}:
+            yield _result(output, failed=event.get("failed") is True)
+        case {"type": "end", "answer": dict(answer)}:
+            yield _report(answer)
+        case {"type": "error", "message": message}:
+            yield Entry(Voice.ERROR, f"{_text(message)} {_text(event.get('data'))}".rstrip())
+        case {"type": "end" | "progress"}:
+            pass
+        case _:
+            yield Entry(Voice.OUTPUT, _text(event))
+
+
 _READERS: dict[str, Callable[[dict[str, Any]], Iterator[Entry]]] = {
     "claude": _claude,
     "codex": _codex,
     "opencode": _opencode,
+    "acp": _acp,
 }
 
 

@@ -20,11 +20,12 @@ def why_not_reviewed(review: "ReviewRound | None") -> str | None:
     return (review and review.reason) or "no Review of this change was recorded"
 
 
-def caveats(review: "ReviewRound | None", its_ci: Ci) -> list[str]:
+def caveats(review: "ReviewRound | None", its_ci: Ci, *, doubted: bool = False) -> list[str]:
     """What a ready Task was not held for, though a person might take it to have passed."""
     why = why_not_reviewed(review)
     unread = [f"It was not reviewed: {why.rstrip('.')}."] if why else []
-    return unread + ([] if its_ci.state == CiState.PASSED else [f"CI: {its_ci}."])
+    doubts = ["Its Worker has doubts, which `opsee foreman review` lists."] if doubted else []
+    return doubts + unread + ([] if its_ci.state == CiState.PASSED else [f"CI: {its_ci}."])
 
 
 def size(files: int, added: int, removed: int) -> str:

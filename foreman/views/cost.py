@@ -12,8 +12,11 @@ _GROUPINGS = {
     "task": ("t.identifier", "t.title", "min(t.id)"),
     "account": ("a.name", "a.vendor", "min(a.id)"),
     "step": ("d.step", "NULL::text", "1"),
+    "role": ("u.role", "NULL::text", "1"),
     "model": ("u.model", "NULL::text", "1"),
+    "escalation": ("t.identifier", "t.title", "min(t.id)"),
 }
+_ONLY = {"escalation": "AND u.escalated"}
 _SUMS = """
     count(*), count(u.model),
     count(coalesce(u.total_tokens, u.input_tokens, u.output_tokens)), count(u.cost_usd),
@@ -44,7 +47,7 @@ def report(
     groups = {}
     for grouping, (name, title, order) in _GROUPINGS.items():
         query = f"""
-            SELECT {name}, {title}, {_SUMS}
+            SELECT {name}, {title}, {_SUMS} {_ONLY.get(grouping, "")}
             GROUP BY 1, 2 ORDER BY {by_spend if dearest else order} LIMIT :limit
         """
         groups[grouping] = [Rollup(*row) for row in connection.execute(text(query), scope)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from foreman.text import dollars, plural
 
-GROUPINGS = ("run", "task", "account", "step", "model")
+GROUPINGS = ("run", "task", "account", "step", "role", "model", "escalation")
 
 
 class Coverage(StrEnum):

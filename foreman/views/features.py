@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, text
 
+from foreman.model.task import FEATURE_BRANCH
 from foreman.views import tasks
 
-_OUTSTANDING = text("""
+_OUTSTANDING = text(f"""
     SELECT f.name, f.id, i.title, f.state->>'status', f.attention, f.remedy,
            f.state->'ending'->>'pr_url'
     FROM features f JOIN initiatives i USING (id)
     WHERE f.id = coalesce(:only, f.id)
       AND NOT EXISTS (SELECT FROM features child WHERE child.continues = f.name)
-      AND NOT (f.state->>'status' = 'completed' AND NOT EXISTS (
-          SELECT FROM tasks WHERE initiative_id = f.id AND state = 'in_review'
+      AND NOT (f.state->>'status' IN ('completed', 'partial') AND EXISTS (
+          SELECT FROM tasks
+          WHERE initiative_id = f.id AND key = '{FEATURE_BRANCH}' AND state IN ('done', 'dropped')
       ))
     ORDER BY f.id
 """)
@@ -34,7 +36,7 @@ class Outstanding:
 
 
 def outstanding(connection: Connection, only: int | None = None) -> list[Outstanding]:
-    """All but those that were merged, or that another run continues."""
+    """All but those that were merged or given up, or that another run continues."""
     found = [Outstanding(*row) for row in connection.execute(_OUTSTANDING, {"only": only})]
     return [it if it.attention else _with_wait_reason(connection, it) for it in found]
 

@@ -26,6 +26,7 @@ _UNSETTLED = text("""
     UNION SELECT t.initiative_id FROM seats s JOIN tasks t ON t.id = s.task_id
 """)
 
+# A feature run files none, so nothing here would show that one of its Defects has been mended.
 _DEFECTS = text("""
     SELECT d.id, t.identifier, t.title, d.title, d.steps, d.expected, d.observed,
            'defect-' || d.id || '.' || substr(d.screenshot_type, length('image/') + 1),
@@ -34,7 +35,11 @@ _DEFECTS = text("""
     JOIN verdicts v ON v.id = d.verdict_id
     JOIN tasks t ON t.id = v.task_id
     LEFT JOIN tasks fix ON fix.id = d.fix_id
-    WHERE t.initiative_id = :run AND (:whole OR t.state NOT IN ('done', 'dropped')) ORDER BY d.id
+    WHERE t.initiative_id = :run AND (:whole OR t.state NOT IN ('done', 'dropped'))
+      AND (fix.id IS NOT NULL OR NOT EXISTS (
+          SELECT FROM verdicts WHERE task_id = t.id AND id > v.id AND status = 'passed'
+      ))
+    ORDER BY d.id
 """)
 
 _EVENTS = text(f"""

@@ -65,6 +65,7 @@ class ReviewedTask:
     ci_failed: Sequence[str]
     boundaries: str | None
     reports: Sequence["TurnReport"]
+    doubts: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -143,4 +143,5 @@ def _reviewed(
         ci_failed=found.ci.failed,
         boundaries=row.boundaries or None,
         reports=reports,
+        doubts=results.doubts_in(reports),
     )

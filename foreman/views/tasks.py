@@ -192,5 +192,5 @@ def _with_results(view: TaskView, found: Results) -> TaskView:
         position=found.trial.position if found.trial else 0,
         reason=readiness.reason or view.reason,
         remedy=readiness.remedy,
-        caveats=caveats(found.review, found.ci) if found.ready else (),
+        caveats=caveats(found.review, found.ci, doubted=found.doubted) if found.ready else (),
     )

@@ -50,10 +50,11 @@ def make_app(home: Home, database: Database) -> Starlette:
         )
 
     def screenshot(request: Request) -> Response:
+        of: verdicts.Pictured = "defect" if "defect" in request.path_params else "verdict"
         with database.transaction() as connection:
-            image = verdicts.screenshot(connection, number(request.path_params, "defect", 0))
+            image = verdicts.screenshot(connection, of, number(request.path_params, of, 0))
         if image is None:
-            raise BadInput("That Defect has no screenshot.")
+            raise BadInput(f"That {of.capitalize()} has no screenshot.")
         return Response(image.content, media_type=image.media_type)
 
     def exposition(_: Request) -> Response:
@@ -70,6 +71,7 @@ def make_app(home: Home, database: Database) -> Starlette:
             shown("/spend", pages.spend),
             Route("/turns/{turn}", transcript),
             Route("/screenshots/{defect}", screenshot),
+            Route("/screenshots/verdicts/{verdict}", screenshot),
             Route("/metrics", exposition),
             Mount("/static", StaticFiles(directory=HERE / "static")),
         ],

@@ -1,7 +1,6 @@
 """Which Accounts this host can run. A credential is looked for, and never opened."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -51,7 +50,7 @@ def _problem(account: Account, environ: Mapping[str, str]) -> str | None:
         os.path.isdir(source) and os.access(source, os.R_OK | os.X_OK)
     ):
         return f"{source} is not a directory that the host can use."
-    program = shlex.split(source)[0] if kind == SourceKind.COMMAND else account.vendor
+    program = account.argv[0]
     in_workspace = "/" in program and not program.startswith("/")
     search_path = account.env.get("PATH") or environ.get("PATH")
     if not in_workspace and not shutil.which(program, path=search_path):

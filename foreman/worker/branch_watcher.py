@@ -6,7 +6,7 @@ change to the recipe, and a base that has moved since a trial.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 from hashlib import sha256
 from pathlib import Path
@@ -19,9 +19,10 @@ from foreman.fleet import code_hosts
 from foreman.forges.errors import NoToken
 from foreman.git import merge_detection
 from foreman.git.errors import GitFailed, RemoteFailed
+from foreman.git.mirror import Mirror
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
-from foreman.model.forge import PullState
+from foreman.model.forge import Location, PullState
 from foreman.model.recipe.recipe import Recipe, stored_recipe
 from foreman.pull_requests import merges, polling
 from foreman.pull_requests import records as pull_requests
@@ -32,6 +33,7 @@ from foreman.steps.host_context import HostContext
 from foreman.text import storable
 from foreman.trials import groups
 from foreman.trials.groups import GroupKey
+from foreman.worker.stack_bases import remove_spent_bases
 
 log = structlog.get_logger()
 
@@ -50,19 +52,34 @@ def watch_branches(host: HostContext) -> None:
         with host.database.transaction() as connection:
             if not polling.claim(connection, watch):
                 continue
-            if not (tasks := merges.pushed(connection, watch.repository_id)):
-                polling.stop(connection, watch)
+            tasks = merges.pushed(connection, watch.repository_id)
         seen, problem = watch.seen, None
         try:
             if resting := [task for task in tasks if task.at_rest]:
                 seen = _Pass(host, watch).run(resting)
+            remove_spent_bases(host, watch.repository_id, partial(_mirror, host, watch))
         except ForemanError as error:
             if (problem := f"on host {host.name}, {error}") != watch.problem:
                 log.warning("watch.failed", reason=problem)
         idle = watch.idle.total_seconds() if seen == watch.seen else 0
         with host.database.transaction() as connection:
+            if not (tasks or problem):
+                polling.stop(connection, watch)
             wait = between_passes(host.settings.watch_seconds, idle)
             polling.release(connection, watch, wait, seen, problem)
+
+
+def _location(host: HostContext, watch: Watch) -> Location | None:
+    with host.database.transaction() as connection:
+        return code_hosts.location_of(connection, watch.url)
+
+
+def _mirror(host: HostContext, watch: Watch) -> Mirror:
+    mirror = host.mirror(watch.repository_id, watch.url)
+    if location := _location(host, watch):
+        with suppress(NoToken):  # git may have credentials of its own
+            authorise(host, mirror, location)
+    return mirror
 
 
 def _upper_first(tasks: Sequence[PushedTask]) -> Sequence[PushedTask]:
@@ -81,13 +98,8 @@ class _Pass:
     def __init__(self, host: HostContext, watch: Watch) -> None:
         self._host = host
         self._lease = Lease(now() + _LONGEST_PASS_SECONDS)
-        self._mirror = host.mirror(watch.repository_id, watch.url)
-        with host.database.transaction() as connection:
-            location = code_hosts.location_of(connection, watch.url)
-        self._has_api = location is not None
-        if location:
-            with suppress(NoToken):  # git may have credentials of its own
-                authorise(host, self._mirror, location)
+        self._mirror = _mirror(host, watch)
+        self._has_api = _location(host, watch) is not None
         self._remote = self._mirror.list_remote(self._lease, "")
         self._before = _answered.get(self._mirror.path, {})
         self._answered: Answered = {}

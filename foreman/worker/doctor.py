@@ -3,13 +3,15 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from foreman.errors import ForemanError, LeaseLost
-from foreman.fleet import accounts, code_hosts
+from foreman.fleet import accounts, code_hosts, repositories
+from foreman.forges.errors import NoToken
 from foreman.git.mirror import Mirror
 from foreman.guard.lease import Lease
 from foreman.guard.program import now
@@ -17,6 +19,7 @@ from foreman.guard.running import Command, LaunchFailed, run_captured
 from foreman.maintenance import doctor
 from foreman.maintenance.findings import Finding, failed, ok, warning
 from foreman.model.fleet.host import SandboxLevel
+from foreman.model.forge import Location
 from foreman.model.secrets.environment import secret_values
 from foreman.model.secrets.redaction import redact
 from foreman.sandbox.confinement import Confinement
@@ -111,18 +114,13 @@ def _program(
 def _repository(host: HostContext, url: str) -> Iterator[Finding]:
     with host.database.transaction() as connection:
         location = code_hosts.location_of(connection, url)
-    if location:
-        variable = location.server.token_variables[0]
-        renew = f"Export a token that may write to it as {variable}, and start the host again."
-        where = f"{location.path} on {location.server.name}"
-        problem = code_host.access_problem(host, url)
-        yield failed("code host", problem, renew) if problem else ok("code host", where)
+        known = repositories.find(connection, url)
     reach = "Check the URL, and this host's git credentials and network."
     with tempfile.TemporaryDirectory(prefix="opsee-doctor-") as scratch:
         try:
-            mirror = Mirror(host.git, Path(scratch), url)
+            mirror = Mirror(host.git, Path(scratch), url).through(url, known)
             if location:
-                code_host.authorise(host, mirror, location)
+                yield _code_host(host, mirror, location)
             remote = mirror.list_remote(Lease(now() + CHECK_SECONDS), "opsee-doctor")
         except LeaseLost:
             yield failed("repository", f"{url} did not answer in {CHECK_SECONDS}s", reach)
@@ -130,3 +128,13 @@ def _repository(host: HostContext, url: str) -> Iterator[Finding]:
             yield failed("repository", f"{url}: {error}", reach)
         else:
             yield ok("repository", f"{url}, whose default branch is {remote.default_branch}")
+
+
+def _code_host(host: HostContext, mirror: Mirror, location: Location) -> Finding:
+    with suppress(NoToken):  # which is then the problem that is found
+        code_host.authorise(host, mirror, location)
+    if problem := code_host.access_problem(host, mirror, Lease(now() + CHECK_SECONDS)):
+        variable = location.server.token_variables[0]
+        renew = f"Export a token that may write to it as {variable}, and start the host again."
+        return failed("code host", problem, renew)
+    return ok("code host", f"{location.fork or location.path} on {location.server.name}")

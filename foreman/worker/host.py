@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from foreman.db import migrate
 from foreman.db.database import Database, limit_lock_waits
 from foreman.errors import AlreadyRunning, ForemanError, Unavailable
-from foreman.fleet import accounts, hosts, remote_commands
+from foreman.fleet import accounts, assignment, hosts, remote_commands
 from foreman.git.config import replace_file
 from foreman.git.runner import Git
 from foreman.guard.children import adopt_strays, kill_strays
@@ -32,7 +32,6 @@ from foreman.sandbox import levels
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import Job
 from foreman.steps.verify.browser import find_browser
-from foreman.worker import assignment
 from foreman.worker.accounts import Listed, as_listed, offers_of
 from foreman.worker.fitness import unfitness
 from foreman.worker.heartbeat import Heartbeat

@@ -8,6 +8,7 @@ from functools import partial
 import structlog
 
 from foreman.errors import Unavailable
+from foreman.fleet import assignment
 from foreman.guard.lease import Lease, LeaseTerms
 from foreman.guard.program import now
 from foreman.model.dispatch import Assignment
@@ -17,7 +18,6 @@ from foreman.steps.host_context import HostContext
 from foreman.steps.job import Job
 from foreman.steps.preparation import Preparation
 from foreman.steps.workspace import host_files
-from foreman.worker import assignment
 from foreman.worker.run_dispatch import NotClaimed, carry_out, logging_for
 
 log = structlog.get_logger()

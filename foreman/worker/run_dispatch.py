@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from foreman.errors import BadInput, Interrupted, LeaseLost
 from foreman.fleet import reach
 from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
+from foreman.git.prompt_files import BadPromptFile
 from foreman.guard.running import GuardLost
 from foreman.model import ending as endings
 from foreman.model.dispatch import Assignment
@@ -18,8 +19,8 @@ from foreman.model.outcome import Outcome
 from foreman.model.secrets.redaction import redact
 from foreman.pull_requests.repair_causes import Cause
 from foreman.queue import lifecycle
-from foreman.steps import full_disk
-from foreman.steps.change import pull_request
+from foreman.steps import code_host, full_disk
+from foreman.steps.change import escalate, pull_request
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.preparation import Outdated
@@ -68,7 +69,9 @@ def carry_out(job: Job) -> None:
 
 
 def _settle(job: Job, ending: Ending, connection: Connection) -> None:
+    ending = escalate.escalated(connection, job.work, ending)
     ending = lifecycle.settle(connection, job.claim.dispatch_id, ending)
+    escalate.announce(connection, job.work, ending)
     for write in job.on_settled:
         write(connection, ending)
 
@@ -113,10 +116,11 @@ def _ending_of(job: Job) -> Ending:
             str(error), outage=outage, remote_failures=job.work.remote_failures
         )
     except PushRejected as error:
-        remedy = f"Once that is mended, `opsee foreman retry {job.task}` pushes with no new turn."
-        return endings.blocked(Outcome.PUSH_REJECTED, str(error), remedy)
+        return code_host.rejected(job, error)
     except GitFailed as error:
         return endings.blocked(Outcome.GIT_FAILED, str(error))
+    except BadPromptFile as error:
+        return endings.blocked(Outcome.RECIPE_INVALID, f"a prompt file cannot be used: {error}")
     except BadInput as error:
         return endings.blocked(Outcome.RECIPE_INVALID, f"the Run Recipe cannot be read: {error}")
     except Exception as error:

@@ -19,13 +19,14 @@ from foreman.steps.verify.verify import verify
 def carry_out_order(job: Job) -> Ending:
     # Not at start-up: most hosts never run a feature.
     from foreman.features.state import Action
-    from foreman.features.steps import branch, build, order, role
+    from foreman.features.steps import branch, browser, build, order, role
 
     own = {
         Action.OPEN: branch.open_branch,
         Action.BUILD: build.build,
         Action.MERGE: branch.merge,
         Action.TEST: build.integrate,
+        Action.VERIFY: browser.verify,
         Action.PUBLISH: branch.publish,
     }
     return order.serve(job, lambda it: own.get(it.order.action, role.consult)(it))
@@ -43,8 +44,8 @@ STEPS: dict[tuple[Kind, Step], Callable[[Job], Ending]] = {
     (Kind.TASK, Step.ATTACH): attach_task,
     (Kind.SLICE, Step.IMPLEMENT): carry_out_order,
     (Kind.SLICE, Step.REPAIR): carry_out_order,
-    (Kind.SLICE, Step.VERIFY): verify,
     (Kind.FACTORY, Step.FACTORY): carry_out_order,
+    (Kind.FACTORY, Step.VERIFY): carry_out_order,
     (Kind.LEARNINGS, Step.LEARNINGS): propose_learnings,
     (Kind.CHECK, Step.CHECK): check_recipe,
     (Kind.TRIAL, Step.TRIAL): try_together,

@@ -13,7 +13,7 @@ from tests.support.tracker_fixtures import CONTRACT
 def test_it_sees_the_skills_and_files_tasks_that_the_fleet_hands_off(live, origin, tmp_path):
     live.cwd = origin.checkout
     live.agent()
-    (origin.checkout / "Makefile").write_text("test:\n\ttrue\n")
+    (origin.checkout / "Makefile").write_text("test:\n\ttest -s Makefile\n")
     assert "created   .opsee/config.yaml" in live.opsee("init --project ops").stdout
     origin.commit({})
     assert re.search(r"\n\d+ unchanged\.\n$", live.opsee("init --project ops").stdout)

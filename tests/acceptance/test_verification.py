@@ -46,7 +46,8 @@ def judge(request):
     label = re.findall(r"paragraph \[ref=\w+\]: (\w+)", json.dumps(request))[-1]
     defect = {"title": "The label is wrong", "steps": "Click Press me", "expected": "pressed"}
     defects = [] if label == "pressed" else [defect | {"observed": label, "screenshot": "1.png"}]
-    return {"report": {"passed": not defects, "summary": f"It says {label}.", "defects": defects}}
+    verdict = {"passed": not defects, "summary": f"It says {label}.", "defects": defects}
+    return {"report": verdict | {"screenshot": None if defects else "1.png"}}
 
 
 def writing(label):
@@ -150,7 +151,7 @@ def test_a_defect_is_found_filed_fixed_and_verified_though_the_host_dies_at_each
     [image] = re.findall(r"!\[.*\]\((\S+)\)", with_defect)
     as_a_reviewer = {"Authorization": f"token {gitea.token}"}
     assert httpx.get(image, headers=as_a_reviewer).content.startswith(b"\x89PNG")
-    assert any("It says pressed." in comment for comment in comments)
+    assert any("It says pressed.\n\n![verdict-" in comment for comment in comments)
 
     asked = next(json.loads(body) for body in model.requests if "You are the Verifier" in body)
     tools = {tool["name"].removeprefix("mcp__playwright__") for tool in asked["tools"]}

@@ -14,6 +14,7 @@ from foreman.forges.gitlab import GitLab
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import MAX_BODY_CHARS, Forge
 from foreman.model.forge import CheckState, Location, PullState, declare
+from tests.support.servers.code_hosts import TOOL
 from tests.support.servers.gitea import BOT, MAINTAINER, OUTSIDER
 from tests.support.servers.github import LocalGitHub
 from tests.support.servers.gitlab import LocalGitLab
@@ -113,6 +114,7 @@ def test_remarks_come_with_their_places_and_their_authors_rights(host, forge):
 
 def test_only_the_latest_run_of_a_check_counts_however_many_checks_there_are(host, forge):
     sha = host.push("team/ops-1")
+    pull = open_once(forge, "team/ops-1", "trunk", "A change", "")
     assert forge.checks(sha) == []
     host.check(sha, "a-unit", False, "assert 1 == 2")
     for number in range(55 if host.kind == "gitea" else 105):
@@ -129,7 +131,7 @@ def test_only_the_latest_run_of_a_check_counts_however_many_checks_there_are(hos
         ("failed", "failure"),
     ]
     for state, shown in ours:
-        forge.set_status(sha, "foreman/ready", CheckState(state), state, "https://example.com")
+        assert forge.set_status(pull, sha, "foreman/ready", CheckState(state), state)
         assert host.status(sha, "foreman/ready") == shown
 
     found = {check.name: check for check in forge.checks(sha)}
@@ -138,17 +140,6 @@ def test_only_the_latest_run_of_a_check_counts_however_many_checks_there_are(hos
     assert {check.name for check in forge.checks("team/ops-1")} == set(found)
     unit = found["a-unit"]
     assert (forge.log(unit.job) if unit.job else unit.summary) == "assert 1 == 2"
-
-
-def test_a_github_token_that_cannot_see_check_runs_never_reports_a_pass(database):
-    with LocalGitHub() as host:
-        sha, forge, answer = host.push("ops-1"), client(host, database), host.answer
-        host.answer = lambda it: (403, {}) if "check-runs" in it.path else answer(it)
-        forge.set_status(sha, "lint", CheckState.PASSED, "", "")
-        with pytest.raises(Refused):
-            forge.checks(sha)
-        forge.set_status(sha, "lint", CheckState.FAILED, "", "")
-        assert [it.state for it in forge.checks(sha)] == [CheckState.FAILED]
 
 
 def test_a_screenshot_is_attached_where_the_code_host_allows(host, forge):
@@ -185,3 +176,26 @@ def test_a_github_plan_with_no_drafts_gets_a_pull_request_that_says_it_is_one(da
         host.drafts = False
         propose(host, client(host, database))
         assert host.pulls[1].title == "[Draft] OPS-1: A change"
+
+
+def test_gitlabs_bots_are_no_reviewers_and_its_internal_notes_are_not_read():
+    with LocalGitLab() as host:
+        forge = client(host, None)
+        number = propose(host, forge).number
+        host.note(number, MAINTAINER, "The customer is Acme.", internal=True, confidential=True)
+        host.note(number, MAINTAINER, "From an older server.", confidential=True)
+        host.say(number, TOOL, "Coverage fell by 1%.")
+        host.say(number, MAINTAINER, "Rename it.")
+        heard = [(it.text, forge.may_write(number, it)) for it in forge.comments(number)]
+        assert heard == [("Coverage fell by 1%.", False), ("Rename it.", True)]
+
+
+def test_a_writers_read_only_token_is_found_out_with_nothing_made(host, forge):
+    require_access(location_of(host), forge)
+    if host.kind == "gitea":
+        forge = client(host, None, host.server.token_with("read:repository"))
+    host.denied = ("POST .*",)
+    assert forge.may_push()
+    with pytest.raises(ForemanError, match="but not write to it"):
+        require_access(location_of(host), forge)
+    assert list(forge.latest_first()) == []

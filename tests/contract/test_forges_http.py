@@ -1,12 +1,15 @@
 import socket
 import time
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 
 from foreman.forges import http, rate_limits, retry_after
-from foreman.forges.errors import RateLimited, Refused, ServerDown
+from foreman.forges.client import api_of
+from foreman.forges.errors import Paced, RateLimited, Refused, ServerDown
 from foreman.forges.http import Http
+from foreman.model.forge import KNOWN_SERVERS, Location
 from tests.support.servers.code_hosts import LocalServer
 
 TOKEN = {"Authorization": "Bearer made-up-token"}
@@ -68,6 +71,10 @@ def test_an_unchanged_list_is_not_sent_again_and_keeps_its_later_pages(server, a
     [
         (429, {}, {"Retry-After": 120}),
         (403, {"message": "You have exceeded a secondary rate limit."}),
+        (
+            422,
+            {"message": "Validation Failed", "errors": [{"message": "was submitted too quickly"}]},
+        ),
         (403, {}, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 2**33}),
     ],
 )
@@ -115,6 +122,22 @@ def test_writes_from_anywhere_are_booked_a_gap_apart(database):
     with database.transaction() as connection:
         waits = [rate_limits.book_write(connection, "github.com", 100) for _ in range(3)]
     assert [round(wait, -2) for wait in waits] == [0, 100, 200]
+
+
+def test_content_is_paced_within_githubs_hourly_limit_while_reads_and_statuses_go_on(
+    server, database
+):
+    limit = rate_limits.GITHUB_CONTENT
+    assert limit.per_hour + limit.burst < 500
+    assert api_of(Location(KNOWN_SERVERS[0], "a/b"), {"GH_TOKEN": "t"}, None)._content == limit
+    api = Http(server.url, TOKEN, database, content=replace(limit, burst=1, per_hour=1))
+    api.send("POST", "/comments")
+    api.send("POST", "/comments")
+    with pytest.raises(Paced):
+        api.send("POST", "/comments")
+    api.get("/pulls")
+    api.send("POST", "/statuses", content=False)
+    assert [it.path for it in server.requests] == ["/comments"] * 2 + ["/pulls", "/statuses"]
 
 
 def test_failures_are_sorted_and_never_repeat_the_token(server, api):

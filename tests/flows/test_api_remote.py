@@ -156,6 +156,9 @@ def test_a_command_defined_with_a_token_runs_only_on_a_host_that_names_it(served
     )
 
     assert "worker --account far" in added.reason
+    agent = pb.Account(name="acp", vendor="acp", source_kind="key_env", source="HOME", command="sh")
+    assert "worker --account acp" in admin.call(admin.stub(ForemanStub).AddAccount, agent).reason
+    workshop.opsee("foreman account remove acp")
     workshop.host("south", listed={"far": None})
     initiative, _ = workshop.work_through(origin, plan("a", "b", "c"))
     assert {event["host"] for event in workshop.events(initiative, "dispatch")} == {"south"}

@@ -2,20 +2,27 @@
 
 import json
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from sqlalchemy import text
 
-from foreman.errors import ForemanError
-from foreman.features import commands, orchestrator
+from foreman.db import migrate
+from foreman.errors import BadInput, ForemanError
+from foreman.features import commands, orchestrator, requests, scope
 from foreman.features import records as features
 from foreman.features.answers import Story
 from foreman.features.continuation import child_of
 from foreman.features.export import status
 from foreman.features.results import Opened
 from foreman.features.state import Feature
+from foreman.model.plans.plan import PlannedTask
 from foreman.model.repository import parse_repository
+from foreman.model.task import Contract
+from foreman.queue import blockers, lifecycle, tasks
+from foreman.queue.record import comments
 from foreman.scheduler.quiet_runs import go_quiet
+from foreman.tracker import initiatives
 from foreman.views import features as feature_views
 from foreman.views import review
 from tests.support.features.cast import STORY
@@ -94,3 +101,92 @@ def test_a_write_over_a_generation_that_has_passed_is_refused(connection, run_id
     with pytest.raises(ForemanError, match="changed meanwhile"):
         features.save(connection, stale, {}, state=stale.state)
     assert len(orchestrator.read(connection, run_id)[1].steering) == 1
+
+
+@pytest.fixture
+def file_task(connection):
+    shop = initiatives.create(connection, "OPS", "Shop", "", REPOSITORY)
+
+    def file(key, **columns):
+        contract = Contract(goal="Wave.", acceptance="It waves.")
+        planned = PlannedTask(
+            key, "Wave at people", contract, labels=("ui", "foreman:vendor:codex")
+        )
+        task_id = tasks.create(connection, shop, REPOSITORY.url, planned, **columns)
+        lifecycle.admit(connection, shop)
+        return task_id
+
+    return file
+
+
+def start_from(connection, written, name="wave"):
+    feature = Feature(name=name, request="Gently.")
+    requests.take(connection, feature, requests.find(connection, written))
+    return orchestrator.read(connection, commands.start(connection, feature, REPOSITORY, {}))[1]
+
+
+@pytest.mark.parametrize(
+    "written", ["ops-1", "1", "Acme/Shop#7", "#7", "https://git.test/issues/7/"]
+)
+def test_a_task_or_its_issue_is_the_request_and_is_kept_from_its_worker(
+    connection, file_task, written
+):
+    issue = {"issue_key": "acme/shop#7", "issue_url": "https://git.test/issues/7"}
+    own = {"check_command": "make wave", "may_change": ["old"], "trusted_fields": ["check"]}
+    task_id = file_task("wave", base_branch="release", **issue, **own)
+    comments.add(connection, task_id, "With the left hand.", author="sam")
+    feature = start_from(connection, written)
+
+    for said in ("Wave at people", "It waves.", "> With the left hand.", "Gently."):
+        assert said in feature.request
+    assert (feature.external_ref, feature.base_ref) == ("acme/shop#7", "release")
+    assert (scope.of(feature).commands[1:], feature.may_change) == (["make wave"], [])
+    assert tasks.get(connection, task_id).blocked_on == "feature_run"
+    [(queued, route)] = connection.execute(text("SELECT task_id, route FROM dispatches"))
+    assert (queued != task_id, route) == (True, "vendor:codex")
+    with pytest.raises(BadInput, match="being built already, by wave"):
+        start_from(connection, written, "twice")
+
+
+def test_a_request_that_is_unclear_or_cannot_be_built_now_is_refused(connection, file_task):
+    first, second = (file_task(it, issue_key=f"acme/{it}#7") for it in ("shop", "site"))
+    blockers.replace(connection, {second: [first]})
+    file_task("done")
+    lifecycle.finish(connection, 1, 3)
+    connection.execute(text("UPDATE tasks SET state = 'running' WHERE id = 1"))
+    refusals = {
+        "#7": "could be OPS-1",
+        "#8": "No Task mirrors",
+        "OPS-9": "There is no Task",
+        "OPS-1": "would be built twice",
+        "OPS-2": "comes after OPS-1",
+        "OPS-3": "is done",
+    }
+    for written, why in refusals.items():
+        with pytest.raises(BadInput, match=why), connection.begin_nested():
+            start_from(connection, written)
+
+
+def test_the_upgrade_gives_an_open_pull_request_to_a_task_and_no_other_branch(connection, run_id):
+    other = commands.start(connection, Feature(name="wave", request="Wave"), REPOSITORY, {})
+    done = Feature(name="greet", request="Greet", status="completed", test_command="make test")
+    done.criteria = {"AC1": "It greets.", "AC2": "It waves."}
+    connection.execute(
+        text("UPDATE features SET state = :state WHERE id = :id"),
+        {"state": done.model_dump_json(), "id": run_id},
+    )
+    connection.exec_driver_sql("""
+        INSERT INTO branches (repository_id, name, base_sha) VALUES (1, 'feature', 'abc');
+        UPDATE tasks SET branch_id = 1, state = 'in_review';
+        ALTER TABLE tasks DROP COLUMN left_out, DROP COLUMN request_id
+    """)
+    [script] = Path(migrate.__file__).parent.glob("migrations/versions/*_proposed_features.sql")
+    connection.exec_driver_sql(script.read_text())
+
+    proposed, running = (
+        tasks.get(connection, features.tasks_of(connection, it)["factory/branch"].id)
+        for it in (run_id, other)
+    )
+    assert (proposed.kind, proposed.attempts, proposed.check_command) == ("task", 1, "make test")
+    assert proposed.contract.acceptance == "- AC1: It greets.\n- AC2: It waves."
+    assert (running.kind, running.attempts) == ("factory", 0)

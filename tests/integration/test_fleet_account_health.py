@@ -61,6 +61,49 @@ def test_only_two_refusals_in_a_row_quarantine_and_a_resume_is_on_the_record(sto
     assert "KEY_a" not in str(events)
 
 
+def test_refusals_that_overlap_count_once_and_a_good_turn_lifts_the_quarantine(store):
+    store.api("UpdateAccount", pb.UpdateAccountRequest(name="a", cap=3))
+    store.submit(plan("a", "b", "c"))
+    winner, *losers = [(store.begin_turn(it), it, store.me) for it in store.start(store.me)]
+    assert len(losers) == 2
+    for loser in losers:
+        store.end_turn(*loser, REFUSED)
+    assert (store.status().state, store.events("account")) == ("active", [])
+    store.turn(losers[0][1], store.me, REFUSED)
+    assert store.status().state == "quarantined"
+    store.end_turn(*winner)
+    store.turn(losers[0][1], store.me, REFUSED)
+    assert store.status().state == "active"
+    assert [it["state"] for it in store.events("account")] == ["quarantined", "active"]
+
+
+def test_a_dead_credential_is_found_even_if_its_turns_always_overlap(store):
+    store.submit(plan("a", "b"))
+    a, b = store.start(store.me)
+    first, second = store.begin_turn(a), store.begin_turn(b)
+    store.end_turn(first, a, store.me, REFUSED)
+    third = store.begin_turn(a)
+    store.end_turn(second, b, store.me, REFUSED)
+    store.begin_turn(b)
+    store.end_turn(third, a, store.me, REFUSED)
+    assert store.status().state == "quarantined"
+
+
+def test_an_unknown_error_is_the_accounts_once_a_second_task_meets_it(store):
+    unknown = Failure(FailureKind.VENDOR_ERROR, "404: no such model", may_be_the_accounts=True)
+    store.submit(plan("a", "b"))
+    a, b = store.start(store.me)
+    for claim, failure in ((b, unknown), (b, None), (a, unknown), (a, unknown)):
+        store.turn(claim, store.me, failure)
+    store.turn(b, store.me, Failure(FailureKind.VENDOR_ERROR, "later on"), total_tokens=9)
+    assert store.status().state == "active"
+    store.turn(b, store.me, unknown)
+    assert (store.status().state, "no such model" in store.status().reason) == ("quarantined", True)
+    store.api("ResumeAccount", pb.AccountRequest(name="a", who="ana"))
+    store.turn(a, store.me, unknown)
+    assert store.status().state == "active"
+
+
 def test_one_hosts_dead_login_does_not_stop_the_others(store, claim):
     other = store.host(name="other")
     store.turn(claim, store.me, REFUSED), store.turn(claim, store.me, REFUSED)

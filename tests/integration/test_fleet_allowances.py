@@ -7,14 +7,13 @@ import pytest
 from foreman.api.generated import fleet_pb2, views_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.errors import BadInput
-from foreman.fleet import allowances
+from foreman.fleet import allowances, assignment
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.outcome import Outcome
 from foreman.model.turn import Usage
 from foreman.queue.record import turns
-from foreman.worker import assignment
 from tests.support.fleet import plan
 from tests.support.store import Store
 

@@ -213,6 +213,21 @@ def test_a_taken_name_is_stepped_around(host, origin):
     assert host.mirror.list_remote(LEASE, "ops-1").free_name("ops-1") == "ops-1-3"
 
 
+def test_no_branch_gets_the_name_that_anothers_stack_base_would(host):
+    remote = host.mirror.list_remote(LEASE, "")
+    assert remote.free_name("a/data-base", ["a/data"]) == "a/data-base-2"
+    assert remote.free_name("a/data", ["a/data-base"]) == "a/data-2"
+
+
+def test_only_a_stack_base_that_nobody_else_pushed_to_is_ever_deleted(host, origin):
+    tips = {name: origin.commit({"a": name}, name) for name in ("a-1", "a-1-base", "a-2-base")}
+    host.mirror.remove_stack_base(LEASE, "a-1-base", [tips["a-1-base"]])
+    host.mirror.remove_stack_base(LEASE, "a-2-base", [tips["a-1-base"]])
+    with pytest.raises(Forbidden):
+        host.mirror.remove_stack_base(LEASE, "a-1", [tips["a-1"]])
+    assert set(origin.branches()) == {"trunk", "a-1", "a-2-base"}
+
+
 def test_the_default_branch_is_not_written_even_when_its_tip_is_ours(host, origin):
     workspace = host.workspace()
     host.agent(workspace, "touch a")
@@ -269,15 +284,6 @@ def test_submodules_are_checked_out_or_fail_by_name(host, origin, tmp_path):
     shutil.rmtree(library.bare)
     with pytest.raises(GitFailed, match=r"submodules could not be checked out.*library"):
         host.workspace("ops-2")
-
-
-def test_lfs_fails_by_name(host, origin):
-    plain = origin.commit({".gitattributes": "# *.bin filter=lfs\n"})
-    with_lfs = origin.commit({"art/.gitattributes": "*.psd filter=lfs diff=lfs -text\n"})
-    host.workspace()
-    host.mirror.refuse_lfs(plain)
-    with pytest.raises(GitFailed, match=r"art/\.gitattributes turns on Git LFS"):
-        host.mirror.refuse_lfs(with_lfs)
 
 
 def test_a_remote_with_no_default_branch_fails_by_name(host, origin):

@@ -1,5 +1,6 @@
 from foreman.git.config import config_file
 from foreman.git.workspace.workspace import Workspace
+from foreman.model.repository import Repository
 from tests.integration.test_git import LEASE, Host
 
 
@@ -26,9 +27,8 @@ def test_an_agent_gets_the_users_settings_but_no_credential(tmp_path, origin):
     ]
     host = Host(tmp_path, origin, config_file([*credentials, *others]).decode())
     remote = host.mirror.update(LEASE)
-    workspace = Workspace(
-        host.mirror.through("https://me:made-up@example.com/x"), host.directory / "ops-1"
-    )
+    mirror = host.mirror.through("https://me:made-up@example.com/x", Repository())
+    workspace = Workspace(mirror, host.directory / "ops-1")
     workspace.create(LEASE, remote, "ops-1", remote.default_sha)
     seen = host.agent(workspace, "git config --list")
     assert "made-up" not in seen
@@ -50,4 +50,5 @@ def test_settings_that_name_the_users_files_work_under_another_home(tmp_path, or
     host = Host(tmp_path, origin, config_file(settings).decode())
     script = "export HOME=$PWD; git check-ignore a.mine; git check-attr mine a.mine"
     assert host.agent(host.workspace(), script) == "a.mine\na.mine: mine: set"
-    assert host.mirror.git.agent_files == [ignore, attributes]
+    git = host.mirror.git
+    assert [it for it in git.agent_files if str(it) != git.lfs_program] == [ignore, attributes]

@@ -209,9 +209,9 @@ def test_a_submodule_that_an_agent_names_is_fetched_without_credentials(host, or
         )
         sha, remote = host.hand_off(workspace), host.mirror.update(LEASE)
         header = {"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_COUNT": "1"}
-        host.mirror.credentials = header | {
-            "GIT_CONFIG_VALUE_0": "Authorization: Bearer made-up-token"
-        }
+        host.mirror.get_credentials = lambda: (
+            header | {"GIT_CONFIG_VALUE_0": "Authorization: Bearer made-up-token"}
+        )
         with pytest.raises(GitFailed, match="submodules could not be checked out"):
             Workspace(host.mirror, host.directory / "gates").create(LEASE, remote, "ops-1", sha)
     assert {offered for _, _, offered in server.requests} == {""}

@@ -10,14 +10,13 @@ from foreman.api.generated import fleet_pb2, tasks_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.db.database import Database, allow_slow_client
 from foreman.errors import BadInput, LeaseLost, Unavailable
-from foreman.fleet import hosts
+from foreman.fleet import assignment, hosts
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage
 from foreman.model.outcome import Outcome
 from foreman.queue import controls, leases, runs
 from foreman.scheduler import snapshots
 from foreman.scheduler.tick import tick
-from foreman.worker import assignment
 from tests.support.fleet import plan
 from tests.support.store import Store
 from tests.support.waiting import until

@@ -113,7 +113,7 @@ def test_cancelling_a_wait_keeps_its_history_and_gives_it_a_remedy(store):
 
 
 def test_an_incomplete_contract_is_not_told_to_retry(store):
-    warning = store.submit("# Plan\n## Vague\nSomehow.\n").warnings[0]
+    warning = store.submit("# Plan\n## Vague\n### Acceptance Criteria\nSomehow.\n").warnings[0]
     assert warning.startswith('Task "vague" is blocked: its work contract is missing Goal')
     [task] = store.tasks().values()
     assert (task.blocked_on, task.remedy[:11]) == ("contract", "Complete it")

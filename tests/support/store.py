@@ -8,7 +8,7 @@ from foreman.api.generated import fleet_pb2, tasks_pb2
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.server import SERVICES
 from foreman.checks import results
-from foreman.fleet import account_health, accounts, hosts
+from foreman.fleet import account_health, accounts, assignment, hosts
 from foreman.model.turn import TurnResult, Usage
 from foreman.plane import ControlPlane
 from foreman.queue import lifecycle, runs
@@ -16,7 +16,6 @@ from foreman.queue.record import turns
 from foreman.scheduler.tick import tick
 from foreman.settings import Settings
 from foreman.trials import answers, groups
-from foreman.worker import assignment
 
 _GIVE_BRANCHES = text("""
     WITH pushed AS (
@@ -95,9 +94,15 @@ class Store:
 
     def turn(self, claim, me, failure=None, utilisation=(), **usage):
         """Records a finished turn, as its host does."""
-        turn_id, result = uuid4(), TurnResult(None, failure, usage=Usage(**usage))
+        self.end_turn(self.begin_turn(claim), claim, me, failure, utilisation, **usage)
+
+    def begin_turn(self, claim):
+        self.do(turns.begin, claim, turn_id := uuid4(), None, own_session=False)
+        return turn_id
+
+    def end_turn(self, turn_id, claim, me, failure=None, utilisation=(), **usage):
+        result = TurnResult(None, failure, usage=Usage(**usage))
         account = self.do(assignment.read, claim).account
-        self.do(turns.begin, claim, turn_id, None, own_session=False)
         self.do(turns.finish, claim, turn_id, result, own_session=False)
         self.do(account_health.note_turn, claim, account, me.host_id, failure, utilisation)
 

@@ -24,7 +24,7 @@ def bare_environment(scratch):
         if found := shutil.which(name):
             (programs / name).symlink_to(found)
     # These shadow any that the system has, until a test links in the pinned one.
-    for name in ("claude", "codex", "opencode"):
+    for name in ("claude", "codex", "opencode", "copilot", "gemini"):
         write_program(programs / name, f"echo 'no pinned {name} was linked' >&2; exit 127")
     return {"HOME": str(home), "PATH": f"{programs}:/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -47,6 +47,13 @@ def link_vendor(scratch, vendor):
     link = scratch / "bin" / vendor
     link.unlink()
     link.symlink_to(pinned_cli(vendor))
+
+
+def vendor_options(vendor):
+    """How `account add` names one of the pinned CLIs."""
+    if vendor in ("copilot", "gemini"):
+        return ["--vendor=acp", f"--command={vendor} --acp"]
+    return [f"--vendor={vendor}"]
 
 
 def write_program(path, script):

@@ -2,13 +2,12 @@ import pytest
 
 from foreman.errors import BadInput
 from foreman.forges import wording
-from foreman.forges.client import api_url
 from foreman.model.forge import caveat, declare, locate
 
 SERVERS = [
     declare("GitLab", "https://Git.Example.com:443/lab/", "LAB"),
-    declare("forgejo", "http://forge.test:3000", "ONE"),
-    declare("gitea", "http://forge.test:4000/api/v1", "TWO"),
+    declare("forgejo", "http://forge.test:3000", "ONE", allow_http=True),
+    declare("gitea", "http://forge.test:4000/api/v1", "TWO", allow_http=True),
     declare("github", "https://ghe.example.com", "GHE"),
     declare("github", "https://acme.ghe.com", "TENANT"),
 ]
@@ -30,7 +29,7 @@ SERVERS = [
 )
 def test_a_server_serves_every_origin_with_its_host_name(origin, api, path):
     location = locate(SERVERS, origin)
-    assert (api_url(location.server), location.path) == (api, path)
+    assert (location.server.api_url, location.path) == (api, path)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +47,8 @@ def test_any_other_origin_is_a_plain_remote(origin):
         ("gitea", "https://me:s3cret@a.test", "T", "web address"),
         ("gitea", "https://a.test/team/shop.git", "T", "not a repository's"),
         ("gitea", "https://a.test:99999", "T", "web address"),
+        ("gitea", "http://a.test", "T", "unencrypted.*--allow-http"),
+        ("gitea", "HTTP://localhost.a.test:3000", "T", "unencrypted"),
         ("gitea", "https://a.test", "ghp_s3cret", "name of a variable"),
         ("gitea", "https://a.test", "glpat-s3cret", "name of a variable"),
     ],

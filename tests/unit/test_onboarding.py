@@ -11,7 +11,6 @@ from foreman.onboarding.write import TRACKER_DOC, write_agent_files, write_recip
 
 PROJECT = {"key": "WEB", "id": 2}
 SKILL = ".claude/skills/to-issues/SKILL.md"
-VENV = "python3 -m venv .venv && echo '*' > .venv/.gitignore && .venv/bin/pip install"
 
 
 def init(root, files=None, project=PROJECT, **given):
@@ -153,68 +152,3 @@ def test_a_bad_flag_or_an_empty_repository_gives_no_recipe(tmp_path):
         init(tmp_path, start="serve", port_env="no good")
     assert snapshot(tmp_path) == {}
     assert init(tmp_path)[".opsee/config.yaml"].status == "skipped"
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        (
-            {
-                "package.json": json.dumps(
-                    {
-                        "scripts": {"dev": "vite", "test": "vitest"},
-                        "devDependencies": ["typescript"],
-                    }
-                ),
-                "package-lock.json": "",
-                "tsconfig.json": "",
-            },
-            {
-                "install": "npm ci",
-                "test": "CI=true npm run test",
-                "typecheck": "node_modules/.bin/tsc --noEmit",
-                "start": "npm run dev -- --port {port} --strictPort",
-            },
-        ),
-        (
-            {
-                "pyproject.toml": "[project.optional-dependencies]\ndev = ['pytest']\n[tool.ruff]",
-                "app.py": "site = Flask(__name__)",
-            },
-            {
-                "install": f"{VENV} -e '.[dev]' pytest ruff",
-                "test": ".venv/bin/python -m pytest",
-                "lint": ".venv/bin/ruff check .",
-                "start": ".venv/bin/flask --app app:site run --port {port}",
-            },
-        ),
-        (
-            {"pyproject.toml": "[tool.mypy]", "uv.lock": "", "package.json": "not json"},
-            {"install": "uv sync --frozen", "typecheck": "uv run --no-sync mypy ."},
-        ),
-        (
-            {
-                "go.mod": "",
-                "Makefile": "lint := x\r\nall test: a\r\n\tx\r\ninstall:\r\n\tcp a /bin",
-            },
-            {
-                "install": "go mod download",
-                "test": "make test",
-                "lint": "go vet ./...",
-                "typecheck": "go build -o /dev/null ./...",
-            },
-        ),
-        (
-            {"Cargo.toml": "", "package.json": '{"scripts": {"lint": "x"}}', "yarn.lock": ""},
-            {
-                "install": "yarn install --frozen-lockfile && cargo fetch",
-                "test": "cargo test --workspace",
-                "lint": "yarn run lint && cargo clippy --workspace",
-                "typecheck": "cargo check --workspace",
-            },
-        ),
-    ],
-)
-def test_the_recipe_comes_from_the_repositorys_own_files(tmp_path, files, expected):
-    init(tmp_path, files)
-    assert recipe(tmp_path) == expected

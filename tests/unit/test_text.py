@@ -2,15 +2,16 @@ import unicodedata
 from types import SimpleNamespace
 
 from cli.output import table
-from foreman.model.dispatch import NO_BRIEF, Attempt, Branch, GateResult
+from foreman.git.prompt_files import PromptFiles
+from foreman.model.dispatch import NO_BRIEF, Attempt, Branch, Escalation, GateResult
 from foreman.model.recipe.recipe import Gate, Recipe
 from foreman.model.summary import TaskView, summarise
 from foreman.model.task import Contract, TaskState
 from foreman.model.turn import Usage
+from foreman.prompts.compose import Start
 from foreman.queue.record.turns import Spend
 from foreman.queue.steering import Guidance
 from foreman.rendering import render
-from foreman.steps.progress import Progress
 from foreman.text import printable, tail
 from foreman.tracker.context import Context, Note
 
@@ -31,15 +32,17 @@ def test_outside_text_cannot_start_a_line_of_a_prompt():
     )
     attempt = Attempt(1, Recipe(gates=(Gate(HOSTILE, HOSTILE),)), "abc")
     notes = [Note(HOSTILE, HOSTILE, by_agent=True)]
+    gate = GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE)
     prompt = render(
         "turn",
         work=work,
         task="OPS-1",
-        progress=Progress(None, Branch("ops-1", "abc"), attempt, False, conflicts=(HOSTILE,)),
-        attempt=attempt,
+        start=Start(Branch("ops-1", "abc"), attempt, False, False, conflicts=(HOSTILE,)),
+        role=PromptFiles().text_for,
+        escalation=Escalation((), "abc", "rejected", HOSTILE, None, gate, [HOSTILE]),
         context=Context(notes[0], notes, notes, notes, notes, HOSTILE),
         accepted_learnings=HOSTILE,
-        failed_gate=GateResult(HOSTILE, HOSTILE, HOSTILE, "abc", 1, 1, HOSTILE, HOSTILE),
+        failed_gate=gate,
         left_out=[HOSTILE],
         repair={"cause": "review", "text": HOSTILE},
         revise={"revised": ["rejected"], "findings": [HOSTILE]},

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -77,6 +79,7 @@ class FeatureOptions(_message.Message):
     BUDGET_USD_FIELD_NUMBER: _builtins.int
     TRACE_FIELD_NUMBER: _builtins.int
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     mode: _builtins.str
     """interactive, headless or autonomous"""
@@ -91,6 +94,10 @@ class FeatureOptions(_message.Message):
     budget_tokens: _builtins.int
     @_builtins.property
     def trace(self) -> Global___FeatureTrace: ...
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """as in SubmitRequest"""
+
     def __init__(
         self,
         *,
@@ -105,10 +112,11 @@ class FeatureOptions(_message.Message):
         budget_usd: _builtins.float | None = ...,
         trace: Global___FeatureTrace | None = ...,
         budget_tokens: _builtins.int | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_budget_usd", b"_budget_usd", "_external_ref", b"_external_ref", "_max_parallel_slices", b"_max_parallel_slices", "_max_retries", b"_max_retries", "_mode", b"_mode", "_pr_mode", b"_pr_mode", "_review_tier", b"_review_tier", "budget_tokens", b"budget_tokens", "budget_usd", b"budget_usd", "external_ref", b"external_ref", "max_parallel_slices", b"max_parallel_slices", "max_retries", b"max_retries", "mode", b"mode", "pr_mode", b"pr_mode", "review_tier", b"review_tier", "trace", b"trace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_budget_usd", b"_budget_usd", "_external_ref", b"_external_ref", "_max_parallel_slices", b"_max_parallel_slices", "_max_retries", b"_max_retries", "_mode", b"_mode", "_pr_mode", b"_pr_mode", "_review_tier", b"_review_tier", "account", b"account", "budget_tokens", b"budget_tokens", "budget_usd", b"budget_usd", "external_ref", b"external_ref", "max_parallel_slices", b"max_parallel_slices", "max_retries", b"max_retries", "mode", b"mode", "pr_mode", b"pr_mode", "review_tier", b"review_tier", "run_id", b"run_id", "trace", b"trace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_budget_usd", b"_budget_usd", "_external_ref", b"_external_ref", "_max_parallel_slices", b"_max_parallel_slices", "_max_retries", b"_max_retries", "_mode", b"_mode", "_pr_mode", b"_pr_mode", "_review_tier", b"_review_tier", "account", b"account", "budget_tokens", b"budget_tokens", "budget_usd", b"budget_usd", "external_ref", b"external_ref", "max_parallel_slices", b"max_parallel_slices", "max_retries", b"max_retries", "mode", b"mode", "models", b"models", "pr_mode", b"pr_mode", "review_tier", b"review_tier", "run_id", b"run_id", "trace", b"trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
     _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
@@ -153,9 +161,12 @@ class StartFeatureRequest(_message.Message):
     REPOSITORY_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     repository: _builtins.str
     base: _builtins.str
+    task: _builtins.str
+    """A Task, or the issue that one mirrors, to build. `request` and `repository` may then be empty."""
     @_builtins.property
     def options(self) -> Global___FeatureOptions: ...
     def __init__(
@@ -165,10 +176,11 @@ class StartFeatureRequest(_message.Message):
         repository: _builtins.str = ...,
         base: _builtins.str | None = ...,
         options: Global___FeatureOptions | None = ...,
+        task: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options", "repository", b"repository", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "base", b"base", "options", b"options", "repository", b"repository", "request", b"request", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015

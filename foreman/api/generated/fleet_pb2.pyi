@@ -452,6 +452,9 @@ class Account(_message.Message):
     SHARING_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
     REVIEWS_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    PASS_AS_FIELD_NUMBER: _builtins.int
+    LOGIN_FILE_FIELD_NUMBER: _builtins.int
     USED_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
@@ -467,6 +470,12 @@ class Account(_message.Message):
     """Slots kept back for Verifiers"""
     reviews: _builtins.bool
     """whether it takes review turns; unless told, all but a command do"""
+    command: _builtins.str
+    """For acp. An agent that has no credential has its command as its source instead."""
+    pass_as: _builtins.str
+    """the variable in which the agent expects its key or directory"""
+    login_file: _builtins.str
+    """within the config directory"""
     used: _builtins.int
     """The rest is the fleet's to say, and is ignored in a request."""
     state: _builtins.str
@@ -481,7 +490,7 @@ class Account(_message.Message):
     def sharing(self) -> Global___Sharing: ...
     @_builtins.property
     def reports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """what a command writes to FOREMAN_USAGE: cost, tokens"""
+        """what a command or an acp agent reports: cost, tokens"""
 
     def __init__(
         self,
@@ -498,19 +507,28 @@ class Account(_message.Message):
         sharing: Global___Sharing | None = ...,
         reports: _abc.Iterable[_builtins.str] | None = ...,
         reviews: _builtins.bool | None = ...,
+        command: _builtins.str | None = ...,
+        pass_as: _builtins.str | None = ...,
+        login_file: _builtins.str | None = ...,
         used: _builtins.int = ...,
         state: _builtins.str = ...,
         reason: _builtins.str | None = ...,
         paused_until: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "limits", b"limits", "model", b"model", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_command", b"_command", "_login_file", b"_login_file", "_model", b"_model", "_pass_as", b"_pass_as", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "command", b"command", "limits", b"limits", "login_file", b"login_file", "model", b"model", "pass_as", b"pass_as", "paused_until", b"paused_until", "reason", b"reason", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_model", b"_model", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "env", b"env", "limits", b"limits", "model", b"model", "name", b"name", "paused_until", b"paused_until", "reason", b"reason", "reports", b"reports", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cap", b"_cap", "_command", b"_command", "_login_file", b"_login_file", "_model", b"_model", "_pass_as", b"_pass_as", "_paused_until", b"_paused_until", "_reason", b"_reason", "_reserve", b"_reserve", "_reviews", b"_reviews", "cap", b"cap", "command", b"command", "env", b"env", "limits", b"limits", "login_file", b"login_file", "model", b"model", "name", b"name", "pass_as", b"pass_as", "paused_until", b"paused_until", "reason", b"reason", "reports", b"reports", "reserve", b"reserve", "reviews", b"reviews", "sharing", b"sharing", "source", b"source", "source_kind", b"source_kind", "state", b"state", "used", b"used", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cap: _TypeAlias = _typing.Literal["cap"]  # noqa: Y015
     _WhichOneofArgType__cap: _TypeAlias = _typing.Literal["_cap", b"_cap"]  # noqa: Y015
+    _WhichOneofReturnType__command: _TypeAlias = _typing.Literal["command"]  # noqa: Y015
+    _WhichOneofArgType__command: _TypeAlias = _typing.Literal["_command", b"_command"]  # noqa: Y015
+    _WhichOneofReturnType__login_file: _TypeAlias = _typing.Literal["login_file"]  # noqa: Y015
+    _WhichOneofArgType__login_file: _TypeAlias = _typing.Literal["_login_file", b"_login_file"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__pass_as: _TypeAlias = _typing.Literal["pass_as"]  # noqa: Y015
+    _WhichOneofArgType__pass_as: _TypeAlias = _typing.Literal["_pass_as", b"_pass_as"]  # noqa: Y015
     _WhichOneofReturnType__paused_until: _TypeAlias = _typing.Literal["paused_until"]  # noqa: Y015
     _WhichOneofArgType__paused_until: _TypeAlias = _typing.Literal["_paused_until", b"_paused_until"]  # noqa: Y015
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
@@ -522,7 +540,13 @@ class Account(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cap) -> _WhichOneofReturnType__cap | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__command) -> _WhichOneofReturnType__command | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__login_file) -> _WhichOneofReturnType__login_file | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pass_as) -> _WhichOneofReturnType__pass_as | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__paused_until) -> _WhichOneofReturnType__paused_until | None: ...
     @_typing.overload
@@ -748,6 +772,8 @@ class CodeHost(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     TOKEN_ENV_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    APP_ID_FIELD_NUMBER: _builtins.int
+    ALLOW_HTTP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """github, gitlab or gitea."""
@@ -756,6 +782,10 @@ class CodeHost(_message.Message):
     """The variable that holds its token on each machine. The token itself is never sent."""
     problem: _builtins.str
     """Why its pull requests are not being watched just now."""
+    app_id: _builtins.str
+    """The GitHub App to act as. `token_env` then holds its private key."""
+    allow_http: _builtins.bool
+    """Whether its token may be sent over http to another machine."""
     def __init__(
         self,
         *,
@@ -764,13 +794,20 @@ class CodeHost(_message.Message):
         url: _builtins.str = ...,
         token_env: _builtins.str = ...,
         problem: _builtins.str | None = ...,
+        app_id: _builtins.str | None = ...,
+        allow_http: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "problem", b"problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_app_id", b"_app_id", "_problem", b"_problem", "app_id", b"app_id", "problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_problem", b"_problem", "kind", b"kind", "name", b"name", "problem", b"problem", "token_env", b"token_env", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_app_id", b"_app_id", "_problem", b"_problem", "allow_http", b"allow_http", "app_id", b"app_id", "kind", b"kind", "name", b"name", "problem", b"problem", "token_env", b"token_env", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__app_id: _TypeAlias = _typing.Literal["app_id"]  # noqa: Y015
+    _WhichOneofArgType__app_id: _TypeAlias = _typing.Literal["_app_id", b"_app_id"]  # noqa: Y015
     _WhichOneofReturnType__problem: _TypeAlias = _typing.Literal["problem"]  # noqa: Y015
     _WhichOneofArgType__problem: _TypeAlias = _typing.Literal["_problem", b"_problem"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__app_id) -> _WhichOneofReturnType__app_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__problem) -> _WhichOneofReturnType__problem | None: ...
 
 Global___CodeHost: _TypeAlias = CodeHost  # noqa: Y015

@@ -26,39 +26,41 @@ from foreman.api.generated import fleet_pb2 as foreman_dot_api_dot_proto_dot_fle
 from foreman.api.generated import tasks_pb2 as foreman_dot_api_dot_proto_dot_tasks__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66oreman/api/proto/runs.proto\x12\x10opsee.foreman.v1\x1a\x1d\x66oreman/api/proto/fleet.proto\x1a\x1d\x66oreman/api/proto/tasks.proto\"`\n\x08PlanFile\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x12\n\nrepository\x18\x04 \x01(\t\x12\x11\n\tforce_new\x18\x05 \x01(\x08\"?\n\x08Sentence\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nrepository\x18\x02 \x01(\t\x12\x11\n\tforce_new\x18\x03 \x01(\x08\"\xb6\x04\n\rSubmitRequest\x12*\n\x04plan\x18\x01 \x01(\x0b\x32\x1a.opsee.foreman.v1.PlanFileH\x00\x12\x14\n\ninitiative\x18\x02 \x01(\x03H\x00\x12.\n\x08sentence\x18\x08 \x01(\x0b\x32\x1a.opsee.foreman.v1.SentenceH\x00\x12\x0c\n\x04once\x18\x05 \x01(\x08\x12\x11\n\x04task\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x14\n\x07project\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\x14\n\x07\x61\x63\x63ount\x18\x03 \x01(\tH\x03\x88\x01\x01\x12(\n\x06limits\x18\x04 \x01(\x0b\x32\x18.opsee.foreman.v1.Limits\x12\x12\n\x05stack\x18\t \x01(\x08H\x04\x88\x01\x01\x12\x13\n\x06review\x18\x11 \x01(\x08H\x05\x88\x01\x01\x12\x11\n\treviewers\x18\n \x03(\t\x12\x15\n\x08max_open\x18\x0c \x01(\x03H\x06\x88\x01\x01\x12\x13\n\x06\x62udget\x18\r \x01(\x01H\x07\x88\x01\x01\x12\x1a\n\rbudget_tokens\x18\x0e \x01(\x03H\x08\x88\x01\x01\x12\x13\n\x06period\x18\x0f \x01(\x03H\t\x88\x01\x01\x12\x12\n\x05until\x18\x10 \x01(\tH\n\x88\x01\x01\x42\t\n\x07subjectB\x07\n\x05_taskB\n\n\x08_projectB\n\n\x08_accountB\x08\n\x06_stackB\t\n\x07_reviewB\x0b\n\t_max_openB\t\n\x07_budgetB\x10\n\x0e_budget_tokensB\t\n\x07_periodB\x08\n\x06_until\"b\n\rSubmittedTask\x12\x0f\n\x02id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0e\n\x06\x63hange\x18\x04 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x05 \x03(\tB\x05\n\x03_id\"\xbc\x01\n\nSubmission\x12\x17\n\ninitiative\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12.\n\x05tasks\x18\x05 \x03(\x0b\x32\x1f.opsee.foreman.v1.SubmittedTask\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12\x13\n\x0b\x61\x66ter_event\x18\x07 \x01(\x03\x42\r\n\x0b_initiative\" \n\nRunRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\"\x83\x01\n\x03Run\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\r\n\x05title\x18\x02 \x01(\t\x12\r\n\x05quiet\x18\x03 \x01(\x08\x12\x14\n\x0cneeds_person\x18\x04 \x01(\x08\x12\x14\n\x07summary\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nlast_event\x18\x06 \x01(\x03\x42\n\n\x08_summary\"6\n\x11ListEventsRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\"\\\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\x03\x12\n\n\x02\x61t\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x11\n\x04task\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tdata_json\x18\x05 \x01(\tB\x07\n\x05_task\"4\n\tEventList\x12\'\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x17.opsee.foreman.v1.Event\"/\n\x0cPauseRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0b\n\x03who\x18\x02 \x01(\t\"Q\n\nPauseReply\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0e\n\x06paused\x18\x02 \x01(\x08\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x08\x12\x0e\n\x06lifted\x18\x04 \x03(\t\"3\n\x10\x43\x61ncelRunRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0b\n\x03who\x18\x02 \x01(\t2\xc0\x03\n\x04Runs\x12G\n\x06Submit\x12\x1f.opsee.foreman.v1.SubmitRequest\x1a\x1c.opsee.foreman.v1.Submission\x12=\n\x06GetRun\x12\x1c.opsee.foreman.v1.RunRequest\x1a\x15.opsee.foreman.v1.Run\x12N\n\nListEvents\x12#.opsee.foreman.v1.ListEventsRequest\x1a\x1b.opsee.foreman.v1.EventList\x12H\n\x08PauseRun\x12\x1e.opsee.foreman.v1.PauseRequest\x1a\x1c.opsee.foreman.v1.PauseReply\x12I\n\tResumeRun\x12\x1e.opsee.foreman.v1.PauseRequest\x1a\x1c.opsee.foreman.v1.PauseReply\x12K\n\tCancelRun\x12\".opsee.foreman.v1.CancelRunRequest\x1a\x1a.opsee.foreman.v1.TaskListb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66oreman/api/proto/runs.proto\x12\x10opsee.foreman.v1\x1a\x1d\x66oreman/api/proto/fleet.proto\x1a\x1d\x66oreman/api/proto/tasks.proto\"\xd5\x01\n\x08PlanFile\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x12\n\nrepository\x18\x04 \x01(\t\x12\x11\n\tforce_new\x18\x05 \x01(\x08\x12\x0c\n\x04path\x18\x06 \x01(\t\x12+\n\x05\x66iles\x18\x07 \x03(\x0b\x32\x1c.opsee.foreman.v1.NearbyFile\x12+\n\x05specs\x18\x08 \x03(\x0b\x32\x1c.opsee.foreman.v1.NearbyFile\x12\x0b\n\x03tag\x18\t \x01(\t\";\n\nNearbyFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0e\n\x06pushed\x18\x03 \x01(\x08\"?\n\x08Sentence\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nrepository\x18\x02 \x01(\t\x12\x11\n\tforce_new\x18\x03 \x01(\x08\"\xea\x04\n\rSubmitRequest\x12*\n\x04plan\x18\x01 \x01(\x0b\x32\x1a.opsee.foreman.v1.PlanFileH\x00\x12\x14\n\ninitiative\x18\x02 \x01(\x03H\x00\x12.\n\x08sentence\x18\x08 \x01(\x0b\x32\x1a.opsee.foreman.v1.SentenceH\x00\x12\x0c\n\x04once\x18\x05 \x01(\x08\x12\x11\n\x04task\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\x14\n\x07project\x18\x0b \x01(\tH\x02\x88\x01\x01\x12\x14\n\x07\x61\x63\x63ount\x18\x03 \x01(\tH\x03\x88\x01\x01\x12(\n\x06limits\x18\x04 \x01(\x0b\x32\x18.opsee.foreman.v1.Limits\x12\x12\n\x05stack\x18\t \x01(\x08H\x04\x88\x01\x01\x12\x13\n\x06review\x18\x11 \x01(\x08H\x05\x88\x01\x01\x12\x11\n\treviewers\x18\n \x03(\t\x12\x0e\n\x06models\x18\x12 \x03(\t\x12\x15\n\x08\x65scalate\x18\x13 \x01(\x08H\x06\x88\x01\x01\x12\x15\n\x08max_open\x18\x0c \x01(\x03H\x07\x88\x01\x01\x12\x13\n\x06\x62udget\x18\r \x01(\x01H\x08\x88\x01\x01\x12\x1a\n\rbudget_tokens\x18\x0e \x01(\x03H\t\x88\x01\x01\x12\x13\n\x06period\x18\x0f \x01(\x03H\n\x88\x01\x01\x12\x12\n\x05until\x18\x10 \x01(\tH\x0b\x88\x01\x01\x42\t\n\x07subjectB\x07\n\x05_taskB\n\n\x08_projectB\n\n\x08_accountB\x08\n\x06_stackB\t\n\x07_reviewB\x0b\n\t_escalateB\x0b\n\t_max_openB\t\n\x07_budgetB\x10\n\x0e_budget_tokensB\t\n\x07_periodB\x08\n\x06_until\"b\n\rSubmittedTask\x12\x0f\n\x02id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0e\n\x06\x63hange\x18\x04 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x05 \x03(\tB\x05\n\x03_id\"\xee\x01\n\nSubmission\x12\x17\n\ninitiative\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12.\n\x05tasks\x18\x05 \x03(\x0b\x32\x1f.opsee.foreman.v1.SubmittedTask\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12\x13\n\x0b\x61\x66ter_event\x18\x07 \x01(\x03\x12\x13\n\x06\x66ormat\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x08\x66inished\x18\t \x01(\x05\x42\r\n\x0b_initiativeB\t\n\x07_format\" \n\nRunRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\"\x83\x01\n\x03Run\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\r\n\x05title\x18\x02 \x01(\t\x12\r\n\x05quiet\x18\x03 \x01(\x08\x12\x14\n\x0cneeds_person\x18\x04 \x01(\x08\x12\x14\n\x07summary\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nlast_event\x18\x06 \x01(\x03\x42\n\n\x08_summary\"6\n\x11ListEventsRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\"\\\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\x03\x12\n\n\x02\x61t\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x11\n\x04task\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tdata_json\x18\x05 \x01(\tB\x07\n\x05_task\"4\n\tEventList\x12\'\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x17.opsee.foreman.v1.Event\"/\n\x0cPauseRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0b\n\x03who\x18\x02 \x01(\t\"Q\n\nPauseReply\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0e\n\x06paused\x18\x02 \x01(\x08\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x08\x12\x0e\n\x06lifted\x18\x04 \x03(\t\"3\n\x10\x43\x61ncelRunRequest\x12\x12\n\ninitiative\x18\x01 \x01(\x03\x12\x0b\n\x03who\x18\x02 \x01(\t2\xc0\x03\n\x04Runs\x12G\n\x06Submit\x12\x1f.opsee.foreman.v1.SubmitRequest\x1a\x1c.opsee.foreman.v1.Submission\x12=\n\x06GetRun\x12\x1c.opsee.foreman.v1.RunRequest\x1a\x15.opsee.foreman.v1.Run\x12N\n\nListEvents\x12#.opsee.foreman.v1.ListEventsRequest\x1a\x1b.opsee.foreman.v1.EventList\x12H\n\x08PauseRun\x12\x1e.opsee.foreman.v1.PauseRequest\x1a\x1c.opsee.foreman.v1.PauseReply\x12I\n\tResumeRun\x12\x1e.opsee.foreman.v1.PauseRequest\x1a\x1c.opsee.foreman.v1.PauseReply\x12K\n\tCancelRun\x12\".opsee.foreman.v1.CancelRunRequest\x1a\x1a.opsee.foreman.v1.TaskListb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'foreman.api.generated.runs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PLANFILE']._serialized_start=112
-  _globals['_PLANFILE']._serialized_end=208
-  _globals['_SENTENCE']._serialized_start=210
-  _globals['_SENTENCE']._serialized_end=273
-  _globals['_SUBMITREQUEST']._serialized_start=276
-  _globals['_SUBMITREQUEST']._serialized_end=842
-  _globals['_SUBMITTEDTASK']._serialized_start=844
-  _globals['_SUBMITTEDTASK']._serialized_end=942
-  _globals['_SUBMISSION']._serialized_start=945
-  _globals['_SUBMISSION']._serialized_end=1133
-  _globals['_RUNREQUEST']._serialized_start=1135
-  _globals['_RUNREQUEST']._serialized_end=1167
-  _globals['_RUN']._serialized_start=1170
-  _globals['_RUN']._serialized_end=1301
-  _globals['_LISTEVENTSREQUEST']._serialized_start=1303
-  _globals['_LISTEVENTSREQUEST']._serialized_end=1357
-  _globals['_EVENT']._serialized_start=1359
-  _globals['_EVENT']._serialized_end=1451
-  _globals['_EVENTLIST']._serialized_start=1453
-  _globals['_EVENTLIST']._serialized_end=1505
-  _globals['_PAUSEREQUEST']._serialized_start=1507
-  _globals['_PAUSEREQUEST']._serialized_end=1554
-  _globals['_PAUSEREPLY']._serialized_start=1556
-  _globals['_PAUSEREPLY']._serialized_end=1637
-  _globals['_CANCELRUNREQUEST']._serialized_start=1639
-  _globals['_CANCELRUNREQUEST']._serialized_end=1690
-  _globals['_RUNS']._serialized_start=1693
-  _globals['_RUNS']._serialized_end=2141
+  _globals['_PLANFILE']._serialized_start=113
+  _globals['_PLANFILE']._serialized_end=326
+  _globals['_NEARBYFILE']._serialized_start=328
+  _globals['_NEARBYFILE']._serialized_end=387
+  _globals['_SENTENCE']._serialized_start=389
+  _globals['_SENTENCE']._serialized_end=452
+  _globals['_SUBMITREQUEST']._serialized_start=455
+  _globals['_SUBMITREQUEST']._serialized_end=1073
+  _globals['_SUBMITTEDTASK']._serialized_start=1075
+  _globals['_SUBMITTEDTASK']._serialized_end=1173
+  _globals['_SUBMISSION']._serialized_start=1176
+  _globals['_SUBMISSION']._serialized_end=1414
+  _globals['_RUNREQUEST']._serialized_start=1416
+  _globals['_RUNREQUEST']._serialized_end=1448
+  _globals['_RUN']._serialized_start=1451
+  _globals['_RUN']._serialized_end=1582
+  _globals['_LISTEVENTSREQUEST']._serialized_start=1584
+  _globals['_LISTEVENTSREQUEST']._serialized_end=1638
+  _globals['_EVENT']._serialized_start=1640
+  _globals['_EVENT']._serialized_end=1732
+  _globals['_EVENTLIST']._serialized_start=1734
+  _globals['_EVENTLIST']._serialized_end=1786
+  _globals['_PAUSEREQUEST']._serialized_start=1788
+  _globals['_PAUSEREQUEST']._serialized_end=1835
+  _globals['_PAUSEREPLY']._serialized_start=1837
+  _globals['_PAUSEREPLY']._serialized_end=1918
+  _globals['_CANCELRUNREQUEST']._serialized_start=1920
+  _globals['_CANCELRUNREQUEST']._serialized_end=1971
+  _globals['_RUNS']._serialized_start=1974
+  _globals['_RUNS']._serialized_end=2422
 # @@protoc_insertion_point(module_scope)

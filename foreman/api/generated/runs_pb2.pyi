@@ -28,13 +28,29 @@ class PlanFile(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     REPOSITORY_FIELD_NUMBER: _builtins.int
     FORCE_NEW_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    SPECS_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
     content: _builtins.bytes
     format: _builtins.str
-    """markdown, yaml or json"""
+    """markdown, yaml, json or folder"""
     name: _builtins.str
     """for error messages"""
     repository: _builtins.str
     force_new: _builtins.bool
+    path: _builtins.str
+    """from the top of its checkout; it names a plan that has no title"""
+    tag: _builtins.str
+    """which of Task Master's to read"""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___NearbyFile]:
+        """of a folder"""
+
+    @_builtins.property
+    def specs(self) -> _containers.RepeatedCompositeFieldContainer[Global___NearbyFile]:
+        """that lie beside it"""
+
     def __init__(
         self,
         *,
@@ -43,14 +59,44 @@ class PlanFile(_message.Message):
         name: _builtins.str = ...,
         repository: _builtins.str = ...,
         force_new: _builtins.bool = ...,
+        path: _builtins.str = ...,
+        files: _abc.Iterable[Global___NearbyFile] | None = ...,
+        specs: _abc.Iterable[Global___NearbyFile] | None = ...,
+        tag: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "force_new", b"force_new", "format", b"format", "name", b"name", "repository", b"repository"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "files", b"files", "force_new", b"force_new", "format", b"format", "name", b"name", "path", b"path", "repository", b"repository", "specs", b"specs", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlanFile: _TypeAlias = PlanFile  # noqa: Y015
+
+@_typing.final
+class NearbyFile(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    PUSHED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    content: _builtins.bytes
+    pushed: _builtins.bool
+    """it is on the default branch, so its content is not needed"""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+        pushed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "path", b"path", "pushed", b"pushed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NearbyFile: _TypeAlias = NearbyFile  # noqa: Y015
 
 @_typing.final
 class Sentence(_message.Message):
@@ -95,6 +141,8 @@ class SubmitRequest(_message.Message):
     STACK_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
     REVIEWERS_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    ESCALATE_FIELD_NUMBER: _builtins.int
     MAX_OPEN_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
@@ -113,6 +161,7 @@ class SubmitRequest(_message.Message):
     stack: _builtins.bool
     review: _builtins.bool
     """whether a Reviewer reads each change"""
+    escalate: _builtins.bool
     max_open: _builtins.int
     """Zero takes each of these away."""
     budget: _builtins.float
@@ -132,6 +181,10 @@ class SubmitRequest(_message.Message):
     def reviewers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """one empty name removes them all"""
 
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is ROLE=CHOICE. ROLE=none takes that role's away, and none takes all away."""
+
     def __init__(
         self,
         *,
@@ -147,15 +200,17 @@ class SubmitRequest(_message.Message):
         stack: _builtins.bool | None = ...,
         review: _builtins.bool | None = ...,
         reviewers: _abc.Iterable[_builtins.str] | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
+        escalate: _builtins.bool | None = ...,
         max_open: _builtins.int | None = ...,
         budget: _builtins.float | None = ...,
         budget_tokens: _builtins.int | None = ...,
         period: _builtins.int | None = ...,
         until: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "models", b"models", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account: _TypeAlias = _typing.Literal["account"]  # noqa: Y015
     _WhichOneofArgType__account: _TypeAlias = _typing.Literal["_account", b"_account"]  # noqa: Y015
@@ -163,6 +218,8 @@ class SubmitRequest(_message.Message):
     _WhichOneofArgType__budget: _TypeAlias = _typing.Literal["_budget", b"_budget"]  # noqa: Y015
     _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
     _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__escalate: _TypeAlias = _typing.Literal["escalate"]  # noqa: Y015
+    _WhichOneofArgType__escalate: _TypeAlias = _typing.Literal["_escalate", b"_escalate"]  # noqa: Y015
     _WhichOneofReturnType__max_open: _TypeAlias = _typing.Literal["max_open"]  # noqa: Y015
     _WhichOneofArgType__max_open: _TypeAlias = _typing.Literal["_max_open", b"_max_open"]  # noqa: Y015
     _WhichOneofReturnType__period: _TypeAlias = _typing.Literal["period"]  # noqa: Y015
@@ -185,6 +242,8 @@ class SubmitRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__budget) -> _WhichOneofReturnType__budget | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_tokens) -> _WhichOneofReturnType__budget_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__escalate) -> _WhichOneofReturnType__escalate | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_open) -> _WhichOneofReturnType__max_open | None: ...
     @_typing.overload
@@ -218,7 +277,7 @@ class SubmittedTask(_message.Message):
     key: _builtins.str
     title: _builtins.str
     change: _builtins.str
-    """added, rewritten, reopened, unchanged or kept"""
+    """added, rewritten, reopened, unchanged, kept, done, abandoned or ticked"""
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -251,6 +310,8 @@ class Submission(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     AFTER_EVENT_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
     initiative: _builtins.int
     """absent for a new Initiative in a dry run"""
     title: _builtins.str
@@ -258,6 +319,10 @@ class Submission(_message.Message):
     dry_run: _builtins.bool
     after_event: _builtins.int
     """the Run Record's last event before this submission"""
+    format: _builtins.str
+    """that the plan was read as, such as Foreman or spec-kit"""
+    finished: _builtins.int
+    """how many of the plan's items it marks as finished"""
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubmittedTask]: ...
     @_builtins.property
@@ -272,13 +337,20 @@ class Submission(_message.Message):
         tasks: _abc.Iterable[Global___SubmittedTask] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         after_event: _builtins.int = ...,
+        format: _builtins.str | None = ...,
+        finished: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_initiative", b"_initiative", "initiative", b"initiative"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_format", b"_format", "_initiative", b"_initiative", "format", b"format", "initiative", b"initiative"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_initiative", b"_initiative", "after_event", b"after_event", "created", b"created", "dry_run", b"dry_run", "initiative", b"initiative", "tasks", b"tasks", "title", b"title", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_format", b"_format", "_initiative", b"_initiative", "after_event", b"after_event", "created", b"created", "dry_run", b"dry_run", "finished", b"finished", "format", b"format", "initiative", b"initiative", "tasks", b"tasks", "title", b"title", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__format: _TypeAlias = _typing.Literal["format"]  # noqa: Y015
+    _WhichOneofArgType__format: _TypeAlias = _typing.Literal["_format", b"_format"]  # noqa: Y015
     _WhichOneofReturnType__initiative: _TypeAlias = _typing.Literal["initiative"]  # noqa: Y015
     _WhichOneofArgType__initiative: _TypeAlias = _typing.Literal["_initiative", b"_initiative"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__format) -> _WhichOneofReturnType__format | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__initiative) -> _WhichOneofReturnType__initiative | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015

@@ -21,6 +21,71 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class Checkout(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    GIT_DIR_FIELD_NUMBER: _builtins.int
+    SSH_HOSTNAME_FIELD_NUMBER: _builtins.int
+    CHOSEN_UPSTREAM_FIELD_NUMBER: _builtins.int
+    FOUND_UPSTREAM_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    repository: _builtins.str
+    git_dir: _builtins.str
+    """by which a host judges git's conditional includes"""
+    ssh_hostname: _builtins.str
+    """if the repository's host is an ssh alias"""
+    chosen_upstream: _builtins.str
+    """empty for none"""
+    found_upstream: _builtins.str
+    """only if nothing has been settled yet"""
+    dry_run: _builtins.bool
+    def __init__(
+        self,
+        *,
+        repository: _builtins.str = ...,
+        git_dir: _builtins.str = ...,
+        ssh_hostname: _builtins.str = ...,
+        chosen_upstream: _builtins.str = ...,
+        found_upstream: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chosen_upstream", b"chosen_upstream", "found_upstream", b"found_upstream", "upstream", b"upstream"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chosen_upstream", b"chosen_upstream", "dry_run", b"dry_run", "found_upstream", b"found_upstream", "git_dir", b"git_dir", "repository", b"repository", "ssh_hostname", b"ssh_hostname", "upstream", b"upstream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_upstream: _TypeAlias = _typing.Literal["chosen_upstream", "found_upstream"]  # noqa: Y015
+    _WhichOneofArgType_upstream: _TypeAlias = _typing.Literal["upstream", b"upstream"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_upstream) -> _WhichOneofReturnType_upstream | None: ...
+
+Global___Checkout: _TypeAlias = Checkout  # noqa: Y015
+
+@_typing.final
+class NotedCheckout(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPSTREAM_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    upstream: _builtins.str
+    """absent if nothing has been settled"""
+    warning: _builtins.str
+    def __init__(
+        self,
+        *,
+        upstream: _builtins.str | None = ...,
+        warning: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_upstream", b"_upstream", "upstream", b"upstream"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_upstream", b"_upstream", "upstream", b"upstream", "warning", b"warning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__upstream: _TypeAlias = _typing.Literal["upstream"]  # noqa: Y015
+    _WhichOneofArgType__upstream: _TypeAlias = _typing.Literal["_upstream", b"_upstream"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upstream) -> _WhichOneofReturnType__upstream | None: ...
+
+Global___NotedCheckout: _TypeAlias = NotedCheckout  # noqa: Y015
+
+@_typing.final
 class Writer(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -127,6 +127,11 @@ class TrackerStub:
                 request_serializer=foreman_dot_api_dot_proto_dot_tracker__pb2.PlanningRequest.SerializeToString,
                 response_deserializer=foreman_dot_api_dot_proto_dot_tasks__pb2.Task.FromString,
                 _registered_method=True)
+        self.NoteCheckout = channel.unary_unary(
+                '/opsee.foreman.v1.Tracker/NoteCheckout',
+                request_serializer=foreman_dot_api_dot_proto_dot_tracker__pb2.Checkout.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_proto_dot_tracker__pb2.NotedCheckout.FromString,
+                _registered_method=True)
 
 
 class TrackerServicer:
@@ -244,6 +249,13 @@ class TrackerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def NoteCheckout(self, request, context):
+        """What a checkout says of its repository. It holds for all later work there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TrackerServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -336,6 +348,11 @@ def add_TrackerServicer_to_server(servicer, server):
                     servicer.OpenPlanning,
                     request_deserializer=foreman_dot_api_dot_proto_dot_tracker__pb2.PlanningRequest.FromString,
                     response_serializer=foreman_dot_api_dot_proto_dot_tasks__pb2.Task.SerializeToString,
+            ),
+            'NoteCheckout': grpc.unary_unary_rpc_method_handler(
+                    servicer.NoteCheckout,
+                    request_deserializer=foreman_dot_api_dot_proto_dot_tracker__pb2.Checkout.FromString,
+                    response_serializer=foreman_dot_api_dot_proto_dot_tracker__pb2.NotedCheckout.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -824,6 +841,33 @@ class Tracker:
             '/opsee.foreman.v1.Tracker/OpenPlanning',
             foreman_dot_api_dot_proto_dot_tracker__pb2.PlanningRequest.SerializeToString,
             foreman_dot_api_dot_proto_dot_tasks__pb2.Task.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NoteCheckout(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Tracker/NoteCheckout',
+            foreman_dot_api_dot_proto_dot_tracker__pb2.Checkout.SerializeToString,
+            foreman_dot_api_dot_proto_dot_tracker__pb2.NotedCheckout.FromString,
             options,
             channel_credentials,
             insecure,

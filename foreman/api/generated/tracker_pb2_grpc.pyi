@@ -39,6 +39,8 @@ class TrackerStub:
     """Many Tasks at once, all or none."""
     OpenPlanning: _grpc.UnaryUnaryMultiCallable[_tracker_pb2.PlanningRequest, _tasks_pb2.Task]
     """Queues for a Slot on a host, as an internal Task. `Tasks.GetTerminal` says when it has one."""
+    NoteCheckout: _grpc.UnaryUnaryMultiCallable[_tracker_pb2.Checkout, _tracker_pb2.NotedCheckout]
+    """What a checkout says of its repository. It holds for all later work there."""
 
 class TrackerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -170,5 +172,13 @@ class TrackerServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _tasks_pb2.Task:
         """Queues for a Slot on a host, as an internal Task. `Tasks.GetTerminal` says when it has one."""
+
+    @_abc_1.abstractmethod
+    def NoteCheckout(
+        self,
+        request: _tracker_pb2.Checkout,
+        context: _grpc.ServicerContext,
+    ) -> _tracker_pb2.NotedCheckout:
+        """What a checkout says of its repository. It holds for all later work there."""
 
 def add_TrackerServicer_to_server(servicer: TrackerServicer, server: _grpc.Server) -> None: ...

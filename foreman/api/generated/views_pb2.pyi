@@ -21,6 +21,50 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class PromptRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    role: _builtins.str
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        role: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "role", b"role"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_role", b"_role", "role", b"role", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
+
+Global___PromptRequest: _TypeAlias = PromptRequest  # noqa: Y015
+
+@_typing.final
+class PromptFacts(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
+    """for a CLI of the same release"""
+    def __init__(
+        self,
+        *,
+        json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromptFacts: _TypeAlias = PromptFacts  # noqa: Y015
+
+@_typing.final
 class ListTurnsRequest(_message.Message):
     """Transcripts"""
 
@@ -385,6 +429,8 @@ class CostReport(_message.Message):
     BY_ACCOUNT_FIELD_NUMBER: _builtins.int
     BY_STEP_FIELD_NUMBER: _builtins.int
     BY_MODEL_FIELD_NUMBER: _builtins.int
+    BY_ROLE_FIELD_NUMBER: _builtins.int
+    BY_ESCALATION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def totals(self) -> Global___CostRollup: ...
     @_builtins.property
@@ -397,6 +443,12 @@ class CostReport(_message.Message):
     def by_step(self) -> _containers.RepeatedCompositeFieldContainer[Global___CostRollup]: ...
     @_builtins.property
     def by_model(self) -> _containers.RepeatedCompositeFieldContainer[Global___CostRollup]: ...
+    @_builtins.property
+    def by_role(self) -> _containers.RepeatedCompositeFieldContainer[Global___CostRollup]: ...
+    @_builtins.property
+    def by_escalation(self) -> _containers.RepeatedCompositeFieldContainer[Global___CostRollup]:
+        """By Task: every turn from the start of its escalation, its Reviewers' too."""
+
     def __init__(
         self,
         *,
@@ -406,10 +458,12 @@ class CostReport(_message.Message):
         by_account: _abc.Iterable[Global___CostRollup] | None = ...,
         by_step: _abc.Iterable[Global___CostRollup] | None = ...,
         by_model: _abc.Iterable[Global___CostRollup] | None = ...,
+        by_role: _abc.Iterable[Global___CostRollup] | None = ...,
+        by_escalation: _abc.Iterable[Global___CostRollup] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_account", b"by_account", "by_model", b"by_model", "by_run", b"by_run", "by_step", b"by_step", "by_task", b"by_task", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_account", b"by_account", "by_escalation", b"by_escalation", "by_model", b"by_model", "by_role", b"by_role", "by_run", b"by_run", "by_step", b"by_step", "by_task", b"by_task", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -469,6 +523,7 @@ class ReviewedTask(_message.Message):
     CI_FAILED_FIELD_NUMBER: _builtins.int
     BOUNDARIES_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    DOUBTS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     title: _builtins.str
     attempts: _builtins.int
@@ -519,6 +574,10 @@ class ReviewedTask(_message.Message):
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___TurnReport]:
         """oldest first"""
 
+    @_builtins.property
+    def doubts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """of all those turns"""
+
     def __init__(
         self,
         *,
@@ -548,10 +607,11 @@ class ReviewedTask(_message.Message):
         ci_failed: _abc.Iterable[_builtins.str] | None = ...,
         boundaries: _builtins.str | None = ...,
         reports: _abc.Iterable[Global___TurnReport] | None = ...,
+        doubts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "boundaries", b"boundaries", "branch", b"branch", "diff", b"diff", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "boundaries", b"boundaries", "branch", b"branch", "ci", b"ci", "ci_failed", b"ci_failed", "criteria", b"criteria", "diff", b"diff", "files", b"files", "findings", b"findings", "gates", b"gates", "merge_after", b"merge_after", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "reports", b"reports", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "boundaries", b"boundaries", "branch", b"branch", "ci", b"ci", "ci_failed", b"ci_failed", "criteria", b"criteria", "diff", b"diff", "doubts", b"doubts", "files", b"files", "findings", b"findings", "gates", b"gates", "merge_after", b"merge_after", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "reports", b"reports", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__boundaries: _TypeAlias = _typing.Literal["boundaries"]  # noqa: Y015
     _WhichOneofArgType__boundaries: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries"]  # noqa: Y015
@@ -647,6 +707,9 @@ class TurnReport(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     DECISIONS_FIELD_NUMBER: _builtins.int
     BLOCKERS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    COMMANDS_FIELD_NUMBER: _builtins.int
+    DOUBTS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """may be the fix of a Defect"""
     step: _builtins.str
@@ -656,6 +719,12 @@ class TurnReport(_message.Message):
     def decisions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def blockers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClaimedEvidence]: ...
+    @_builtins.property
+    def commands(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClaimedCommand]: ...
+    @_builtins.property
+    def doubts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -665,14 +734,63 @@ class TurnReport(_message.Message):
         summary: _builtins.str = ...,
         decisions: _abc.Iterable[_builtins.str] | None = ...,
         blockers: _abc.Iterable[_builtins.str] | None = ...,
+        evidence: _abc.Iterable[Global___ClaimedEvidence] | None = ...,
+        commands: _abc.Iterable[Global___ClaimedCommand] | None = ...,
+        doubts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blockers", b"blockers", "decisions", b"decisions", "outcome", b"outcome", "step", b"step", "summary", b"summary", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blockers", b"blockers", "commands", b"commands", "decisions", b"decisions", "doubts", b"doubts", "evidence", b"evidence", "outcome", b"outcome", "step", b"step", "summary", b"summary", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TurnReport: _TypeAlias = TurnReport  # noqa: Y015
+
+@_typing.final
+class ClaimedEvidence(_message.Message):
+    """A Worker's own word, which the Foreman has not checked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CRITERION_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    criterion: _builtins.str
+    evidence: _builtins.str
+    def __init__(
+        self,
+        *,
+        criterion: _builtins.str = ...,
+        evidence: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "evidence", b"evidence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClaimedEvidence: _TypeAlias = ClaimedEvidence  # noqa: Y015
+
+@_typing.final
+class ClaimedCommand(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    result: _builtins.str
+    def __init__(
+        self,
+        *,
+        command: _builtins.str = ...,
+        result: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClaimedCommand: _TypeAlias = ClaimedCommand  # noqa: Y015
 
 @_typing.final
 class Together(_message.Message):

@@ -77,6 +77,11 @@ class ViewsStub:
                 request_serializer=foreman_dot_api_dot_proto_dot_runs__pb2.RunRequest.SerializeToString,
                 response_deserializer=foreman_dot_api_dot_proto_dot_tasks__pb2.TaskList.FromString,
                 _registered_method=True)
+        self.PreviewPrompt = channel.unary_unary(
+                '/opsee.foreman.v1.Views/PreviewPrompt',
+                request_serializer=foreman_dot_api_dot_proto_dot_views__pb2.PromptRequest.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_proto_dot_views__pb2.PromptFacts.FromString,
+                _registered_method=True)
 
 
 class ViewsServicer:
@@ -131,6 +136,13 @@ class ViewsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PreviewPrompt(self, request, context):
+        """For `debug prompt`. It holds the Task's recipe, so a viewer may not ask.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ViewsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -173,6 +185,11 @@ def add_ViewsServicer_to_server(servicer, server):
                     servicer.ListReadyTasks,
                     request_deserializer=foreman_dot_api_dot_proto_dot_runs__pb2.RunRequest.FromString,
                     response_serializer=foreman_dot_api_dot_proto_dot_tasks__pb2.TaskList.SerializeToString,
+            ),
+            'PreviewPrompt': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewPrompt,
+                    request_deserializer=foreman_dot_api_dot_proto_dot_views__pb2.PromptRequest.FromString,
+                    response_serializer=foreman_dot_api_dot_proto_dot_views__pb2.PromptFacts.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -391,6 +408,33 @@ class Views:
             '/opsee.foreman.v1.Views/ListReadyTasks',
             foreman_dot_api_dot_proto_dot_runs__pb2.RunRequest.SerializeToString,
             foreman_dot_api_dot_proto_dot_tasks__pb2.TaskList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewPrompt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Views/PreviewPrompt',
+            foreman_dot_api_dot_proto_dot_views__pb2.PromptRequest.SerializeToString,
+            foreman_dot_api_dot_proto_dot_views__pb2.PromptFacts.FromString,
             options,
             channel_credentials,
             insecure,

@@ -26,6 +26,8 @@ class ViewsStub:
     GetProgress: _grpc.UnaryUnaryMultiCallable[_views_pb2.RunProgressRequest, _views_pb2.RunProgress]
     ListReadyTasks: _grpc.UnaryUnaryMultiCallable[_runs_pb2.RunRequest, _tasks_pb2.TaskList]
     """In the order in which they will be served."""
+    PreviewPrompt: _grpc.UnaryUnaryMultiCallable[_views_pb2.PromptRequest, _views_pb2.PromptFacts]
+    """For `debug prompt`. It holds the Task's recipe, so a viewer may not ask."""
 
 class ViewsServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -84,5 +86,13 @@ class ViewsServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _tasks_pb2.TaskList:
         """In the order in which they will be served."""
+
+    @_abc_1.abstractmethod
+    def PreviewPrompt(
+        self,
+        request: _views_pb2.PromptRequest,
+        context: _grpc.ServicerContext,
+    ) -> _views_pb2.PromptFacts:
+        """For `debug prompt`. It holds the Task's recipe, so a viewer may not ask."""
 
 def add_ViewsServicer_to_server(servicer: ViewsServicer, server: _grpc.Server) -> None: ...

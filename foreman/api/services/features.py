@@ -14,14 +14,15 @@ from foreman.api.auth import who
 from foreman.api.generated import features_pb2 as pb
 from foreman.api.generated.features_pb2_grpc import FeaturesServicer
 from foreman.api.generated.runs_pb2 import SubmitRequest
-from foreman.api.terms import terms_from
+from foreman.api.terms import models_from, overlaid, terms_from
 from foreman.errors import BadInput
-from foreman.features import approvals, commands, continuation, orchestrator, traces
+from foreman.features import approvals, commands, continuation, orchestrator, requests, traces
 from foreman.features import records as features
 from foreman.features.export import run_json, status
 from foreman.features.state import Feature, Mode
 from foreman.fleet import accounts
 from foreman.model.repository import RepositoryUrl, parse_repository
+from foreman.model.scheduling.choice import Models
 from foreman.model.scheduling.pins import ANYWHERE, why_all_unseen
 from foreman.model.scheduling.wait_reasons import Demand
 from foreman.model.turn import describe_invalid
@@ -40,11 +41,18 @@ class Features(FeaturesServicer):
         self._plane = plane
 
     def StartFeature(self, request: pb.StartFeatureRequest, _: object) -> pb.FeatureDocument:
-        text, repository = _text(request.request, "request"), parse_repository(request.repository)
+        text = _text(request.request, "request") if request.request or not request.task else ""
         with self._writing() as connection:
-            name = commands.name_for(connection, request.options.run_id, text)
+            task = requests.find(connection, _text(request.task, "Task")) if request.task else None
+            name = commands.name_for(
+                connection, request.options.run_id, task.title if task else text
+            )
             feature = Feature(name=name, request=text, base_ref=request.base.strip() or None)
-            return _start(connection, feature, repository, request.options)
+            url = request.repository
+            if task:
+                requests.take(connection, feature, task)
+                url = url or requests.repository_of(task)
+            return _start(connection, feature, parse_repository(url), request.options)
 
     def ContinueFeature(self, request: pb.ContinueFeatureRequest, _: object) -> pb.FeatureDocument:
         summary = _text(request.message, "message") if request.message else ""
@@ -52,7 +60,8 @@ class Features(FeaturesServicer):
             parent_id = features.id_of(connection, request.parent)
             parent = orchestrator.read(connection, parent_id)[1]
             name = commands.child_name(connection, request.options.run_id, parent.name)
-            child = continuation.child_of(parent, name, request.review, summary)
+            proposed = features.proposed_head(connection, parent_id) if parent.is_proposed else None
+            child = continuation.child_of(parent, name, request.review, summary, proposed)
             url = initiatives.get(connection, parent_id).repository_url
             assert url, "a feature run is started with a repository"
             repository = parse_repository(url)
@@ -60,7 +69,9 @@ class Features(FeaturesServicer):
                 request.options.account = request.options.account or preferred.name
             options = pb.FeatureOptions(**features.budgets_of(connection, parent_id))
             options.MergeFrom(request.options)
-            return _start(connection, child, repository, options)
+            return _start(
+                connection, child, repository, options, runs.get(connection, parent_id).models
+            )
 
     def AnswerFeature(
         self, request: pb.AnswerFeatureRequest, context: ServicerContext
@@ -146,7 +157,11 @@ class Features(FeaturesServicer):
 
 
 def _start(
-    connection: Connection, feature: Feature, repository: RepositoryUrl, options: pb.FeatureOptions
+    connection: Connection,
+    feature: Feature,
+    repository: RepositoryUrl,
+    options: pb.FeatureOptions,
+    models: Models | None = None,
 ) -> pb.FeatureDocument:
     given = {field.name: value for field, value in options.ListFields() if field.name in _OPTIONS}
     given |= {name: _text(it, name) for name, it in given.items() if isinstance(it, str)}
@@ -158,6 +173,7 @@ def _start(
     run_id = commands.start(connection, feature, repository, _trace(options.trace))
     budgets = SubmitRequest(budget=options.budget_usd, budget_tokens=options.budget_tokens)
     terms = terms_from(budgets) | {"account_id": account.id if account else None}
+    terms["models"] = overlaid(models or {}, models_from(connection, options.models))
     breakers.set_terms(connection, run_id, terms)
     run, statuses = runs.get(connection, run_id), accounts.statuses(connection)
     if unseen := why_all_unseen([ANYWHERE], run.preference, statuses, run.budgeted):

@@ -22,7 +22,7 @@ from foreman.fleet import (
 )
 from foreman.model.fleet.account import check_account
 from foreman.model.fleet.host import Host
-from foreman.model.forge import Server, declare, locate
+from foreman.model.forge import Server, declare
 from foreman.plane import ControlPlane
 from foreman.pull_requests import polling
 from foreman.queue import reservations, runs
@@ -111,7 +111,13 @@ class Foreman(ForemanServicer):
         return self._change_host(hosts.remove, request)
 
     def AddForge(self, request: pb.CodeHost, context: ServicerContext) -> pb.CodeHost:
-        server = declare(request.kind, request.url, request.token_env)
+        server = declare(
+            request.kind,
+            request.url,
+            request.token_env,
+            request.app_id,
+            allow_http=request.allow_http,
+        )
         with self._plane.database.transaction() as connection:
             code_hosts.add(connection, server)
         return _code_host(server)
@@ -120,7 +126,7 @@ class Foreman(ForemanServicer):
         with self._plane.database.transaction() as connection:
             servers = code_hosts.declared(connection)
             failing = polling.problems(connection)
-        located = ((locate(servers, url), problem) for url, problem in failing)
+            located = [(code_hosts.location_of(connection, url), why) for url, why in failing]
         problems = {location.server: problem for location, problem in located if location}
         # One that is known by name is worth a line only when something is wrong with it.
         shown = dict.fromkeys([*servers, *problems])
@@ -160,5 +166,11 @@ def _status(connection: Connection, name: str) -> pb.Account:
 def _code_host(server: Server, problem: str | None = None) -> pb.CodeHost:
     variable = server.token_variables[0]
     return pb.CodeHost(
-        name=server.name, kind=server.kind, url=server.url, token_env=variable, problem=problem
+        name=server.name,
+        kind=server.kind,
+        url=server.url,
+        token_env=variable,
+        problem=problem,
+        app_id=server.app_id,
+        allow_http=server.allow_http,
     )

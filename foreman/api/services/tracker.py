@@ -7,7 +7,7 @@ from typing import Any
 from grpc import ServicerContext
 from sqlalchemy import Connection
 
-from foreman.api import messages, task_edits
+from foreman.api import checkouts, messages, task_edits
 from foreman.api.auth import who
 from foreman.api.generated import fleet_pb2, runs_pb2, tasks_pb2
 from foreman.api.generated import tracker_pb2 as pb
@@ -21,7 +21,7 @@ from foreman.model.plans.edits import MAX_TEXT_CHARS
 from foreman.model.plans.export import write_plan
 from foreman.model.plans.plan import MAX_NAME_CHARS, Plan
 from foreman.model.repository import parse_repository
-from foreman.model.task import MEMORY_KINDS, MEMORY_WINDOW, status_of
+from foreman.model.task import FEATURE_BRANCH, MEMORY_KINDS, MEMORY_WINDOW, status_of
 from foreman.plane import ControlPlane
 from foreman.queue import tasks
 from foreman.queue.record import comments
@@ -48,6 +48,10 @@ class Tracker(TrackerServicer):
         with self._handling(request) as connection:
             name = within("A project's name", one_line(request.name), MAX_NAME_CHARS)
             return _project(projects.create(connection, request.key, name))
+
+    def NoteCheckout(self, request: pb.Checkout, context: ServicerContext) -> pb.NotedCheckout:
+        with self._handling(request) as connection:
+            return checkouts.note_checkout(connection, request)
 
     def ListInitiatives(
         self, request: pb.ListInitiativesRequest, context: ServicerContext
@@ -78,6 +82,7 @@ class Tracker(TrackerServicer):
         with self._handling(request) as connection:
             initiative = initiatives.get(connection, request.initiative)
             planned = tuple(it.planned for it in tasks.by_key(connection, initiative.id).values())
+            planned = tuple(it for it in planned if it.key != FEATURE_BRANCH)
             if not planned and (feature := features.find(connection, initiative.id)):
                 raise BadInput(f"That is a feature run. Use: opsee factory export {feature.name}")
         if not planned:

@@ -10,6 +10,7 @@ from foreman.api.generated import fleet_pb2, runs_pb2, tasks_pb2
 from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.views_pb2_grpc import ViewsServicer
 from foreman.db.database import allow_slow_client
+from foreman.model.roles import read_role
 from foreman.plane import ControlPlane
 from foreman.queue import runs, tasks
 from foreman.views import cost, history, review, status, transcripts, why
@@ -105,6 +106,14 @@ class Views(ViewsServicer):
                     if it.initiative == run_id
                 ),
             )
+
+    def PreviewPrompt(self, request: pb.PromptRequest, context: ServicerContext) -> pb.PromptFacts:
+        from foreman.prompts import preview  # not at start-up, since it is seldom asked for
+
+        role = read_role(request.role) if request.role else None
+        with snapshot(self._database) as connection:
+            found = preview.gather(connection, tasks.named(connection, request.task), role)
+        return pb.PromptFacts(json=preview.PREVIEW.dump_json(found).decode())
 
     def ListReadyTasks(
         self, request: runs_pb2.RunRequest, context: ServicerContext

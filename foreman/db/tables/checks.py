@@ -65,6 +65,8 @@ verdicts = Table(
     required("duration_ms", Integer),
     # Its Task is verified again once the Tasks that fix its Defects have landed.
     flag("awaits_fixes"),
+    Column("screenshot", LargeBinary),  # of a pass
+    Column("screenshot_type", Text),
     stamp("at"),
     CheckConstraint("status IN ('passed', 'defects', 'no_verdict', 'skipped')"),
     partial_index("verdicts_awaiting_fixes", "task_id", condition="awaits_fixes"),

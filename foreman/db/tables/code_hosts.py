@@ -11,6 +11,8 @@ forges = Table(
     serial(),
     Column("name", Text, nullable=False, unique=True),
     *map(required, ("kind", "url", "token_env")),
+    Column("app_id", Text),  # of a GitHub App, whose private key is then in `token_env`
+    flag("allow_http"),
 )
 
 rate_limits = Table(
@@ -22,6 +24,7 @@ rate_limits = Table(
     # Each of the watcher's requests moves one of these on, so that they pace it.
     moment("lists_paid_until"),
     moment("looks_paid_until"),
+    moment("content_paid_until"),  # the same, for pull requests and comments
 )
 
 pull_requests = Table(

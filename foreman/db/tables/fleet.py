@@ -46,6 +46,7 @@ accounts = Table(
     Column("reports", ARRAY(Text), nullable=False, server_default="{}"),
     Column("unreported", ARRAY(Text), nullable=False, server_default="{}"),
     required("reviews", Boolean),
+    *(Column(name, Text) for name in ("command", "pass_as", "login_file")),
     moment("removed_at"),
     CheckConstraint("cap >= 1"),
     partial_index(

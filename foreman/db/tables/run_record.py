@@ -41,6 +41,8 @@ runs = Table(
     flag("stack"),
     Column("review", Boolean, nullable=False, server_default="true"),
     Column("reviewers", ARRAY(Text), nullable=False, server_default="{}"),
+    Column("models", JSONB, nullable=False, server_default="{}"),  # its choices, by role
+    flag("escalate"),
     moment("last_served_at"),
     Column("summary", Text),
     Column("needs_person", Boolean, nullable=False, server_default="false"),

@@ -11,7 +11,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from foreman.db.tables.columns import (
     counter,
@@ -38,6 +38,10 @@ repositories = Table(
     serial(),
     Column("identity", Text, nullable=False, unique=True),
     Column("default_branch", Text),  # null until a host has reached it
+    # The recipe's choices by role, as a host last read them.
+    Column("models", JSONB, nullable=False, server_default="{}"),
+    # `Repository` says what these are.
+    *(Column(name, Text) for name in ("upstream_url", "ssh_hostname", "git_dir")),
 )
 
 initiatives = Table(
@@ -78,12 +82,16 @@ tasks = Table(
     counter("attempts"),
     counter("retries_spent"),
     counter("repairs_granted"),  # by a person, beyond the cap
+    # Kept for good, so that it has only one. It is under way until a person starts the Task over.
+    Column("escalation", JSONB(none_as_null=True)),
+    flag("escalated"),
     ref("branch_id", "branches", optional=True),
     # The one host whose copy of the Workspace is current.
     ref("workspace_host_id", "hosts", optional=True),
     Column("project", Text, nullable=False, server_default="OPS"),  # its Initiative's
     Column("identifier", Text, Computed("project || '-' || id::text", persisted=True)),
     Column("kind", Text, nullable=False, server_default="task"),
+    Column("role", Text),  # who does its work, if that is not a Worker
     ref("parent_id", "tasks", optional=True),
     # Set on a Defect's fix: the Task whose branch it starts from and pushes to.
     ref("lands_on_id", "tasks", optional=True),
@@ -100,6 +108,9 @@ tasks = Table(
     # The issue that it mirrors, as a pull request should name it: `acme/shop#12` or `ENG-12`.
     Column("issue_key", Text),
     Column("issue_url", Text),
+    # On a feature run's pull request: what it lacks, and the Task that its merge finishes.
+    Column("left_out", Text),
+    ref("request_id", "tasks", optional=True),
     flag("by_agent"),
     stamp("created_at"),
     UniqueConstraint("initiative_id", "key"),

@@ -40,9 +40,9 @@ attempts = Table(
     required("number", Integer),
     required("recipe", JSONB),
     required("recipe_sha"),
-    # Where the latest turn ran. Its session can be resumed only there.
-    ref("host_id", "hosts"),
-    ref("account_id", "accounts"),
+    # Where the latest turn ran, if it has had one. Its session can be resumed only there.
+    ref("host_id", "hosts", optional=True),
+    ref("account_id", "accounts", optional=True),
     Column("session_id", Text),
     counter("gate_round", 1),
     # The names of the Task's own Gates in its latest round.
@@ -71,6 +71,8 @@ turns = Table(
     ref("account_id", "accounts"),
     Column("session_id", Text),
     Column("model", Text),
+    Column("role", Text),
+    flag("escalated"),  # its Task was, at the time
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cache_read_tokens", BigInteger),
@@ -106,6 +108,7 @@ branches = Table(
     Column("target", Text),  # null for the default branch
     Column("stands_on", JSONB, nullable=False, server_default="{}"),
     flag("shared"),
+    flag("retired"),  # a stack's base that has been removed, or is to be left for good
     UniqueConstraint("repository_id", "name"),
 )
 

@@ -82,7 +82,12 @@ def _of_state(feature: Feature) -> Iterator[Item]:
         message = f"The {gate} Approval awaits an answer."
         yield _item("protected-gate", "needs-human", message, action, gate=gate)
     if feature.status == "completed":
-        yield _item("terminal-run", "terminal", feature.ending["summary"], "Review and merge it.")
+        task = feature.ending.get("task")  # which an earlier release did not keep
+        action = f"To see whether it is ready: opsee foreman {f'why {task}' if task else 'review'}"
+        yield _item("terminal-run", "terminal", feature.ending["summary"], action)
+    elif feature.status == "partial":
+        action = f"To build the rest: opsee factory continue {name}"
+        yield _item("terminal-run", "terminal", feature.ending["reason"], action)
     elif feature.status != "running":
         again = f"continue {name}" if feature.status == "blocked" else "start"
         action = f"To try again: opsee factory {again}. To drop it: opsee factory cleanup {name}"

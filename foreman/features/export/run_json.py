@@ -6,7 +6,9 @@ from typing import Any
 from foreman.features import steering
 from foreman.features.approvals import SHOWS, question_ref
 from foreman.features.state import (
+    ACCEPTANCE_TESTS,
     BRIEF,
+    DESIGN,
     PR_BODY,
     SLICES,
     STORY,
@@ -23,11 +25,13 @@ from foreman.features.state import (
 
 _ARTIFACTS = {
     "story": STORY,
+    "design_brief": DESIGN,
     "technical_brief": BRIEF,
     "test_report": TEST_REPORT,
     "validation_report": VALIDATION_REPORT,
     "pr_body": PR_BODY,
 }
+_WORKTREES = ".opencode/worktrees"
 _STEP_STATUS = {Phase.DUE: "rejected", Phase.ACCEPTED: "accepted", Phase.BLOCKED: "blocked"}
 _SLICE_STATUS = {
     Phase.REVIEW: "review",
@@ -42,14 +46,12 @@ _AS_STORED = {
 
 
 def manifest(feature: Feature) -> dict[str, Any]:
-    """All but the times and the costs, which the store keeps. `worktree` is always null: a
-    Workspace is on whichever host has the work."""
+    """All but the times and the costs, which the store keeps. Its `worktree` is null: a Workspace
+    is on whichever host has the work."""
     run = {"schema_version": 1, "run_id": feature.name, **feature.model_dump(include=_AS_STORED)}
     if feature.continuation:
-        target = feature.model_dump(include={"branch", "base_ref", "base_commit"})
-        target = {"run_id": feature.name, **target, "worktree": None}
-        run["continuation"] = feature.continuation | {"target": target}
-    remedies = [each for each in feature.slices.values() if not each.plan]
+        run["continuation"] = _continuation(feature, feature.continuation)
+    tests = feature.slices.get(ACCEPTANCE_TESTS)
     return run | {
         "worktree": None,
         "head": feature.head,
@@ -58,13 +60,30 @@ def manifest(feature: Feature) -> dict[str, Any]:
             _unless_over(feature, _step(step)) for step in feature.steps.values() if step.attempts
         ],
         "slices": [_unless_over(feature, _slice(each)) for each in feature.planned],
-        "remedies": [_unless_over(feature, _slice(it)) for it in remedies],
+        "acceptance_tests": tests and _unless_over(feature, _slice(tests)),
+        "remedies": [_unless_over(feature, _slice(it)) for it in feature.remedies],
+        "verifier": _verdict(feature, Action.VERIFY),
         "validator": _verdict(feature, Action.VALIDATE),
         "security_review": _verdict(feature, Action.SECURE),
         "steering": steering_state(feature),
         "pr_url": feature.ending.get("pr_url"),
         "terminal_result": terminal_result(feature),
     }
+
+
+def _continuation(feature: Feature, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The format demands each `worktree`, and a target even before its branch is opened."""
+    parent = stored["parent"]
+    branch = feature.branch or f"feature-{feature.name}"
+    target = {
+        "run_id": feature.name,
+        "branch": branch,
+        "base_ref": feature.base_ref,
+        "base_commit": feature.base_commit or parent["commit"],
+        "worktree": f"{_WORKTREES}/{branch}",
+    }
+    parent = parent | {"worktree": f"{_WORKTREES}/{parent['branch']}"}
+    return {**stored, "parent": parent, "target": target}
 
 
 def directory(feature: Feature, messages: Mapping[int, str]) -> dict[str, str]:
@@ -170,6 +189,7 @@ def _step(step: Piece) -> dict[str, Any]:
 def _slice(each: Slice) -> dict[str, Any]:
     kept = {"id", "wave", "task", "branch", "attempts", "evidence_ref", "review_ref"}
     return each.model_dump(include=kept | {"merge_commit", "blocked_reason"}) | {
+        "agent": each.role,
         "stack": each.plan.stack if each.plan else None,
         "depends_on": each.plan.depends_on if each.plan else [],
         "status": _SLICE_STATUS.get(each.phase, "running" if each.attempts else "pending"),

@@ -1,6 +1,6 @@
 """Reading a feature run. Nothing here takes a lock, mends anything or consumes anything."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -8,10 +8,17 @@ from sqlalchemy import Connection
 from foreman.features import orchestrator, records
 from foreman.features.export import costs, diagnostics, run_json
 from foreman.features.records import FeatureRow, FeatureTurn, OpenDispatch
-from foreman.features.state import Action, Feature, Order, as_json
-from foreman.model.task import Kind
+from foreman.features.state import ACCEPTANCE_TESTS, Action, Feature, Order, as_json
+from foreman.model.dispatch import Step
+from foreman.model.task import FEATURE_BRANCH, Kind
 from foreman.text import rfc3339
 from foreman.views import tasks as task_views
+
+# The agent and the step of a turn on the feature branch, unless it is a repair's.
+_ON_THE_BRANCH: dict[str, tuple[str, str]] = {
+    Step.VERIFY: (Action.VERIFY, Action.VERIFY),
+    Step.REVIEW: (Action.REVIEW, "post-pr-revalidation"),
+}
 
 
 def status(connection: Connection, run_id: int) -> dict[str, Any]:
@@ -73,14 +80,13 @@ def _work(order: Order, dispatch: OpenDispatch | None) -> dict[str, Any]:
 
 
 def _entries(connection: Connection, row: FeatureRow, feature: Feature) -> list[dict[str, Any]]:
-    planned = {each.id for each in feature.planned}
     return [
         costs.entry(
             {
                 "id": str(turn.id),
                 "recorded_at": rfc3339(turn.ended_at),
                 "run_id": row.name,
-                **_attributed(turn, planned),
+                **_attributed(turn, feature),
                 "source": turn.vendor,
                 "provider": turn.vendor,
                 "model": turn.model,
@@ -96,14 +102,19 @@ def _entries(connection: Connection, row: FeatureRow, feature: Feature) -> list[
     ]
 
 
-def _attributed(turn: FeatureTurn, planned: Set[str]) -> dict[str, str]:
+def _attributed(turn: FeatureTurn, feature: Feature) -> dict[str, str]:
     """By its Task's key, which says whose turn it was and about what."""
 
     def on_slice(step: str, name: str) -> dict[str, str]:
-        return {"step": step, "slice_id": name} if name in planned else {"step": "remediation"}
+        if feature.slices[name].plan:
+            return {"step": step, "slice_id": name}
+        return {"step": Action.TEST if name == ACCEPTANCE_TESTS else "remediation"}
 
+    if turn.key == FEATURE_BRANCH:
+        agent, step = _ON_THE_BRANCH.get(turn.step, (Action.BUILD, "post-pr-remediation"))
+        return {"agent": agent, "step": step}
     if turn.kind == Kind.SLICE:
-        return {"agent": Action.BUILD, **on_slice("build", turn.key)}
+        return {"agent": feature.slices[turn.key].role, **on_slice("build", turn.key)}
     if turn.kind != Kind.FACTORY:  # a Task that someone added to its Initiative
         return {"agent": "worker"}
     _, agent, subject = turn.key.split("/")

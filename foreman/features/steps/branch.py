@@ -4,42 +4,42 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from foreman.features import paths, preconditions
+from foreman.features import preconditions, scope
 from foreman.features.results import Failed, Merged, Opened, Published, Result
 from foreman.features.state import PR_BODY, FeatureHalt
+from foreman.features.steps import proposal
 from foreman.features.steps.order import BranchLost, OrderContext
 from foreman.git import merge as combining
 from foreman.git.errors import BranchMoved
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.dispatch import Branch
-from foreman.model.recipe.naming import branch_name, names_of, pull_request_title
+from foreman.model.recipe.naming import names_of, pull_request_title
 from foreman.queue.record import branches
 from foreman.steps import code_host
 from foreman.steps.job import Job
+from foreman.steps.workspace.branch_names import choose_branch
 from foreman.steps.workspace.commits import sign_and_format
-from foreman.steps.workspace.prepare import choose_branch
 from foreman.text import clip
 
 
 def open_branch(context: OrderContext) -> Result:
     job, feature = context.job, context.feature
     # Before any turn is spent.
-    if problem := code_host.access_problem(job.host, job.work.repository_url):
+    if problem := code_host.access_problem(job.host, job.mirror, job.lease):
         return FeatureHalt(cause="failed", reason=f"On host {job.host.name}, {problem}")
     remote = context.list_remote()
-    job.mirror.refuse_lfs(remote.default_sha)
     base = feature.base_ref or remote.default_branch
     if base not in remote.branches:
         return FeatureHalt(cause="failed", reason=f'The base branch "{base}" is not on the remote.')
     head = base_commit = context.fetch(remote, base, remote.branches[base])
-    if (parent := (feature.continuation or {}).get("parent")) and parent["commit"]:
+    parent = (feature.continuation or {}).get("parent")
+    if parent and parent["commit"] and not parent.get("merged"):
         head = parent["commit"]
         context.fetch(remote, parent["branch"], head)
         base_commit = job.mirror.fork_point(base_commit, head)
     template = job.mirror.recipe(remote.default_sha).branch or "feature-{key}"
-    wanted = branch_name(template, names_of(job.task, feature.name, feature.name))
     target = None if base == remote.default_branch else base
-    branch = choose_branch(wanted, job.work.branch, remote)
+    branch = choose_branch(job, template, names_of(job.task, feature.name, feature.name), remote)
     branch = replace(branch, base_sha=base_commit, target=target)
     job.record(
         lambda c: branches.note_workspace(c, job.work, job.host.id, branch, remote.default_branch)
@@ -65,8 +65,8 @@ def merge(context: OrderContext) -> Result:
         files = ", ".join(merged.conflicts)
         return Failed(f"It conflicts with the slices merged before it, in {files}.")
     # Its own diff was checked. Its history could still undo a slice that was merged meanwhile.
-    plan, touched = feature.slices[name].plan, context.changed_files(feature.head, merged.sha)
-    if plan and (strays := paths.strays(touched, plan.paths)):
+    touched = context.changed_files(feature.head, merged.sha)
+    if strays := scope.strays(feature, feature.slices[name], touched):
         return Failed(
             f"Merging it would change {clip(', '.join(strays), 2000)}, outside its paths."
         )
@@ -87,16 +87,17 @@ def publish(context: OrderContext) -> Result:
     remote = context.list_remote()
     _require_unmoved(context, remote)
     template = job.mirror.recipe(remote.default_sha).pull_request_title or "{title}"
-    title = pull_request_title(template, names_of(job.task, feature.name, feature.title))
-    body, draft = feature.files[PR_BODY], feature.pr_mode == "draft"
+    built = scope.of(feature)
+    title = pull_request_title(template, names_of(job.task, feature.name, built.title))
+    body, draft = feature.files[PR_BODY], feature.pr_mode == "draft" or bool(built.lacking)
     pull = code_host.propose_branch(job, feature.branch, feature.base_ref, title, body, draft=draft)
-    if not (pull and (location := code_host.location_of(job))):
-        return Published()
-    if not preconditions.is_canonical(pull.url, pull.number):
+    if pull and not preconditions.is_canonical(pull.url, pull.number):
         reason = f"The code host gave {pull.url} as the address of pull request {pull.number}."
         return FeatureHalt(cause="failed", reason=reason)
-    code_host.vouch_for(job, pull, feature.head)
-    return Published(pull.url, pull.number, location.path, pull.draft)
+    proposal.record_checks(context, remote)
+    if not (pull and (location := code_host.location_of(job))):
+        return Published(job.task)
+    return Published(job.task, pull.url, pull.number, location.path, pull.draft)
 
 
 def _require_unmoved(context: OrderContext, remote: RemoteRefs) -> None:

@@ -9,14 +9,14 @@ from foreman.features import orchestrator, orders, records
 from foreman.features.results import Published, Result
 from foreman.features.state import Action, Feature, FeatureHalt, Order
 from foreman.features.steps import prompts
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model import ending as endings
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.task import TaskState
 from foreman.steps.job import EndsHere, Job
-from foreman.steps.roles import role_text
 from foreman.text import storable
+from foreman.tracker.context import newest_part
 
 
 class BranchLost(Exception):
@@ -52,8 +52,12 @@ class OrderContext:
     def prompt(self, default_sha: str, commands: Sequence[str] = ()) -> str:
         ids = [steer.id for steer in self.feature.steering]
         texts = self.job.read(lambda connection: records.steering_texts(connection, ids))
-        role = role_text(self.job.mirror, default_sha, self.order.action)
-        return prompts.compose(self.feature, self.order, role, texts, commands)
+        mirror, parts = self.job.mirror, prompts.parts_of(self.feature, self.order)
+        role = "\n\n".join(mirror.prompts(default_sha).text_for(part).strip() for part in parts)
+        # From the default branch: there, a person has accepted them.
+        accepted = mirror.file(default_sha, mirror.recipe(default_sha).learnings_file) or b""
+        learnings = newest_part(accepted.decode("utf-8-sig", "replace").strip())
+        return prompts.compose(self.feature, self.order, role, texts, commands, learnings)
 
 
 def stop_if(ending: Ending | None) -> None:
@@ -70,11 +74,13 @@ def serve(job: Job, perform: Callable[[OrderContext], Result]) -> Ending:
         reason = "only its feature run starts it. See: opsee factory list"
         return endings.blocked(Outcome.NOT_ORDERED, reason)
     about = {"FOREMAN_FEATURE": feature.name, "FOREMAN_SUBJECT": order.subject}
+    about["FOREMAN_ROLE"] = prompts.parts_of(feature, order)[-1]
     job.variables = row.trace | job.variables | about
     result: Result | None = None
 
     def report(connection: Connection, ending: Ending) -> None:
-        found = (task_id, result) if result and ending.outcome == Outcome.REPORTED else None
+        reported = Outcome.COMPLETED if isinstance(result, Published) else Outcome.REPORTED
+        found = (task_id, result) if result and ending.outcome == reported else None
         orchestrator.advance(connection, run_id, found)
 
     job.on_settled.append(report)
@@ -85,5 +91,4 @@ def serve(job: Job, perform: Callable[[OrderContext], Result]) -> Ending:
     if order.action == Action.BUILD:
         return Ending(Outcome.REPORTED, orders.waiting(feature), state=TaskState.TODO)
     # The Task that holds the pull request is done when a person merges it.
-    proposed = isinstance(result, Published)
-    return Ending(Outcome.REPORTED, state=TaskState.IN_REVIEW if proposed else TaskState.DONE)
+    return endings.completed() if isinstance(result, Published) else Ending(Outcome.REPORTED)

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from foreman.features import steering
+from foreman.features import scope, steering
 from foreman.features.state import (
     BRIEF,
+    DESIGN,
     PANEL,
     PLAN,
     RESEARCH,
@@ -25,6 +26,7 @@ JUDGES = (Action.REVIEW, *PANEL)
 _HEADINGS = {
     STORY: "The story",
     RESEARCH: "The research",
+    DESIGN: "The design brief",
     BRIEF: "The technical brief",
     PLAN: "The slice plan",
     SLICES: "The slice plan, as you last wrote it",
@@ -36,15 +38,32 @@ _HEADINGS = {
 _READS = {
     Action.STORY: (f"parent/{STORY}", STORY),
     Action.RESEARCH: (STORY,),
-    Action.SPECIFY: (STORY, RESEARCH, f"parent/{BRIEF}", BRIEF),
-    Action.DECOMPOSE: (STORY, RESEARCH, BRIEF, SLICES),
-    Action.VALIDATE: (STORY, BRIEF, PLAN, TEST_REPORT),
+    Action.DESIGN: (STORY, RESEARCH, DESIGN),
+    Action.SPECIFY: (STORY, RESEARCH, DESIGN, f"parent/{BRIEF}", BRIEF),
+    Action.DECOMPOSE: (STORY, RESEARCH, DESIGN, BRIEF, SLICES),
+    Action.BUILD: (STORY, RESEARCH, DESIGN, BRIEF, PLAN),
+    Action.VALIDATE: (STORY, DESIGN, BRIEF, PLAN, TEST_REPORT),
 }
 _UNDER_REVIEW: dict[str, str] = {
     Action.SPECIFY: "The technical brief.",
     Action.DECOMPOSE: "The slice plan.",
-    Action.TEST: "The integration run, whose evidence is below.",
+    Action.TEST: "The acceptance tests and the integration run, whose evidence is below.",
 }
+_READS_IN_REVIEW: dict[str, tuple[str, ...]] = {
+    Action.SPECIFY: (STORY, RESEARCH, DESIGN, BRIEF),
+    Action.DECOMPOSE: (STORY, RESEARCH, BRIEF, PLAN),
+    Action.TEST: (STORY, BRIEF, PLAN, TEST_REPORT),
+}
+
+
+def parts_of(feature: Feature, order: Order) -> list[str]:
+    """The roles whose instructions it gets. The last is its own."""
+    if order.action == Action.STORY and feature.source:
+        return ["story-reader"]
+    if order.action != Action.BUILD:
+        return [order.action]
+    built = feature.slices[order.subject]
+    return [built.role] if built.only_tests else list(dict.fromkeys([Action.BUILD, built.role]))
 
 
 def compose(
@@ -53,20 +72,24 @@ def compose(
     role: str,
     steering_texts: Mapping[int, str],
     commands: Sequence[str] = (),
+    learnings: str = "",
 ) -> str:
     piece = feature.piece(order.subject)
-    reads = _READS.get(order.action, (STORY, BRIEF, PLAN))
-    if order.subject == Action.SPECIFY and order.action == Action.REVIEW:
-        reads = (STORY, RESEARCH, BRIEF)
+    reads = _READS.get(order.action, (STORY, DESIGN, BRIEF, PLAN))
+    if order.action == Action.REVIEW:
+        reads = _READS_IN_REVIEW.get(order.subject, reads)
     inputs = {"The request": feature.request, **_inheritance(feature)}
     inputs |= {_HEADINGS[ref]: feature.files[ref] for ref in reads if ref in feature.files}
+    inputs["Accepted Learnings, which are facts about the repository"] = learnings
     inputs |= _assignment(feature, order, piece) | _guidance(feature, order, steering_texts)
     return render(
         "factory/prompt",
         feature=feature,
         order=order,
         piece=piece,
+        name=parts_of(feature, order)[-1],
         role=role,
+        scope=scope.of(feature),
         inputs={heading: text for heading, text in inputs.items() if text},
         commands=commands,
         judges=order.action in JUDGES,
@@ -85,7 +108,7 @@ def _inheritance(feature: Feature) -> dict[str, str]:
     if not feature.continuation:
         return {}
     fixes = (feature.continuation["review"] or {}).get("required_fixes", [])
-    heading = "Why an earlier run was blocked. What it merged is already here"
+    heading = "Why an earlier run did not finish. What it merged is already here"
     return {heading: _listed([feature.continuation["operator_summary"], *fixes])}
 
 

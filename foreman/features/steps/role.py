@@ -10,11 +10,13 @@ from foreman.features.steps.order import OrderContext
 from foreman.model.recipe.recipe import Recipe
 from foreman.steps.agent import after_failure
 from foreman.steps.job import EndsHere
+from foreman.steps.review.guidance import with_the_defaults_guidance
 from foreman.steps.roles import CHANGED_THE_CHECKOUT, RoleCheckout
 
 ANSWERS: dict[Action, type[BaseModel]] = {
     Action.STORY: answers.Story,
     Action.RESEARCH: answers.Research,
+    Action.DESIGN: answers.Design,
     Action.SPECIFY: answers.Brief,
     Action.DECOMPOSE: answers.SlicePlan,
     Action.REVIEW: answers.Review,
@@ -34,8 +36,9 @@ def consult(context: OrderContext) -> Result:
     # Only those who judge code may want to run it.
     runs_code = prompts.change_since(feature, order) is not None
     recipe = job.mirror.recipe(remote.default_sha)
+    shown = with_the_defaults_guidance(job.mirror, remote.default_sha, order.head)
     checkout = RoleCheckout(
-        job, remote, order.head, recipe if runs_code else Recipe(network=recipe.network)
+        job, remote, shown, recipe if runs_code else Recipe(network=recipe.network)
     )
     answer = ANSWERS[order.action]
     result = checkout.ask(order.action, context.prompt(remote.default_sha), answer)

@@ -13,7 +13,7 @@ from stat import S_IFLNK
 from typing import TypeVar
 
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.runner import LOCAL_SECONDS, run_collected
 from foreman.git.workspace.ignoring import ignore_patterns
 from foreman.git.workspace.workspace import Workspace

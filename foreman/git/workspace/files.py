@@ -9,6 +9,7 @@ from pathlib import Path
 
 from foreman.git import history
 from foreman.git.history import ABSENT, TreeEntry
+from foreman.git.lfs import transfer
 from foreman.git.mirror import Mirror
 from foreman.git.workspace.workspace import Workspace
 from foreman.untrusted import UntrustedDirectory, remove_tree
@@ -91,7 +92,7 @@ def _checked_out(
             with mirror.index_of(tree) as env:
                 mirror.git.local(
                     *("checkout-index", "--force", "-z", "--stdin"),
-                    env=env | {"GIT_WORK_TREE": str(scratch)},
+                    env=env | transfer.offline(mirror) | {"GIT_WORK_TREE": str(scratch)},
                     cwd=scratch,
                     stdin="".join(f"{name}\0" for name in names),
                 )

@@ -5,11 +5,12 @@ git stores a file as it is, and says nothing, when its filter is not configured.
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from foreman.git import history
 from foreman.git.history import Added
+from foreman.git.lfs import pointers
 from foreman.git.mirror import Mirror
 from foreman.git.workspace.agent import AgentGit, AgentGitFailed
 from foreman.git.workspace.attributes import attribute_at, parse_attribute
@@ -54,6 +55,11 @@ def filters_of(git: AgentGit, paths: Collection[str]) -> dict[str, str]:
     return parse_attribute(git.run("check-attr", "-z", "--stdin", "filter", stdin=asked))
 
 
+def but_large_files(filters: Mapping[str, str]) -> list[str]:
+    """The paths whose filter may be one that encrypts."""
+    return [path for path, name in filters.items() if name != pointers.FILTER]
+
+
 def clean(git: AgentGit, both: Mirror, path: str, content: bytes) -> bytes:
     """As a commit would hold it. `both` is from `Workspace.with_mirror`."""
     blob = git.sha("hash-object", "-w", "--stdin", f"--path={path}", stdin=os.fsdecode(content))
@@ -78,7 +84,8 @@ def decrypted_secrets(git: AgentGit, base: str) -> known.Secrets:
     if not mirror.names_filter(base):
         return found
     blobs = {it.path: it.new.sha for it in history.differences(mirror, history.EMPTY_TREE, base)}
-    paths = attribute_at(mirror, base, "filter", blobs)
+    if not (paths := but_large_files(attribute_at(mirror, base, "filter", blobs))):
+        return found
     # Not the Workspace's own files, which the agent may have moved.
     with git.workspace.scratch() as scratch:
         check_out(git, base, paths, f"{scratch}/")

@@ -1,11 +1,13 @@
 """Looking for secrets in commits: in each file that they add, its name, and their messages."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
 from foreman.git import history
+from foreman.git.lfs import pointers
+from foreman.git.lfs.store import Pointer
 from foreman.git.mirror import Mirror
 from foreman.model.secrets.known import Secrets, is_placeholder
 from foreman.model.secrets.scanning import Hit, Scanner
@@ -33,7 +35,8 @@ def find_leaks(
     """Less whatever is in the commits that they are built on. In files that match the `allowed`
     globs, only `secrets` count."""
     scanner, added = Scanner(secrets), history.added_by(mirror, commits)
-    hits = _scan(mirror, scanner, [*commits, *(it.blob for it in added)])
+    large = pointers.stored(mirror, commits)
+    hits = _scan(mirror, scanner, [*commits, *(it.blob for it in added)], large)
     fixtures = set(history.added_by(mirror, commits, allowed) if allowed and hits else ())
     leaks = [
         Leak(sha, f"the message of commit {sha[:10]}", hit)
@@ -45,6 +48,8 @@ def find_leaks(
         leaks += [Leak(it.commit, f"{it.path}, line {hit.line}", hit) for hit in counted]
         in_name = scanner.scan([os.fsencode(it.path)])
         leaks += [Leak(it.commit, f"the name of {it.path}", hit) for hit in in_name]
+    contents = {blob: mirror.lfs.blob_id(pointer) for blob, pointer in large.items() if secrets}
+    secrets = secrets | {blob: secrets[it] for blob, it in contents.items() if it in secrets}
     copies = [it for it in added if it.blob in secrets and it.blob not in hits]
     bases = history.parents_outside(mirror, commits) if leaks or copies else []
     held = _held(mirror, bases, {line for leak in leaks for line in _lines(leak.hit)})
@@ -68,11 +73,15 @@ def files_holding(
     added = (
         [it for it in history.added_by(mirror, commits) if it.path not in but] if secrets else []
     )
-    hits = _scan(mirror, Scanner(secrets), (it.blob for it in added))
+    large = pointers.stored(mirror, commits) if added else {}
+    hits = _scan(mirror, Scanner(secrets), (it.blob for it in added), large)
     return {it.path for it in added if any(hit.is_the_hosts for hit in hits.get(it.blob, ()))}
 
 
-def _scan(mirror: Mirror, scanner: Scanner, objects: Iterable[str]) -> dict[str, list[Hit]]:
+def _scan(
+    mirror: Mirror, scanner: Scanner, objects: Iterable[str], large: Mapping[str, Pointer]
+) -> dict[str, list[Hit]]:
+    """A pointer in `large` counts as the content that it stands for."""
     found = {}
     if wanted := list(dict.fromkeys(objects)):
         with mirror.stream("cat-file", "--batch", stdin="\n".join([*wanted, ""])) as output:
@@ -81,6 +90,9 @@ def _scan(mirror: Mirror, scanner: Scanner, objects: Iterable[str]) -> dict[str,
                 if hits := scanner.scan(_chunks(output, size)):
                     found[sha] = hits
                 output.read(1)
+    for sha in large.keys() & wanted:
+        if hits := scanner.scan(mirror.lfs.read(large[sha])):
+            found[sha] = hits
     return found
 
 

@@ -14,14 +14,16 @@ from stat import S_IFDIR, S_IFLNK
 
 from foreman.git import history
 from foreman.git.history import ABSENT, Commit
+from foreman.git.lfs import pointers, transfer
 from foreman.git.merge import merge_trees
 from foreman.git.mirror import Mirror
-from foreman.git.workspace import files, filters, leftovers, submodules, worktrees
+from foreman.git.workspace import files, filters, large_files, leftovers, submodules, worktrees
 from foreman.git.workspace.agent import AgentGit, AgentGitFailed
 from foreman.git.workspace.byproducts import by_products
 from foreman.git.workspace.leaks import files_holding
 from foreman.git.workspace.refs import Refs, read_refs
 from foreman.git.workspace.workspace import Workspace
+from foreman.guard.lease import Lease
 from foreman.model.secrets.known import Secrets
 from foreman.model.secrets.redaction import LOST_SECRET
 
@@ -75,6 +77,7 @@ def plan(
     unpushed = history.unpushed(both, refs.commits, pushed)
     start, others = _arrange(refs, head, branch, set(unpushed) - set(workspace.settled))
     names = [name for path in leftovers.sort_out(git, head).paths for name in _files_at(git, path)]
+    large_files.take_in(workspace.git_files, both, refs.commits)
     in_commits = _sizes(both, unpushed)
     taken_out = _overflow(in_commits, room)
     # Its latest version may fit, though all of its versions do not.
@@ -102,7 +105,9 @@ def write(
     dropped = [*what.taken_out, *tainted, *workspace.supplied]
     new = {it: history.without_files(mirror, it, dropped, pushed) for it in what.commits}
     names = sorted({*what.files, *tainted} - {*workspace.supplied, *what.too_large})
-    to_filter = filters.filters_of(git, names) if mirror.names_filter(what.head) else {}
+    # A large file is stored as it is. Its pointer would be of no use on another host.
+    named = filters.filters_of(git, names) if mirror.names_filter(what.head) else {}
+    to_filter = set(filters.but_large_files(named))
     filtered = []
 
     def stored(name: str, content: bytes) -> bytes:
@@ -136,10 +141,11 @@ def of_files(git: AgentGit, head: str) -> str | None:
     return history.write(mirror, Commit(tree, (head,), _SUBJECT))
 
 
-def move(git: AgentGit, head: str, sha: str) -> list[str]:
+def move(git: AgentGit, lease: Lease, head: str, sha: str) -> list[str]:
     """Moves the Workspace from `head` to `sha`, with its uncommitted work. Returns the files of
     that work that now have conflict markers."""
     workspace, uncommitted = git.workspace, of_files(git, head)
+    transfer.download(workspace.mirror, lease, sha)
     workspace.mark_stale(True)
     workspace.outdate_install()
     git.reset(sha, hard=True)
@@ -221,8 +227,9 @@ def _sizes(mirror: Mirror, commits: Sequence[str]) -> Counter[str]:
     if versions:
         blobs = "".join(f"{blob}\n" for _, blob in versions)
         listing = mirror.run("cat-file", "--batch-check=%(objectsize:disk)", stdin=blobs)
-        for (path, _), size in zip(versions, listing.split(), strict=True):
-            sizes[path] += int(size)
+        large = pointers.stored(mirror, commits)
+        for (path, blob), size in zip(versions, listing.split(), strict=True):
+            sizes[path] += large[blob].size if blob in large else int(size)
     return sizes
 
 

@@ -16,6 +16,7 @@ _ANONYMOUS = {
     "HOME": os.devnull,
     "GIT_ASKPASS": "false",
     "GIT_CONFIG_COUNT": "0",
+    "GIT_LFS_SKIP_SMUDGE": "1",  # which would go wherever its `.lfsconfig` says, even by ssh
 }
 # From a plain path git makes hard links, through which an agent could write to the original.
 _NO_HARD_LINKS = {"GIT_CONFIG_PARAMETERS": "'url.file:///.insteadof=/'"}

@@ -28,8 +28,10 @@ from foreman.git import history
 from foreman.git.clones import write_shared_clone, write_worktree
 from foreman.git.config import PinnedFile, replace_file
 from foreman.git.errors import GitFailed, Rewired
-from foreman.git.mirror import Mirror, RemoteRefs
-from foreman.git.workspace import submodules
+from foreman.git.lfs import transfer
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
+from foreman.git.workspace import large_files, submodules
 from foreman.git.workspace.ignoring import ignore_patterns
 from foreman.git.workspace.replica import WORKTREE, copy_refs, link_objects
 from foreman.git.workspace.wiring import rewired_parts
@@ -63,10 +65,6 @@ class Workspace:
         self._settled = path / "settled"
         # Until an install has run, which is before any other program does.
         self.fresh: Fresh | None = None
-
-    @property
-    def git_dirs(self) -> tuple[Path, ...]:
-        return self.clone, self.git_dir
 
     @property
     def env(self) -> dict[str, str]:
@@ -116,6 +114,7 @@ class Workspace:
 
     def create(self, lease: Lease, remote: RemoteRefs, branch: str, sha: str) -> None:
         tags = self.mirror.fetch_tags(lease, remote)
+        transfer.download(self.mirror, lease, sha)
         self.path.mkdir(parents=True)
         self.configure()
         write_shared_clone(self.clone, self.mirror, remote, {branch: sha}, tags)
@@ -175,6 +174,7 @@ class Workspace:
         with self.replica() as replica:
             self.mirror.run("fetch", *options, "--", str(replica), f"+HEAD:{ref}")
         head = self.mirror.run("rev-parse", ref)
+        large_files.take_in(self.git_files, self.mirror, [head])
         return history.without_files(self.mirror, head, self.supplied)
 
     @contextmanager
@@ -230,7 +230,7 @@ class Workspace:
 
     def _before_the_agent(self, *args: str) -> str:
         env = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.tree)}
-        return self.mirror.git.local(*args, env=env, cwd=self.tree)
+        return self.mirror.git.local(*args, env=env | transfer.offline(self.mirror), cwd=self.tree)
 
 
 def _content(file: Path) -> bytes:

@@ -1,9 +1,11 @@
 """From an issue sync's configuration to its tracker."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 from foreman.db.database import Database
-from foreman.forges.client import api_url
+from foreman.fleet import code_hosts
+from foreman.forges.client import api_of
 from foreman.forges.errors import NoToken
 from foreman.forges.http import Http
 from foreman.forges.tokens import token_for
@@ -13,44 +15,46 @@ from foreman.issues.clients.gitlab import GitLabIssues
 from foreman.issues.clients.linear import LinearIssues
 from foreman.issues.clients.protocol import IssueTracker
 from foreman.issues.config import IssueSync
-from foreman.model.forge import KNOWN_SERVERS, ForgeKind, Server
+from foreman.model.forge import KNOWN_SERVERS, ForgeKind, Location, Server
 
 # Short, because a turn waits for the answer.
 _TIMEOUT_SECONDS = 10
 
 
 def connect(sync: IssueSync, environ: Mapping[str, str], database: Database) -> IssueTracker:
-    """Makes no request. Raises `NoToken`."""
-
-    def http(url: str, authorization: str | None, write_gap: float = 0) -> Http:
-        headers = {"Authorization": authorization} if authorization else {}
-        return Http(url, headers, database, write_gap=write_gap, timeout=_TIMEOUT_SECONDS)
-
-    server = _server(sync)
+    """Raises `NoToken`, and for a GitHub App `ServerDown`. Call it outside any transaction."""
+    with database.transaction() as connection:
+        location = Location(_server(sync, code_hosts.declared(connection)), sync.source)
     try:
-        token = token_for(server, environ)
+        return _tracker(sync, location, environ, database)
     except NoToken as error:
         raise NoToken(f"On the control plane, {error} Then restart the fleet.") from None
-    bearer = f"Bearer {token}"
+
+
+def _tracker(
+    sync: IssueSync, location: Location, environ: Mapping[str, str], database: Database
+) -> IssueTracker:
+    def plain(headers: Mapping[str, str]) -> Http:
+        return Http(sync.url, headers, database, timeout=_TIMEOUT_SECONDS)
+
     if sync.kind == "linear":  # where a personal key goes bare
-        return LinearIssues(
-            sync, http(sync.url, bearer if token.startswith("lin_oauth_") else token)
-        )
-    # The hosted services allow about one write a second.
-    api = http(api_url(server), bearer, write_gap=1 if server in KNOWN_SERVERS else 0)
+        token = token_for(location, environ, database)
+        scheme = "Bearer " if token.startswith("lin_oauth_") else ""
+        return LinearIssues(sync, plain({"Authorization": scheme + token}))
+    api = partial(api_of, location, environ, database, _TIMEOUT_SECONDS)
     if sync.kind == "github":
-        return GitHubIssues(sync, api, http(api_url(server).removesuffix("/v3"), bearer))
-    return (
-        GitLabIssues(sync, api)
-        if sync.kind == "gitlab"
-        else GiteaIssues(sync, api, http(sync.url, None))
-    )
+        return GitHubIssues(sync, api(), api(location.server.api_url.removesuffix("/v3")))
+    if sync.kind == "gitlab":
+        return GitLabIssues(sync, api())
+    return GiteaIssues(sync, api(), plain({}))
 
 
-def _server(sync: IssueSync) -> Server:
-    for known in KNOWN_SERVERS:
-        if known.url == sync.url and sync.token_env in known.token_variables:
-            return known
+def _server(sync: IssueSync, declared: Iterable[Server]) -> Server:
+    """The code host at its address says whether http may be used, and may have an App."""
+    there = [it for it in (*declared, *KNOWN_SERVERS) if it.url.lower() == sync.url.lower()]
+    for server in there:
+        if server.kind == sync.kind and sync.token_env in server.token_variables:
+            return server
     # Linear is no code host, but its token is found in the same way.
     kind = ForgeKind.GITEA if sync.kind == "linear" else ForgeKind(sync.kind)
-    return Server(kind, sync.url, (sync.token_env,))
+    return Server(kind, sync.url, (sync.token_env,), allow_http=any(it.allow_http for it in there))

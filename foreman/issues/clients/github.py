@@ -42,7 +42,7 @@ class GitHubIssues(RepositoryIssues):
             "query": _EDITS,
             "variables": {"owner": owner, "name": name, "number": int(issue.id)},
         }
-        reply = unless_refused(lambda: self._graphql.send("POST", "/graphql", request), 403, 404)
+        reply = unless_refused(lambda: self._graphql.ask("POST", "/graphql", request), 403, 404)
         if not reply or reply.get("errors"):
             return None
         page = reply["data"]["repository"]["issue"]["userContentEdits"]

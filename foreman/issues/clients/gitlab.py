@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from foreman.forges.gitlab import is_public, is_writer
 from foreman.forges.http import Http
 from foreman.issues.clients.protocol import (
     LABEL_COLOUR,
@@ -16,7 +17,6 @@ from foreman.issues.clients.protocol import (
 from foreman.issues.config import History, Issue, IssueComment, IssueEvent, IssueSync
 from foreman.text import rfc3339
 
-_DEVELOPER = 30
 _EDITS = ("changed the description", "changed title", "<p>changed title", "marked the checklist")
 
 
@@ -67,14 +67,11 @@ class GitLabIssues(LabelledTracker):
         return [
             IssueComment(str(it["id"]), self._name(it["author"]), it["body"])
             for it in self._notes(issue_id)
-            # What a Worker reads may end up in a pull request.
-            if not (it["system"] or it.get("internal"))
+            if is_public(it)
         ]
 
     def may_write(self, name: str) -> bool:
-        path = f"{self._root}/members/all/{self._user_ids[name]}"
-        member = unless_refused(lambda: self.http.get(path), 404)
-        return member is not None and member["access_level"] >= _DEVELOPER
+        return is_writer(self.http, self._root, self._user_ids[name])
 
     def comment(self, issue_id: str, body: str) -> None:
         self.http.send("POST", f"{self._root}/issues/{issue_id}/notes", {"body": body})

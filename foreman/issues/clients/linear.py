@@ -22,7 +22,7 @@ _USUAL_STATES = {
 }
 _RATE_LIMIT_SECONDS = 60
 
-_USER = "{ email active guest }"
+_USER = "{ email active guest app }"
 _PAGE = "pageInfo { hasNextPage endCursor }"
 _STATES = "archivedAt state { type }"
 _ISSUE = f"""{{ id identifier url title description priority createdAt updatedAt {_STATES}
@@ -180,7 +180,7 @@ class LinearIssues(IssueTracker):
         return Refused(message, 404 if "entity not found" in said else 403, said)
 
     def _name(self, user: Any) -> str:
-        if user and user["active"] and not user["guest"]:
+        if user and user["active"] and not (user["guest"] or user["app"]):
             self._members.add(user["email"])
         return str(user["email"]) if user else ""
 

@@ -37,6 +37,8 @@ class InReview:
     findings: Sequence[Finding]
     ci: Ci
     trial: TrialResult | None
+    # What the pull request of a partial feature run lacks.
+    left_out: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ def judge_merged(blockers: Mapping[str, Readiness | None]) -> Readiness:
 
 
 def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
+    if facts.left_out:
+        remedy = "Merge it as it is, or build the rest with: opsee factory continue RUN"
+        return Readiness(Standing.HELD, f"it is partial: {facts.left_out}", remedy)
     recheck = f"To check it again: opsee foreman recheck {facts.task}"
     if not facts.checked:
         return Readiness(Standing.HELD, "its latest commit has not been checked.", recheck)

@@ -41,6 +41,9 @@ class Verdict(BaseModel):
     passed: bool = Field(description="True only if every step was done and every check held.")
     summary: str = Field(description="What was done and seen, for the reviewer.")
     defects: list[Defect] = Field(default=[], description="Empty if it passed.")
+    screenshot: str | None = Field(
+        default=None, description="If it passed, the name of a file that shows the result."
+    )
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -73,6 +76,7 @@ class RoundResult:
     duration_ms: int = 0
     # How the app was started, and the end of what it printed.
     app: Mapping[str, object] | None = None
+    screenshot: Screenshot | None = None
 
 
 @dataclass(frozen=True)
@@ -104,3 +108,4 @@ class Round:
     at: datetime
     defects: tuple[KeptDefect, ...]
     awaits_fixes: bool = False
+    screenshot_name: str | None = None

@@ -9,15 +9,15 @@ from enum import StrEnum
 from uuid import UUID
 
 from foreman.errors import BadInput
+from foreman.model.fleet import acp
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.scheduling.budget import Measure, counted
-from foreman.model.turn import Limits
+from foreman.model.turn import FailureKind, Limits
 from foreman.text import rfc3339, suggest
 
-VENDORS = ("claude", "codex", "opencode", "command")
+VENDORS = ("claude", "codex", "opencode", "acp", "command")
 DEFAULT_CAP = 2
 MAX_CAP = 32
-FAILURES_BEFORE_QUARANTINE = 2
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
@@ -50,29 +50,52 @@ class Account:
     id: int = 0
     reserve: int = 0  # Slots kept back for Verifiers
     sharing: Sharing = field(default_factory=Sharing)
-    # What a command's operator says that it writes to FOREMAN_USAGE.
+    # What its operator says that a command writes to FOREMAN_USAGE, or that an acp agent reports.
     reports: tuple[str, ...] = ()
     # What its last turn spent without saying.
     unreported: tuple[str, ...] = ()
     # Whether it takes `review` turns.
     reviews: bool = False
+    # The agent of an acp Account whose source is a credential, and how that agent takes it.
+    command: str | None = None
+    pass_as: str | None = None
+    login_file: str | None = None
+
+    @property
+    def own_command(self) -> str | None:
+        """The command line that its operator chose, where the vendor does not settle that."""
+        return self.source if self.source_kind == SourceKind.COMMAND else self.command
+
+    @property
+    def argv(self) -> list[str]:
+        return shlex.split(self.own_command or self.vendor)
+
+    @property
+    def known_agent(self) -> str | None:
+        return acp.known_agent(self.argv) if self.vendor == "acp" else None
 
     def blind_to(self, measure: Measure) -> str | None:
         """Why a limit that counts this cannot see what the Account spends, and the remedy."""
         change = f"opsee foreman account set {self.name}"
         key = "cost_usd" if measure == Measure.COST else "total_tokens"
         write = f'Have it write {{"{key}": N}} to the file $FOREMAN_USAGE'
-        if self.vendor == "codex" and measure == Measure.COST:
-            return "codex reports tokens, but no cost."
+        if (self.vendor == "codex" or self.known_agent) and measure == Measure.COST:
+            return f"{self.known_agent or self.vendor} reports tokens, but no cost."
+        reports = ",".join(sorted({*self.reports, measure}))
+        if self.vendor == "acp" and not self.known_agent and measure not in self.reports:
+            remedy = f"If it does, run `{change} --reports {reports}`."
+            return f"its agent is not known to report its {measure} while it works. {remedy}"
         if self.vendor == "command" and measure not in self.reports:
-            reports = ",".join(sorted({*self.reports, measure}))
             remedy = f"{write}, and run `{change} --reports {reports}`."
             return f"its command is not known to report its {measure}. {remedy}"
         if measure not in self.unreported:
             return None
         said = f"its last turn reported no {measure}."
+        resume = f"`opsee foreman account resume {self.name}`"
         if self.vendor == "command":
-            return f"{said} {write}, and run `opsee foreman account resume {self.name}`."
+            return f"{said} {write}, and run {resume}."
+        if self.vendor == "acp":
+            return f"{said} Once its agent does so while it works, run {resume}."
         return f"{said} Choose a model for which {self.vendor} does: `{change} --model MODEL`."
 
     def blind_ceiling(self) -> str | None:
@@ -142,6 +165,24 @@ class AccountStatus:
         return self.state in (AccountState.QUARANTINED, AccountState.UNFUNDED)
 
 
+@dataclass(frozen=True)
+class RefusedTurn:
+    """One whose credential was refused, or that met an unknown error before it did any work."""
+
+    kind: str
+    started_at: datetime
+    ended_at: datetime
+    task_id: int
+
+    def confirms(self, earlier: Sequence["RefusedTurn"]) -> bool:
+        """Whether the Account is at fault, given the refusals since its last good turn."""
+        alike = [it for it in earlier if it.kind == self.kind]
+        if self.kind == FailureKind.CREDENTIAL_FAILED:
+            # Turns that overlap can all lose one race for a refresh token that works once.
+            return any(it.ended_at <= self.started_at for it in alike)
+        return any(it.task_id != self.task_id for it in alike)
+
+
 def judge_account(
     name: str,
     unfunded: str | None,
@@ -158,8 +199,9 @@ def judge_account(
         for offer in live or offers:
             if offer.quarantine is not None:
                 since = f" since {rfc3339(offer.quarantined_at)}" if offer.quarantined_at else ""
-                reason = f"on host {offer.host}{since}, {offer.quarantine}. Sign in again, then run"
-                return AccountState.QUARANTINED, f"{reason}: {resume}"
+                reason = f"on host {offer.host}{since}, {offer.quarantine}"
+                remedy = f"Sign in again or fix that, then run: {resume}"
+                return AccountState.QUARANTINED, f"{reason}. {remedy}"
         if live:
             return AccountState.QUARANTINED, f"on host {live[0].host}, {live[0].problem}"
     if paused_until:
@@ -195,10 +237,8 @@ def check_account(account: Account) -> None:
     check_name(account.name, "an Account")
     if account.vendor not in VENDORS:
         raise BadInput(f'Unknown vendor "{account.vendor}". {suggest(account.vendor, VENDORS)}')
-    if (account.vendor == "command") != (account.source_kind == SourceKind.COMMAND):
-        wanted = "--command" if account.vendor == "command" else "--config-dir or --key-env"
-        raise BadInput(f"A {account.vendor} Account takes {wanted}.")
     check_source(account.source_kind, account.source)
+    (_check_acp if account.vendor == "acp" else _check_other_vendor)(account)
     if not 1 <= account.cap <= MAX_CAP:
         raise BadInput(f"The cap must be from 1 to {MAX_CAP}, not {account.cap}.")
     if not 0 <= account.reserve < account.cap:
@@ -206,8 +246,9 @@ def check_account(account: Account) -> None:
             f"--reserve {account.reserve} leaves none of the cap of {account.cap} for new work."
         )
     account.sharing.check()
-    if account.reports and account.vendor != "command":
-        raise BadInput(f"--reports is for a command. What {account.vendor} reports is known.")
+    if account.reports and (account.known_agent or account.vendor not in ("command", "acp")):
+        agent = account.known_agent or account.vendor
+        raise BadInput(f"--reports is for a command. What {agent} reports is known.")
     if not set(account.reports) <= set(Measure):
         raise BadInput("--reports takes cost, tokens, cost,tokens or none.")
     if account.model and not re.fullmatch(r"\w\S*", account.model):
@@ -221,6 +262,30 @@ def check_account(account: Account) -> None:
                 "Set it in the host's environment and name it with --key-env."
             )
     account.limits.check()
+
+
+def _check_other_vendor(account: Account) -> None:
+    by_command = account.source_kind == SourceKind.COMMAND
+    if (account.vendor == "command") != by_command or account.command is not None:
+        wanted = "--command" if account.vendor == "command" else "--config-dir or --key-env"
+        raise BadInput(f"A {account.vendor} Account takes {wanted}.")
+    if account.pass_as or account.login_file:
+        raise BadInput("--pass-as and --login-file are for the acp vendor.")
+
+
+def _check_acp(account: Account) -> None:
+    if account.own_command is None:
+        raise BadInput("An acp Account needs its agent's command, like --command 'gemini --acp'.")
+    check_source(SourceKind.COMMAND, account.own_command)
+    acp.check_command(account.argv)
+    if account.pass_as and not _VARIABLE.fullmatch(account.pass_as):
+        raise BadInput("--pass-as takes the name of an environment variable.")
+    if account.source_kind == SourceKind.CONFIG_DIR:
+        acp.check_login(account.known_agent, account.pass_as, account.login_file)
+    elif account.login_file:
+        raise BadInput("--login-file goes with --config-dir.")
+    elif account.source_kind == SourceKind.COMMAND and (account.pass_as or account.command):
+        raise BadInput("Name the agent's credential with --key-env or --config-dir.")
 
 
 def check_source(kind: SourceKind, source: str) -> None:

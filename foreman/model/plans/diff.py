@@ -1,9 +1,11 @@
 """What submitting a plan again does to the Tasks that it already made."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from foreman.model.plans.plan import PlannedTask
+from foreman.model.plans.plan import PlannedTask, as_key, composed, slug
 from foreman.model.repository import parse_repository
 from foreman.model.task import TaskState
 
@@ -16,6 +18,10 @@ class Change(StrEnum):
     KEPT = "kept"  # the plan differs, but the Task has started or follows an issue
     RELABELLED = "relabelled"  # it has started, and only its labels or priority change
     LEFT_OUT = "dropped"  # by a reconcile: it goes to the Inbox, and is not given up
+    # The plan marks it as finished.
+    DONE = "done"
+    ABANDONED = "abandoned"
+    TICKED = "ticked"  # but it has started, so it is left as it is
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,30 @@ class StoredTask:
         """Whether it can leave its Initiative."""
         waiting = self.state in (TaskState.TODO, TaskState.BLOCKED)
         return waiting and not self.started and not self.mirrored
+
+
+def with_stored_names(
+    planned: Sequence[PlannedTask], stored: Mapping[str, StoredTask]
+) -> list[PlannedTask]:
+    """With each key and text as the store has it, where only the encoding of accents differs."""
+    keys = {as_key(key): key for key in stored}
+    for key, old in stored.items():
+        # A key that was made from a title whose accents followed their letters broke at each one.
+        if key == "-".join(re.findall(r"[^\W_]+", old.planned.title.lower())):
+            keys.setdefault(slug(old.planned.title), key)
+    keys |= {key: key for key in stored}
+    tasks = []
+    for task in planned:
+        after = frozenset(keys.get(key, key) for key in task.after)
+        new = replace(task, key=keys.get(task.key, task.key), after=after)
+        if (same := stored.get(new.key)) and _composed(same.planned) == _composed(new):
+            new = replace(new, title=same.planned.title, contract=same.planned.contract)
+        tasks.append(new)
+    return tasks
+
+
+def _composed(task: PlannedTask) -> list[str]:
+    return [composed(text) for text in (task.title, *vars(task.contract).values())]
 
 
 def respelt(planned: PlannedTask, stored: StoredTask | None, home: str | None) -> PlannedTask:

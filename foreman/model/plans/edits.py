@@ -12,7 +12,9 @@ from foreman.model.plans.diff import (
     departs_from_issue,
     is_moved,
     respelt,
+    with_stored_names,
 )
+from foreman.model.plans.finished import settled
 from foreman.model.plans.markdown import read_contract
 from foreman.model.plans.own_checks import NEED_A_PERSON
 from foreman.model.plans.plan import (
@@ -20,6 +22,7 @@ from foreman.model.plans.plan import (
     MAX_NAME_CHARS,
     MAX_TASKS,
     Draft,
+    Plan,
     PlannedTask,
     as_key,
     refuse_cycle,
@@ -104,6 +107,7 @@ class InitiativeTasks:
         """Each Task's key, by every way in which it may be named."""
         names = {}
         for key, stored in self.tasks.items():
+            names[as_key(key)] = key
             names[str(stored.id)] = names[identifier(stored.id, self.project).lower()] = key
         return names | {key: key for key in self.tasks}
 
@@ -131,10 +135,10 @@ def file_edits(
     return _completed(existing, filed, reconcile=reconcile)
 
 
-def file_plan(
-    existing: InitiativeTasks, planned: Sequence[PlannedTask], *, reconcile: bool
-) -> list[FiledTask]:
+def file_plan(existing: InitiativeTasks, plan: Plan, *, reconcile: bool) -> list[FiledTask]:
     """The same for a plan's Tasks, which are whole and are known by their keys."""
+    planned, finished = settled(plan, existing.tasks)
+    planned = with_stored_names(planned, existing.tasks)
     names = existing.names | {task.key: task.key for task in planned}
     filed = []
     for written in planned:
@@ -154,6 +158,8 @@ def file_plan(
         reopened = change == Change.REWRITTEN and change_for(task, stored) == Change.REOPENED
         retried = reopened and task.ready and not task.contract.refusal()
         filed.append(FiledTask(task, change, stored.id, retried, NEED_A_PERSON))
+    for key, change in finished.items():
+        filed.append(FiledTask(existing.tasks[key].planned, change, existing.tasks[key].id))
     return _completed(existing, filed, reconcile=reconcile)
 
 
@@ -178,6 +184,9 @@ def _key_of(
             raise BadInput(f"Task {edit.task_id} is not one of this Initiative's own Tasks.")
         return by_id[edit.task_id]
     key = as_key(edit.key or "") or slug(edit.title or "")
+    key = (
+        next((it for it in existing.tasks if as_key(it) == key), key) if not key.isascii() else key
+    )
     if key in existing.tasks and not reconcile:
         holder = identifier(existing.tasks[key].id, existing.project)
         raise BadInput(f'{holder} already has the key "{key}". Edit that Task, or use another key.')

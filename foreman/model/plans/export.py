@@ -10,9 +10,10 @@ import yaml
 
 from foreman.errors import BadInput
 from foreman.model.plans.markdown_values import as_code
-from foreman.model.plans.outline import is_plain_text
+from foreman.model.plans.outline import VERBATIM, is_plain_text
 from foreman.model.plans.plan import Plan, PlannedTask
 from foreman.model.plans.read import read_plan
+from foreman.model.plans.stray_fields import has_stray
 from foreman.model.task import SECTION_TITLES, Priority
 
 
@@ -52,12 +53,15 @@ def _fields(task: PlannedTask) -> dict[str, str | list[str]]:
 
 
 def _document(plan: Plan) -> dict[str, object]:
+    def guarded(text: str) -> str:
+        return _fenced(text) if has_stray(text) or VERBATIM.fullmatch(text.strip()) else text
+
     tasks = [
         {"title": task.title, **_fields(task)}
-        | {name: text for name, text in vars(task.contract).items() if text}
+        | {name: guarded(text) for name, text in vars(task.contract).items() if text}
         for task in plan.tasks
     ]
-    return {"title": plan.title, "idea": plan.idea, "tasks": tasks}
+    return {"title": plan.title, "idea": guarded(plan.idea), "tasks": tasks}
 
 
 def _as_markdown(plan: Plan) -> str:
@@ -75,7 +79,8 @@ def _as_markdown(plan: Plan) -> str:
 
 def _markdown(plan: Plan, *, guarded: bool) -> str:
     def prose(text: str, *, risky: bool = False) -> str:
-        return _fenced(text) if guarded and text and (risky or not is_plain_text(text)) else text
+        risky = guarded and (risky or has_stray(text) or not is_plain_text(text))
+        return _fenced(text) if risky and text else text
 
     parts = [f"# {plan.title}", prose(plan.idea)]
     for task in plan.tasks:

@@ -11,11 +11,24 @@ from foreman.model.document import field_name
 from foreman.model.plans.commands import command_in
 from foreman.model.plans.markdown_values import values_of
 from foreman.model.plans.outline import LABEL_LEVEL, RULE, VERBATIM, Line, OutlineBlock, outline
-from foreman.model.plans.plan import FIELDS, MAX_TASKS, Draft, Plan, assemble, one_too_many, trim
+from foreman.model.plans.plan import (
+    FIELDS,
+    MAX_TASKS,
+    Draft,
+    Plan,
+    assemble,
+    fits_no_format,
+    one_too_many,
+    trim,
+)
+from foreman.model.plans.stray_fields import read_strays
 from foreman.model.task import SECTION_TITLES, Contract
 from foreman.text import clip, suggest
 
-_OPENING_HEADINGS = 1000
+OPENING_HEADINGS = 1000
+_NO_TASK = (
+    "it has a title but no Tasks: no heading has a Goal, Acceptance Criteria or checkboxes under it"
+)
 _FIELD = re.compile(
     r"\s*(?P<bullet>[-*+]\s+)?(?P<mark>[*_`]{1,2})?"
     r"(?P<name>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,2}?)"
@@ -31,6 +44,7 @@ _PROSE = {
     "background",
     "context",
     "core_idea",
+    "dependencies",
     "idea",
     "introduction",
     "motivation",
@@ -48,27 +62,33 @@ _PROSE = {
 def read_markdown(text: str, outside: Collection[str] = ()) -> Plan:
     # The layout is learnt from the opening, so that reading can stop at one Task too many.
     rest = outline(text)
-    opening = list(islice(rest, _OPENING_HEADINGS))
+    opening = list(islice(rest, OPENING_HEADINGS))
     title, *opening = opening[_find_title(opening) :]
     own_sections = {block.section for block in takewhile(lambda block: block.section, opening)}
     is_one_task = "acceptance" in own_sections
     if is_one_task:
         reader, opening = _Reader(title.level), [title, *opening]
     else:
-        reader = _Reader(_task_level(opening), idea=[_text(title.body)])
-    for block, following in pairwise(chain(opening, rest, [None])):
-        assert block
-        reader.take(block, following)
+        reader = _Reader(_task_level(opening), idea=[_text(title.body)], prose=[_prose(title.body)])
+        if len(opening) < OPENING_HEADINGS - 1 and not _has_a_task(opening, reader.task_level):
+            raise fits_no_format(_NO_TASK)
+    try:
+        for block, following in pairwise(chain(opening, rest, [None])):
+            assert block
+            reader.take(block, following)
+    except BadInput as error:
+        if any(it.section == "acceptance" or "key" in fields_under(it) for it in opening):
+            raise
+        # Likelier than a slip in one of our plans is that this is some other document.
+        raise fits_no_format(f"{error} No heading has Acceptance Criteria either") from None
     if is_one_task and (len(reader.drafts) > 1 or title.level > 1):
         raise BadInput(
             f'line {title.line}: "{clip(title.title, 80)}" has Acceptance Criteria, so it is a '
             "Task, and the plan has no title. Put one above it, as in: # My plan"
         )
-    if not reader.drafts:
-        raise BadInput(
-            f"line {title.line}: the plan has a title but no Tasks. Give each Task a heading, "
-            "with Goal and Acceptance Criteria headings below it."
-        )
+    if not any(draft.fields or len(draft.sections) > 1 for draft in reader.drafts):
+        raise fits_no_format(_NO_TASK)
+    read_strays(reader.drafts, reader.prose, outside)
     return assemble(title.title, "\n\n".join(reader.idea), reader.drafts, reader.doubts, outside)
 
 
@@ -97,6 +117,7 @@ class _Reader:
 
     task_level: int
     idea: list[str] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)  # the idea, less its code
     drafts: list[Draft] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     _open: tuple[OutlineBlock, Draft] | None = None
@@ -105,9 +126,14 @@ class _Reader:
     def take(self, block: OutlineBlock, following: OutlineBlock | None) -> None:
         if block.section is None and self._starts_task(block, following):
             self._start_task(block)
-        elif self._open is None or (block.section is None and block.level <= self.task_level):
+            return
+        prose = f"{block.source}\n{_prose(block.body)}"
+        if self._open is None or (block.section is None and block.level <= self.task_level):
             self._add_to_idea(block, following)
-        elif block.section is None:
+            self.prose.append(prose)
+            return
+        self._open[1].prose.append(prose)
+        if block.section is None:
             self._open[1].sections[self._section] += f"\n\n{block.source}\n{_text(block.body)}"
         elif block.section in (draft := self._open[1]).sections:
             raise draft.refusal(
@@ -120,7 +146,7 @@ class _Reader:
             draft.sections[block.section] = _text(block.body)
 
     def _starts_task(self, block: OutlineBlock, following: OutlineBlock | None) -> bool:
-        if any(name in _TELLING for _, name, _ in _fields(block.body[:3])):
+        if any(name in _TELLING for name in fields_under(block)):
             return True
         named = field_name(block.title) not in _PROSE
         if following and following.section:
@@ -143,6 +169,7 @@ class _Reader:
 
     def _start_task(self, block: OutlineBlock) -> None:
         if self._open and self._is_group_above(block):
+            self.prose += self._open[1].prose
             self.idea.append(f"{self._open[0].source}\n{self.drafts.pop().sections['notes']}")
         draft = _draft(block)
         self.drafts.append(draft)
@@ -172,12 +199,22 @@ def _find_title(blocks: Sequence[OutlineBlock]) -> int:
     first_section = next((i for i in headings if blocks[i].section), len(blocks))
     candidates = [index for index in headings if index < first_section]
     if not candidates:
-        raise BadInput(
+        raise fits_no_format(
             "line 1: the plan has no title. Start it with a heading, as in: # My plan. "
-            "If it is YAML or JSON, say so with --format."
+            "If it is YAML, say so with --format"
         )
     # The last of them opens the first Task, however high its level.
     return min(candidates[:-1] or candidates, key=lambda index: blocks[index].level)
+
+
+def _has_a_task(blocks: Sequence[OutlineBlock], task_level: int) -> bool:
+    """Asked first, so that some other document is not refused for its bullets, as bad fields."""
+    return any(
+        block.section == "acceptance"
+        or (block.section and block.level > task_level)
+        or any(name in FIELDS for name in fields_under(block))
+        for block in blocks
+    )
 
 
 def _task_level(blocks: Sequence[OutlineBlock]) -> int:
@@ -190,6 +227,11 @@ def _task_level(blocks: Sequence[OutlineBlock]) -> int:
             named = [b for b in above if field_name(b.title) not in _PROSE] or above
             return next((b for b in named[::-1] if b.level < block.level), named[-1]).level
     return min((block.level for block in above), default=0)
+
+
+def fields_under(block: OutlineBlock) -> list[str]:
+    """The names of those that stand right below the heading."""
+    return [name for _, name, _ in _fields(block.body[:3])]
 
 
 def _fields(lines: Sequence[Line]) -> Iterator[tuple[Line, str, str]]:
@@ -241,7 +283,13 @@ def _draft(block: OutlineBlock) -> Draft:
     if script:
         draft.fields["check"][1].extend(values_of("check", "\n".join(script)))
     draft.sections["notes"] = _text(notes)
+    remarks = re.findall(r"[(\[]([^()\[\]]+)[)\]]", block.title)
+    draft.prose = [*remarks, _prose(notes)]
     return draft
+
+
+def _prose(lines: Sequence[Line]) -> str:
+    return "\n".join("" if line.literal else line.text for line in lines)
 
 
 def _text(lines: Sequence[Line]) -> str:

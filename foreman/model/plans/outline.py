@@ -62,18 +62,18 @@ def section_named(title: str) -> str | None:
     return _SECTIONS.get(field_name(match[1])) if match else None
 
 
-def outline(text: str, first_line: int = 1) -> Iterator[OutlineBlock]:
-    """Text above the first heading is dropped."""
+def outline(text: str, first_line: int = 1, *, whole: bool = False) -> Iterator[OutlineBlock]:
+    """Text above the first heading is dropped, or with `whole` is a block of level 0."""
     block = OutlineBlock(0, 0, "", "")
     for line in _lines(text, first_line):
         opened = None if line.literal else _heading(line, block)
         if opened is None:
             block.body.append(line)
             continue
-        if block.level:
+        if block.level or whole:
             yield block
         block = opened
-    if block.level:
+    if block.level or whole:
         yield block
 
 

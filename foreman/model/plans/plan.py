@@ -1,7 +1,8 @@
 """A plan, and the rules that hold whichever format it was written in."""
 
 import re
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -26,10 +27,6 @@ _NOTHING = {"none", "n/a", "-"}
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 # What git refuses in a branch's name, and a dash that would make it an option.
 _NOT_A_BRANCH = re.compile(r"^[-/]|[\0- ~^:?*\[\\\x7f]|\.\.|@\{|//|(^|/)\.|(\.lock|[/.])$|^HEAD$")
-_STRAY_FIELD = re.compile(
-    r"^[ #*_-]{0,12}(after|depends on|dependencies|blocked by|priority)[\s*_:-]{1,12}(.{1,255})$",
-    re.IGNORECASE | re.MULTILINE,
-)
 _STRAY_CHECK = re.compile(
     r"^[ #*_-]{0,12}(check|may[ _-]change)[*_]{0,2}:[*_]{0,2} +(.{1,255})$",
     re.IGNORECASE | re.MULTILINE,
@@ -59,12 +56,23 @@ class PlannedTask:
 
 
 @dataclass(frozen=True)
+class FinishedItem:
+    title: str
+    abandoned: bool = False
+
+
+@dataclass(frozen=True)
 class Plan:
     title: str
     idea: str
     tasks: tuple[PlannedTask, ...]
     # What was read one way, and may have been meant another.
     doubts: tuple[str, ...] = field(default=(), compare=False)
+    format: str = "Foreman"
+    # From another tool's plan: the items that get no turn, and what each item comes after.
+    finished: Mapping[str, FinishedItem] = field(default_factory=dict)
+    graph: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    unique_keys: bool = False  # no other plan for the repository has them
 
 
 @dataclass
@@ -75,6 +83,8 @@ class Draft:
     title: str
     fields: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     sections: dict[str, str] = field(default_factory=dict)
+    # Each passage in which a field may have been written by mistake.
+    prose: list[str] = field(default_factory=list)
 
     def refusal(self, problem: str, place: str | None = None) -> BadInput:
         where = f"{place or self.place}: " if self.place else ""
@@ -93,6 +103,13 @@ def check_size(size: int) -> None:
         raise BadInput(f"the plan is over the limit of {MAX_BYTES // 1000**2} MB. Split it.")
 
 
+def fits_no_format(why: str) -> BadInput:
+    return BadInput(
+        f"{why}. The formats that can be read are the Foreman's own, spec-kit, Kiro, OpenSpec, "
+        "Task Master, Beads, Ralph, Backlog.md, a step-by-step plan and a checklist of - [ ] items."
+    )
+
+
 def one_too_many(draft: Draft) -> BadInput:
     return draft.refusal(f"is past the limit of {MAX_TASKS:,} Tasks. Split the plan.")
 
@@ -104,7 +121,7 @@ def assemble(
     doubts: Sequence[str] = (),
     outside: Collection[str] = (),
 ) -> Plan:
-    title = " ".join(title.split())
+    title = composed(" ".join(title.split()))
     if not 0 < len(title) <= MAX_NAME_CHARS:
         raise BadInput(f"the plan needs a title of 1 to {MAX_NAME_CHARS} characters.")
     by_key: dict[str, Draft] = {}
@@ -121,11 +138,11 @@ def assemble(
     unmeant = _NOTHING - by_key.keys() - set(outside)
     tasks = [replace(t, after=t.after - unmeant) if t.after & unmeant else t for t in tasks]
     _check_order(tasks, by_key, outside)
-    strays = (doubt for task in tasks if (doubt := _stray_field(task, by_key)))
+    strays = (doubt for task in tasks if (doubt := _stray_check(task)))
     return Plan(title, idea.strip(), tuple(tasks), (*doubts, *strays))
 
 
-def _stray_field(task: PlannedTask, keys: Container[str]) -> str | None:
+def _stray_check(task: PlannedTask) -> str | None:
     text = "\n".join(vars(task.contract).values())
     for match in _STRAY_CHECK.finditer(text):
         name = "check" if match[1].lower() == "check" else "may_change"
@@ -134,22 +151,11 @@ def _stray_field(task: PlannedTask, keys: Container[str]) -> str | None:
                 f'Task "{task.key}" has "{match[1]}: {clip(match[2], 80)}" in its text, where it '
                 f'has no effect. Write it as the field "{name}", above the first section.'
             )
-    for match in _STRAY_FIELD.finditer(text):
-        name, named = match[1].lower(), as_key(match[2].split(",")[0]).strip("`.")
-        if name == "priority":
-            stray = named.upper() in Priority.__members__ and named != task.priority.name.lower()
-        else:
-            stray = named in keys and named not in task.after
-        if stray:
-            return (
-                f'Task "{task.key}" has "{match[1]}: {named}" in its text, where it has no effect. '
-                f'Write it as the field "{"priority" if name == "priority" else "after"}".'
-            )
     return None
 
 
 def task_from(draft: Draft) -> PlannedTask:
-    title = " ".join(draft.title.split())
+    title = composed(" ".join(draft.title.split()))
     if not 0 < len(title) <= MAX_NAME_CHARS:
         raise draft.refusal(f"needs a title of 1 to {MAX_NAME_CHARS} characters.")
     key = as_key(" ".join(draft.values("key"))) or slug(title)
@@ -250,12 +256,17 @@ def own_labels(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(label for label in dict.fromkeys(labels) if label.lower() != DISPATCH_LABEL)
 
 
+def composed(text: str) -> str:
+    """An accent can be a part of its letter or follow it, and both look the same."""
+    return unicodedata.normalize("NFC", text)
+
+
 def slug(title: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", title.lower()))
+    return "-".join(re.findall(r"[^\W_]+", composed(title).lower()))
 
 
 def as_key(written: str) -> str:
-    return " ".join(written.lower().split())
+    return " ".join(composed(written).lower().split())
 
 
 def _listed(values: Iterable[str]) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection
 
 from foreman.errors import BadInput
 from foreman.model.document import ListTooLong, Node, field_name
-from foreman.model.plans.outline import section_named
-from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, one_too_many
+from foreman.model.plans.outline import VERBATIM, section_named
+from foreman.model.plans.plan import FIELDS, Draft, Plan, assemble, fits_no_format, one_too_many
+from foreman.model.plans.stray_fields import read_strays
 from foreman.model.task import SECTION_TITLES
 from foreman.text import suggest
 
@@ -14,16 +15,22 @@ _SINGLE = set(FIELDS) - {"labels", "after", "check", "may_change"}
 _TASK_FIELDS = ("title", *FIELDS, *SECTION_TITLES, "notes")
 
 
-def read_structured(text: str, parse: Callable[[str], Node], outside: Collection[str] = ()) -> Plan:
+def parsed(text: str, parse: Callable[[str], Node]) -> Node:
     try:
-        root = parse(text)
+        return parse(text)
     except ListTooLong as error:
         if isinstance(error.entry.value, dict):
-            raise one_too_many(_draft(error.entry)) from None
+            title = error.entry.value.get("title", error.entry).value
+            draft = Draft(error.entry.place, title if isinstance(title, str) else "")
+            raise one_too_many(draft) from None
         raise
-    if not isinstance(root.value, dict):
-        raise BadInput(f'{root.place}: a plan must have a "title" and a list of "tasks".')
-    top = {field_name(name): node for name, node in root.value.items()}
+
+
+def read_structured(root: Node, outside: Collection[str] = ()) -> Plan:
+    given = root.value if isinstance(root.value, dict) else {}
+    top = {field_name(name): node for name, node in given.items()}
+    if not top.keys() & {"title", "tasks"}:
+        raise fits_no_format(f'{root.place}: a plan must have a "title" and a list of "tasks"')
     for name, node in top.items():
         if name not in _PLAN_FIELDS:
             remedy = suggest(name, _PLAN_FIELDS)
@@ -34,7 +41,8 @@ def read_structured(text: str, parse: Callable[[str], Node], outside: Collection
         raise BadInput(f'{tasks.place}: the plan has no Tasks. List them under "tasks".')
     drafts = [_draft(node) for node in tasks.value]
     title, idea = _prose(top.get("title", absent)), _prose(top.get("idea", absent))
-    return assemble(title, idea, drafts, outside=outside)
+    read_strays(drafts, [idea], outside)
+    return assemble(title, _unfenced(idea), drafts, outside=outside)
 
 
 def _draft(task: Node) -> Draft:
@@ -57,10 +65,17 @@ def _draft(task: Node) -> Draft:
         if not _is_text(node) or (name in _SINGLE and isinstance(node.value, list)):
             raise draft.refusal(f'needs "{name}" as text. Put it in quotes.', node.place)
         if section:
-            draft.sections[section] = _prose(node)
+            text = _prose(node)
+            draft.sections[section] = _unfenced(text)
+            draft.prose.append(text)
         else:
             draft.fields[name] = node.place, _items(node)
     return draft
+
+
+def _unfenced(text: str) -> str:
+    fenced = VERBATIM.fullmatch(text.strip())
+    return fenced[2] if fenced else text
 
 
 def _is_text(node: Node) -> bool:

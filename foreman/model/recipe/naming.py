@@ -9,9 +9,14 @@ from foreman.text import one_line, suggest
 
 _PLACEHOLDER = re.compile(r"\{\s*(\w*)\s*\}")
 _OF_A_TASK = ("id", "id_lower", "project", "number", "key", "slug", "title")
-_UNIQUE = {"id", "id_lower", "number", "key", "slug"}
+_NUMBERED = {"id", "id_lower", "number"}
+_OF_ONE_TASK = {*_NUMBERED, "key", "slug"}
 _BRANCH = re.compile(r"(?!refs/|heads/)(?=.*[-/_])[A-Za-z0-9]+(?:[-/_.][A-Za-z0-9]+)+(?<!\.lock)")
 _LONGEST_SLUG = 40
+# For a title with no Latin letter or digit in it.
+_NO_SLUG = "task"
+# After a Task's branch, the name of the one that combines its blockers.
+STACK_BASE = "-base"
 
 
 def names_of(identifier: str, key: str, title: str) -> dict[str, str]:
@@ -21,7 +26,15 @@ def names_of(identifier: str, key: str, title: str) -> dict[str, str]:
 
 
 def branch_name(template: str | None, names: Mapping[str, str]) -> str:
+    if not has_task_number(template):
+        nameless = (it for it in ("key", "slug") if names[it] == _NO_SLUG)
+        names = {**names, **dict.fromkeys(nameless, f"{_NO_SLUG}-{names['number']}")}
     return _fill(template or "{id_lower}", names)
+
+
+def has_task_number(template: str | None) -> bool:
+    """Whether a template for branches gives each Task a name of its own."""
+    return not template or bool(_placeholders(template) & _NUMBERED)
 
 
 def pull_request_title(template: str | None, names: Mapping[str, str]) -> str:
@@ -54,7 +67,7 @@ def check_template(name: str, template: str) -> None:
         raise BadInput(f'"{name}" has a stray brace. Write a placeholder like {{id}}.')
     if name != "branch":
         return
-    if not used & _UNIQUE:
+    if not used & _OF_ONE_TASK:
         raise BadInput('"branch" would be the same for every Task. Put {id} or {key} in it.')
     if not _BRANCH.fullmatch(branch_name(template, names_of("OPS-1", "key", "title"))):
         raise BadInput(
@@ -73,4 +86,4 @@ def _fill(template: str, names: Mapping[str, str]) -> str:
 
 def _slug(text: str) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_SLUG].rstrip("-") or "task"
+    return "-".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_SLUG].rstrip("-") or _NO_SLUG

@@ -10,6 +10,7 @@ from foreman.errors import BadInput
 from foreman.model.document import Node, parse_json, parse_yaml
 from foreman.model.fleet.host import SandboxLevel
 from foreman.model.recipe import values
+from foreman.model.scheduling.choice import Models
 from foreman.text import decode
 
 # In order of precedence.
@@ -60,6 +61,7 @@ class Recipe:
     port_env: str = "PORT"
     verify: str = "auto"  # or "browser", which insists, or "none"
     review: str = "auto"  # or "none"
+    models: Models = field(default_factory=dict)
     protected: Sequence[str] = ()  # more of the files that decide whether a check passes
     learnings_file: str = "docs/learnings.md"
     stack: bool = False
@@ -173,6 +175,7 @@ _FOREMAN_KEYS: dict[str, values.Reader] = {
     "port_env": values.variable,
     "verify": lambda node, key: values.word(node, key, ("auto", "browser", "none")),
     "review": values.auto_or_none,
+    "models": values.models,
     "protected": values.each(values.pattern),
     "learnings_file": values.path,
     "stack": values.switch,

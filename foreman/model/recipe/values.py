@@ -12,6 +12,8 @@ from foreman.model.duration import read_duration
 from foreman.model.fleet.host import read_labels
 from foreman.model.fleet.network import Destination
 from foreman.model.recipe.naming import check_template
+from foreman.model.roles import read_role
+from foreman.model.scheduling.choice import read_choice
 from foreman.text import one_line, suggest
 
 Reader = Callable[[Node, str], Any]
@@ -120,6 +122,17 @@ def destinations(node: Node, key: str) -> list[str]:
     written = each(text)(node, key)
     with _at(node):
         return [str(Destination.parse(it)) for it in written]
+
+
+def models(node: Node, key: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, child in _as_written(node, f'"{key}"').items():
+        choices = () if is_blank(child) else each(text)(child, name)
+        with _at(child):
+            if (role := read_role(name)) in found:
+                raise BadInput(f'"{role}" is given twice. Keep one.')
+            found[role] = list(map(read_choice, choices))
+    return {role: choices for role, choices in found.items() if choices}
 
 
 def template(node: Node, key: str) -> str:

@@ -1,4 +1,5 @@
-"""Which Accounts may serve a Task: by its pin or else its Run's choice, and by its Run's budget.
+"""Which Accounts may serve a Task: by its pin, the choice for its role or else its Run's
+--account, and by its Run's budget.
 
 A route is a short string that is stored on the Dispatch, so that the tick can read the head of
 each route's queue without walking past Tasks that cannot run.
@@ -11,9 +12,11 @@ from dataclasses import dataclass
 from foreman.errors import BadInput
 from foreman.model.fleet.account import VENDORS, AccountStatus
 from foreman.model.scheduling.budget import Measure
+from foreman.model.scheduling.choice import Choice, in_label, read_models
 from foreman.model.task import STATUS_LABELS
 
 ANYWHERE = ""
+_CHOSEN = "model:"
 
 _PIN = re.compile(r"foreman[\s:_-]+(vendor|account)[\s:_-]+(\S.*)", re.IGNORECASE)
 _OUR_NAMESPACE = re.compile(r"foreman\s*:", re.IGNORECASE)
@@ -38,6 +41,24 @@ def route_of(labels: Iterable[str]) -> str:
     return ",".join(f"{kind}:{value}" for kind, value in sorted(pins.items()))
 
 
+def route_to(choices: Iterable[Choice]) -> str:
+    return _CHOSEN + "|".join(map(str, choices))
+
+
+def says_who_serves(label: str) -> bool:
+    """A pin or a choice, which a Task that is made from another keeps."""
+    return bool(route_of([label]) or in_label(label))
+
+
+def is_unreadable(route: str) -> bool:
+    return route.startswith("nowhere:")
+
+
+def is_chosen(route: str) -> bool:
+    """Whether it comes from a choice for a role, and not from a pin."""
+    return route.startswith(_CHOSEN)
+
+
 def _pins(labels: Iterable[str]) -> dict[str, str]:
     pins: dict[str, str] = {}
     for label in labels:
@@ -46,6 +67,11 @@ def _pins(labels: Iterable[str]) -> dict[str, str]:
         if (kind == "account" and "," not in value) or (kind == "vendor" and value in VENDORS):
             if pins.setdefault(kind, value) != value:
                 raise BadInput(f"it has two {kind} pins that disagree. Keep one.")
+        elif entry := in_label(label):
+            try:
+                read_models([entry])
+            except BadInput as error:
+                raise BadInput(f'in its label "{label}", {error}') from None
         elif match or (_OUR_NAMESPACE.match(label) and label.lower() not in _NOT_PINS):
             raise BadInput(
                 f'its label "{label}" is not a pin. Write foreman:account:NAME, or '
@@ -61,10 +87,13 @@ def eligible(
     budgeted: Set[Measure] = frozenset(),
 ) -> list[AccountStatus]:
     """The Accounts that the route allows and the budgets can see, whatever their state."""
-    if route.startswith("nowhere:"):
+    if is_unreadable(route):
         return []
-    pins = dict(pin.split(":", 1) for pin in route.split(",") if pin)
-    if not pins and preference:
+    if is_chosen(route):
+        choices = [Choice.of(it) for it in route.removeprefix(_CHOSEN).split("|")]
+        accounts = [s for s in accounts if any(it.suits(s.account) for it in choices)]
+        pins = {}
+    elif not (pins := dict(pin.split(":", 1) for pin in route.split(",") if pin)) and preference:
         pins = {"vendor": preference.vendor}
     return [
         status
@@ -118,7 +147,7 @@ def why_stuck(
     budgeted: Set[Measure] = frozenset(),
 ) -> str | None:
     """Why only a person can get work on this route moving. A pause lapses by itself."""
-    if route.startswith("nowhere:"):
+    if is_unreadable(route):
         return route.removeprefix("nowhere:")
     allowed = eligible(route, preference, accounts, budgeted)
     if any(not status.needs_person for status in allowed):
@@ -129,6 +158,13 @@ def why_stuck(
     if not accounts:
         return f"there is no Account to run it. {remedy}"
     have = ", ".join(f'"{s.account.name}" ({s.account.vendor})' for s in accounts)
+    if is_chosen(route):
+        wanted = route.removeprefix(_CHOSEN).replace("|", " or ")
+        return (
+            f"no Account suits {wanted}, which was chosen for it; the fleet has {have}. If the Run "
+            "Recipe chose it, push a change and run `opsee foreman check`, or overrule it with "
+            f"`submit --model ROLE=any`. {remedy}"
+        )
     wanted = f"its pin {route}" if route else "the vendor of its Run's --account"
     return f"no Account matches {wanted}; the fleet has {have}. {remedy}"
 

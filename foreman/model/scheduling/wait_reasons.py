@@ -72,7 +72,8 @@ def why_stuck(
     demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Host]
 ) -> str | None:
     """Why only a person can get it moving."""
-    if demand.reviews and demand.needs_slot:
+    unsuited = pins.is_chosen(demand.route) and not pins.eligible(demand.route, None, accounts)
+    if demand.reviews and demand.needs_slot and not unsuited:
         accounts = pins.reviewers(accounts)
         if not pins.eligible(demand.route, demand.preference, accounts):
             return _NO_REVIEWER

@@ -2,12 +2,13 @@
 
 from uuid import UUID
 
-from sqlalchemy import Connection, select, text, update
+from sqlalchemy import Connection, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import branches, dispatches, pushes, tasks
 from foreman.errors import Interrupted
 from foreman.model.dispatch import Assignment, Branch, Claim, Stage
+from foreman.model.recipe.naming import STACK_BASE
 from foreman.model.stop import Stop
 from foreman.queue import leases
 from foreman.queue.record import checkpoints, events
@@ -32,6 +33,66 @@ _UNDER_A_PERSON = text("""
           AND p.taken_over AND p.state = 'open'
     )
 """)
+
+# Even of a branch that is long merged and deleted, since its pushes are kept under its name.
+_NAMES_OF_OTHERS = text("""
+    SELECT name FROM branches b WHERE repository_id = :repository AND (
+        id IN (SELECT branch_id FROM tasks WHERE repository_id = :repository AND id <> :task)
+        OR id IN (SELECT branch_id FROM dispatches WHERE state <> 'ended' AND task_id <> :task)
+        OR EXISTS (SELECT FROM pushes p JOIN dispatches d ON d.id = p.dispatch_id
+                   WHERE p.branch_id = b.id AND d.task_id <> :task)
+    )
+""")
+
+# Deleting a branch closes the pull requests that target it.
+_SPENT_BASES = text("""
+    SELECT base.name, ARRAY(SELECT new_sha FROM pushes WHERE branch_id = base.id) AS ours
+    FROM branches base
+    JOIN branches own ON own.repository_id = base.repository_id
+                     AND own.name = left(base.name, -length(:suffix))
+    WHERE base.repository_id = :repository AND NOT base.retired
+      AND right(base.name, length(:suffix)) = :suffix
+      AND (SELECT bool_and(state IN ('done', 'dropped')) AND bool_or(state = 'done')
+           FROM tasks WHERE repository_id = :repository AND branch_id = own.id)
+      AND NOT EXISTS (
+          SELECT FROM tasks t LEFT JOIN branches its ON its.id = t.branch_id
+          LEFT JOIN pull_requests p ON p.task_id = t.id
+          WHERE t.repository_id = :repository AND (
+              its.id = base.id OR p.state = 'open' AND p.base = base.name
+              OR t.state NOT IN ('done', 'dropped') AND base.name IN (its.target, t.base_branch)
+          )
+      )
+""")
+
+
+def names_of_others(connection: Connection, work: Assignment) -> set[str]:
+    """Takes a lock, so that one of the rest can be reserved."""
+    key = func.hashtext(f"branches {work.repository_id}")
+    connection.execute(select(func.pg_advisory_xact_lock(key)))
+    ids = {"repository": work.repository_id, "task": work.claim.task_id}
+    own = {work.branch.name, work.branch.name + STACK_BASE} if work.branch else set()
+    return set(connection.scalars(_NAMES_OF_OTHERS, ids)) - own
+
+
+def reserve(connection: Connection, work: Assignment, branch: Branch) -> None:
+    """Makes this Dispatch its writer, before there is a Workspace to note."""
+    key = {"repository_id": work.repository_id, "name": branch.name}
+    row = insert(branches).values(base_sha=branch.base_sha, **key)
+    upsert = row.on_conflict_do_update(index_elements=list(key), set_=key)
+    branch_id = connection.scalar(upsert.returning(branches.c.id))
+    this = update(dispatches).where(dispatches.c.id == work.claim.dispatch_id)
+    connection.execute(this.values(branch_id=branch_id))
+
+
+def spent_bases(connection: Connection, repository_id: int) -> dict[str, list[str]]:
+    """The `-base` branches that nothing stands on any more, each with what was pushed to it."""
+    rows = connection.execute(_SPENT_BASES, {"repository": repository_id, "suffix": STACK_BASE})
+    return {row.name: row.ours for row in rows}
+
+
+def retire(connection: Connection, repository_id: int, name: str) -> None:
+    this = (branches.c.repository_id == repository_id) & (branches.c.name == name)
+    connection.execute(update(branches).where(this).values(retired=True))
 
 
 def save(connection: Connection, repository_id: int, branch: Branch) -> int:

@@ -47,17 +47,21 @@ def begin(
     held_usd: float | None = None,
     *,
     own_session: bool,
+    role: str | None = None,
+    escalated: bool = False,
 ) -> None:
+    given = {"dispatch": claim.dispatch_id, "turn": turn_id, "session": session_id}
     row = connection.execute(
         text("""
             WITH d AS (SELECT * FROM dispatches WHERE id = :dispatch), turn AS (
-                INSERT INTO turns
-                    (id, run_id, dispatch_id, attempt_id, account_id, session_id, held_usd)
-                SELECT :turn, run_id, id, attempt_id, account_id, :session, :held FROM d
+                INSERT INTO turns (id, run_id, dispatch_id, attempt_id, account_id, session_id,
+                                   held_usd, role, escalated)
+                SELECT :turn, run_id, id, attempt_id, account_id, :session, :held, :role, :escalated
+                FROM d
             )
             SELECT host_id, account_id FROM d
         """),
-        {"dispatch": claim.dispatch_id, "turn": turn_id, "session": session_id, "held": held_usd},
+        given | {"held": held_usd, "role": role, "escalated": escalated},
     ).one()
     if own_session:
         attempts.change_open(connection, claim.task_id, session_id=session_id, **row._asdict())

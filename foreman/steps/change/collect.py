@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection
 
 from foreman.git import history, merge
+from foreman.git.lfs import transfer
 from foreman.git.workspace import byproducts, leftovers, worktrees
 from foreman.git.workspace.agent import AgentGitFailed
 from foreman.git.workspace.filters import find_unfiltered
@@ -85,7 +86,6 @@ def _without_virtualenvs(job: Job, progress: Progress, tip: str) -> tuple[str, l
 
 def _vetted(job: Job, progress: Progress, refs: Refs, tip: str) -> str:
     mirror, branch, workspace = job.mirror, progress.branch, progress.workspace
-    mirror.refuse_lfs(tip)
     refuse_stranded_work(job.git_in(workspace), branch.base_sha, tip)
     # A restack follows no turn, so whatever lies there was put there by a person.
     after_a_turn = job.work.policy.workers_turn
@@ -99,6 +99,8 @@ def _vetted(job: Job, progress: Progress, refs: Refs, tip: str) -> str:
     if unfiltered.files:
         files = unfiltered.files.items()
         raise ChangeRefused(Fault.FILTER, (f"{path} (filter={name})" for path, name in files))
+    if empty := transfer.without_content(mirror, job.lease, tip, branch.pushed):
+        raise ChangeRefused(Fault.POINTER, empty)
     leaks = _leaks(job, progress, commits)
     marked = (sha for sha in commits if merge.marked(mirror, sha, set(conflicted)))
     if unwanted := {*(leak.commit for leak in leaks), *unfiltered.doubtful, *marked}:

@@ -30,6 +30,12 @@ _MOST_FILES = 300
 
 def gather_evidence(job: Job, progress: Progress) -> Ending | None:
     """None unless the change weakened a check."""
+    findings = evidence_on(job, progress).findings
+    return after_evidence(job.task, findings, job.work.brief, hands_off=job.work.hands_off)
+
+
+def evidence_on(job: Job, progress: Progress, sent_back: Sequence[str] = ()) -> Evidence:
+    """`sent_back` are earlier commits that had to be fixed, besides those in the Task's events."""
     work, recipe, sha = job.work, progress.attempt.recipe, progress.branch.head_sha
     assert sha, "the Gates have run on it"
     assert progress.remote
@@ -47,7 +53,7 @@ def gather_evidence(job: Job, progress: Progress) -> Ending | None:
     found = known
     if not found and (twin := before_the_restack(job, sha)):
         found = job.read(lambda connection: kept.at(connection, work.owner_id, twin, checks))
-    found = found or _examine(job, progress, start, sha, rules)
+    found = found or _examine(job, progress, start, sha, rules, sent_back)
     found = replace(found, sha=sha, start=start, base_tip=tip if tip == start else None)
 
     def record(connection: Connection) -> None:
@@ -56,10 +62,12 @@ def gather_evidence(job: Job, progress: Progress) -> Ending | None:
             job.event(connection, "evidence", **asdict(found))
 
     job.record(record)
-    return after_evidence(job.task, found.findings, work.brief, hands_off=work.hands_off)
+    return found
 
 
-def _examine(job: Job, progress: Progress, start: str, sha: str, rules: Rules) -> Evidence:
+def _examine(
+    job: Job, progress: Progress, start: str, sha: str, rules: Rules, sent_back: Sequence[str]
+) -> Evidence:
     mirror, attempt, remote = job.mirror, progress.attempt, progress.remote
 
     def run(commit: str, gates: Sequence[Gate]) -> GateResult | None:
@@ -71,7 +79,7 @@ def _examine(job: Job, progress: Progress, start: str, sha: str, rules: Rules) -
     faulted = job.read(lambda c: kept.faulted_commits(c, job.claim.task_id))
     before_fixes = [
         (mirror.fork_point(progress.branch.base_sha, earlier), earlier)
-        for earlier in faulted
+        for earlier in (*sent_back, *faulted)
         if earlier != sha and mirror.has(earlier)
     ]
     proof, findings = examine(mirror, start, sha, rules, run, before_fixes)

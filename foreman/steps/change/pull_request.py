@@ -8,16 +8,18 @@ import structlog
 from sqlalchemy import Connection
 
 from foreman.checks import results
-from foreman.errors import ForemanError, Unavailable
-from foreman.forges.client import connect, require_access
-from foreman.forges.errors import NoToken, RateLimited, Refused, ServerDown
+from foreman.errors import Unavailable
+from foreman.fleet import repositories
+from foreman.forges.errors import NoAccess, NoToken, Paced, RateLimited, Refused, ServerDown
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import Forge
+from foreman.git.errors import GitFailed, PushRejected
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
-from foreman.model.forge import PullRequest, PullState
+from foreman.model.forge import Location, PullRequest, PullState
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.naming import names_of, pull_request_title
+from foreman.model.repository import ssh_host
 from foreman.model.secrets.environment import secret_values
 from foreman.model.task import Kind
 from foreman.pull_requests import ci, merges, repairs
@@ -37,27 +39,43 @@ PATIENCE_SECONDS = 60.0
 
 def authorise_git(job: Job) -> None:
     """Gives the Foreman's own fetches and pushes the code host's token."""
-    if location := code_host.location_of(job):
+
+    def keep_secret(token: str) -> None:
+        """One from a CLI's login or an App is in no variable, and so is not yet among them."""
+        named = {"code host token": token}
+        job.add_secrets(secret_values(named, named))
+
+    if location := code_host.location_of(job) or _behind_an_alias(job):
         try:
-            # One from a CLI's login is in no variable, and so is not yet among them.
-            token = {"code host token": code_host.authorise(job.host, job.mirror, location)}
-            job.add_secrets(secret_values(token, token))
+            code_host.authorise(job.host, job.mirror, location, keep_secret)
         except NoToken as error:
             if job.work.kind != Kind.CHECK:  # which proposes nothing, and has its own report
                 raise EndsHere(code_host.no_access(job, error)) from None
+
+
+def _behind_an_alias(job: Job) -> Location | None:
+    """For a repository that no checkout has told of, such as one that a plan names."""
+    url = job.work.repository_url
+    if not (ssh_host(url) and (hostname := job.mirror.git.ssh_hostname(url))):
+        return None
+    if hostname != job.read(lambda connection: repositories.find(connection, url)).ssh_hostname:
+        job.record(lambda c: repositories.change(c, url, ssh_hostname=hostname))
+    return code_host.location_of(job)
 
 
 def check_access(job: Job) -> None:
     """Ends the Dispatch before a turn is spent if its pull request could not be opened."""
     if job.work.stage == Stage.TURN and (location := code_host.location_of(job)):
         try:
-            require_access(location, connect(location, job.host.environ, job.host.database))
+            code_host.require_write_access(job.host, job.mirror, location, job.lease)
         except Unavailable as error:  # it may well be back by the end of the turn
             log.warning("code_host.unavailable", reason=str(error))
             # The server is one that the fleet knows, so git's silence is no mistyped URL either.
             job.work = replace(job.work, repository_reached=True)
-        except ForemanError as error:
+        except (NoToken, NoAccess, PushRejected) as error:
             raise EndsHere(code_host.no_access(job, error)) from None
+        except GitFailed as error:  # which the first fetch judges
+            log.warning("remote.unavailable", reason=str(error))
 
 
 def take_back_ready(job: Job) -> None:
@@ -70,6 +88,18 @@ def take_back_ready(job: Job) -> None:
         with suppress(NoToken, Refused, ServerDown):  # it is said again after the push
             if forge := code_host.forge_of(job):
                 Publication(forge, forge.get(row.number), row.task_id, job.read, job.record).run()
+
+
+def retarget(job: Job) -> None:
+    """Before a push. CI starts on a push, for the target that the pull request has just then."""
+    row = job.read(lambda connection: pull_requests.find(connection, job.work.owner_id))
+    if not (row and row.number) or row.target == row.wanted_target:
+        return
+    with code_host.needed(job), suppress(Refused):  # `publish` tries again, and reports it
+        if (forge := code_host.forge_of(job)) and (
+            pull := forge.get(row.number)
+        ).state == PullState.OPEN:
+            Publication(forge, pull, row.task_id, job.read, job.record).retarget()
 
 
 def publish(job: Job, ending: Ending | None = None) -> None:
@@ -153,7 +183,7 @@ def _update(job: Job, forge: Forge, pull: PullRequest | int, ending: Ending | No
             log.warning("pull_request.postponed", reason=str(error))
             resume = time.monotonic() + (error.seconds if isinstance(error, RateLimited) else 2)
             if isinstance(error, Refused) or resume > deadline:
-                if for_review:
+                if for_review and not isinstance(error, Paced):
                     job.record(
                         lambda c: ci.note(c, pull_requests.get(c, job.work.owner_id), ci.UNREADABLE)
                     )

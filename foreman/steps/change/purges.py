@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import RemoteRefs
 from foreman.git.purges import purged_under, transplant
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots
 from foreman.git.workspace.refs import read_refs
 from foreman.queue.record import branches, comments
@@ -50,7 +50,7 @@ def leave_purged_commits(job: Job, progress: Progress, remote: RemoteRefs, sha: 
             f'"{branch.name}" holds commits that were removed from "{base}", and conflicts '
             "without them. Rebase it, then retry the Task."
         )
-    snapshots.move(job.git_in(progress.workspace), sha, moved.sha)
+    snapshots.move(job.git_in(progress.workspace), job.lease, sha, moved.sha)
     progress.workspace.mark_settled([sha])
     if onto != own_tip:
         progress.branch = replace(branch, base_sha=onto)

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from foreman.forges.escape import inert
 from foreman.git import merge
 from foreman.git.errors import BranchMoved, PushRejected, RemoteFailed, Rewired
-from foreman.git.mirror import RemoteRefs
 from foreman.git.rebase import rebase_onto
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
@@ -20,7 +20,9 @@ from foreman.model.recipe.naming import commit_subject
 from foreman.pull_requests import records as pull_requests
 from foreman.queue import leases
 from foreman.queue.record import branches, comments
+from foreman.steps.change import pull_request
 from foreman.steps.change.collect import ChangeRefused, collect
+from foreman.steps.change.escalate import unchanged_by_escalation
 from foreman.steps.change.purges import leave_purged_commits
 from foreman.steps.change.refusals import Fault
 from foreman.steps.job import EndsHere, Job
@@ -55,6 +57,8 @@ def _hand_off(job: Job, progress: Progress, *, may_be_empty: bool) -> Ending | N
     message = f"{subject}\n\n{inert(clip(attempt.summary, 2000))}\n"
     sha = collect(job, progress, message)
     Checkpointer(job, progress).keep_finished(sha)
+    if ending := unchanged_by_escalation(job, sha):
+        return ending
     if not may_be_empty and (reason := _nothing_to_push(job, progress, sha)):
         if progress.ignored and job.work.step == Step.IMPLEMENT:
             raise ChangeRefused(Fault.IGNORED, progress.ignored)
@@ -109,7 +113,7 @@ def _with_what_others_pushed(job: Job, progress: Progress, sha: str) -> str:
     subject = f"Merge what was pushed to {branch.name}"
     merged = merge.merge(mirror, sha, [branch.head_sha], subject)
     if merged.sha != sha:
-        snapshots.move(job.git_in(progress.workspace), sha, merged.sha)
+        snapshots.move(job.git_in(progress.workspace), job.lease, sha, merged.sha)
     if merged.conflicts:
         Checkpointer(job, progress).take()
         raise EndsHere(endings.conflicted(merged.conflicts, job.work.brief))
@@ -143,6 +147,7 @@ def _push(job: Job, progress: Progress, unsigned: str, *, head: str) -> None:
             _require_still_wanted(job, branch.name, expected)
         job.record(lambda connection: branches.intend_push(connection, job.claim, expected, sha))
 
+    pull_request.retarget(job)
     # A shared branch's tip is in `sha` by now, whoever pushed it.
     replaceable = branch.pushed[1:] if branch.shared else branch.ours
     job.mirror.publish(job.lease, branch.name, sha, replaceable, intend, progress.remote)

@@ -7,13 +7,14 @@ from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.outcome import Outcome
 from foreman.model.turn import TurnResult
+from foreman.prompts import compose
 from foreman.pull_requests import repairs
 from foreman.queue import steering
-from foreman.rendering import render
 from foreman.steps.agent import after_failure, ask, request_for
 from foreman.steps.change import pull_request
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.setup import narrow_network
 
 _STEERED = Successor(Step.IMPLEMENT, Stage.TURN, brief=DispatchBrief(continued="steer"))
@@ -40,9 +41,9 @@ def _ask(job: Job) -> None:
     if (tip := remote.branches.get(branch.name)) is None:
         raise EndsHere(endings.branch_gone(branch.name))
     mirror.fetch(job.lease, branch.name, tip)
+    heed_default_branch(job, remote)
     narrow_network(job, mirror.recipe(remote.default_sha))
-    base = branch.base_sha if mirror.has(branch.base_sha) else remote.default_sha
-    prompt = render("question", task=job.task, work=job.work, start=mirror.fork_point(base, tip))
+    prompt = compose.for_reply(mirror, remote.default_sha, job.work, tip)
 
     def keep(connection: Connection, result: TurnResult) -> None:
         failed = result.failure and after_failure(job, result.failure)

@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 
 from foreman.checks import red_base
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import Mirror, RemoteRefs
+from foreman.git.mirror import Mirror
+from foreman.git.remote_refs import RemoteRefs
 from foreman.guard.lease import Lease
 from foreman.model.dispatch import GateResult
 from foreman.model.ending import Ending

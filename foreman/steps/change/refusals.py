@@ -18,6 +18,7 @@ class Fault(StrEnum):
     MARKERS = "markers"
     PURGED = "purged"
     FILTER = "filter"
+    POINTER = "pointer"
     SECRET = "secret"
     IGNORED = "ignored"
 
@@ -29,11 +30,15 @@ _REASONS = {
     Fault.MARKERS: "the Worker left conflict markers in",
     Fault.PURGED: "commits were removed from the remote, and without them its work conflicts in",
     Fault.FILTER: "a clean filter did not run, so these would be pushed unfiltered:",
+    Fault.POINTER: "these are Git LFS pointers to content that is nowhere to be found:",
     Fault.SECRET: "its commits would publish",
     Fault.IGNORED: "all that the Worker changed is ignored by git:",
 }
 _REMEDIES = {
-    Fault.FILTER: " If the filter is not configured, have the Run Recipe's setup do that.",
+    Fault.FILTER: (
+        " If the filter is not configured, have the Run Recipe's setup do that. For Git LFS, "
+        "install git-lfs on the host."
+    ),
     Fault.SECRET: (
         " A made-up key or token needs its path in the recipe's allow_secrets. A host's value that "
         "is no secret needs to be on the base branch, as in a .env.example."

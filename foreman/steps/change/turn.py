@@ -1,17 +1,17 @@
 """The Worker's turn: the one stage that holds a Slot."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from sqlalchemy import Connection
 
-from foreman.checks import gate_results
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
 from foreman.model.fleet.account import Account
 from foreman.model.outcome import Outcome
 from foreman.model.turn import ACCOUNT_FAILURES, FailureKind, TurnResult, VendorSession
+from foreman.prompts import compose, facts
 from foreman.queue import leases, steering
 from foreman.queue.record import attempts, checkpoints
 from foreman.queue.steering import Guidance
@@ -22,7 +22,6 @@ from foreman.steps.progress import Progress
 from foreman.steps.sandbox import site_of
 from foreman.steps.workspace.checkpoint import Checkpointer
 from foreman.tracker import context
-from foreman.tracker.context import newest_part
 
 # After one of these, the agent has not acted on its prompt.
 _UNHEARD = {
@@ -76,6 +75,8 @@ def _open(
             progress.attempt, number=number, host_id=job.host.id, account_id=account.id
         )
         attempts.open_next(connection, job.claim, progress.attempt)
+        if work.escalation and (failed := work.escalation.gate):  # it stands until it is fixed
+            attempts.change_open(connection, job.claim.task_id, failed_gate=asdict(failed))
     if session and work.attempt and work.attempt.was_interrupted:
         steering.acknowledge(connection, job.claim.task_id)  # it is in the session already
     checkpoints.outdate(connection, job.claim.task_id)
@@ -151,26 +152,17 @@ def _ending(job: Job, result: TurnResult) -> Ending | None:
 
 
 def _prompt(job: Job, progress: Progress, guidance: Sequence[Guidance], *, resumed: bool) -> str:
-    work, attempt = job.work, progress.attempt
-    # From the default branch: there, a person has accepted them.
-    accepted = None
-    if not resumed and job.mirror.has(attempt.recipe_sha):
-        accepted = job.mirror.file(attempt.recipe_sha, attempt.recipe.learnings_file)
-    refusal = work.brief.refusal
-    failed_gate = attempt.failed_gate if work.step == Step.GATE and not refusal else None
-    return render(
-        "turn",
-        work=work,
-        task=job.task,
-        progress=progress,
-        attempt=attempt,
-        context=job.read(lambda connection: context.read(connection, job.claim)),
-        accepted_learnings=newest_part((accepted or b"").decode("utf-8-sig", "replace").strip()),
-        failed_gate=failed_gate,
-        left_out=failed_gate and job.read(lambda c: gate_results.left_out(c, job.claim, attempt)),
-        repair=work.brief if work.step == Step.REPAIR and not refusal else None,
-        revise=work.brief if work.step == Step.REVISE and not refusal else None,
-        refusal=refusal,
-        guidance=guidance,
-        resumed=resumed,
+    start = compose.Start(
+        progress.branch,
+        progress.attempt,
+        progress.kept,
+        resumed,
+        progress.restored,
+        progress.moved_default,
+        progress.conflicts,
     )
+    sha = progress.attempt.recipe_sha
+    if not job.mirror.has(sha):  # another host ran the Gates, on a newer default branch
+        sha = job.mirror.update(job.lease).default_sha
+    known = job.read(lambda connection: facts.for_worker(connection, job.work, guidance))
+    return compose.for_worker(job.mirror, sha, job.work, known, start)

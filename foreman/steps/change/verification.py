@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from foreman.checks import verdicts
 from foreman.model.checks.verdict import RoundResult, RoundStatus
-from foreman.model.dispatch import Assignment, Stage, Step
+from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome
@@ -13,11 +13,7 @@ from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 from foreman.steps.review.need import after_other_checks
 
-_INSISTS = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
-
-
-def journey_of(work: Assignment) -> str:
-    return work.contract.verification or work.drafted_verification or ""
+NO_START = 'the Run Recipe says verify: browser, but has no "start" command for the app.'
 
 
 def after_gates(job: Job, progress: Progress) -> Ending:
@@ -25,13 +21,13 @@ def after_gates(job: Job, progress: Progress) -> Ending:
     assert sha, "the Gates follow a confirmed push"
     # The fix for a Defect would be pushed to the branch.
     hands_off = "a person has taken the branch over" if job.work.taken_over else None
-    if reason := hands_off or verdicts.why_skipped(attempt.recipe, journey_of(job.work)):
+    if reason := hands_off or verdicts.why_skipped(attempt.recipe, job.work.journey):
         finding = RoundResult(RoundStatus.SKIPPED, reason)
     elif attempt.recipe.start:
         verify = Successor(Step.VERIFY, Stage.TURN, needs=job.work.needs | {BROWSER})
         return Ending(Outcome.GATES_PASSED, successor=verify)
     else:
-        finding = RoundResult(RoundStatus.NO_VERDICT, _INSISTS)
+        finding = RoundResult(RoundStatus.NO_VERDICT, NO_START)
 
     def record_once(connection: Connection) -> None:
         last = verdicts.latest(connection, [job.claim.task_id]).get(job.claim.task_id)

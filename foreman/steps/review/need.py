@@ -1,5 +1,7 @@
 """Whether a change that has passed its other checks goes to the Reviewer."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from foreman.checks import evidence, reviews
@@ -10,7 +12,8 @@ from foreman.model.ending import Ending, Successor, completed
 from foreman.model.fleet.host import BROWSER
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Recipe
-from foreman.model.scheduling.pins import eligible, reviewers, route_of
+from foreman.model.roles import REVIEWER
+from foreman.model.scheduling.pins import eligible, is_chosen, reviewers
 from foreman.model.task import Kind
 from foreman.queue import runs
 from foreman.steps.job import Job
@@ -53,6 +56,8 @@ def _why_skipped(connection: Connection, job: Job, recipe: Recipe, *, owed: bool
     if job.work.taken_over:
         return "a person has taken the branch over"
     reviewing = reviewers(accounts.statuses(connection))
-    if owed or eligible(route_of(job.work.labels), run.preference, reviewing, run.budgeted):
+    # If a Reviewer was chosen and none can serve, the Task waits for one.
+    route = replace(job.work.choices, recipe=recipe.models).route(REVIEWER)
+    if owed or is_chosen(route) or eligible(route, run.preference, reviewing, run.budgeted):
         return None
     return "no Account that may serve it reviews" if reviewing else "no Account reviews"

@@ -1,34 +1,27 @@
 """A round with the Reviewer: a fresh turn, given the contract, the diff and the evidence."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from sqlalchemy import Connection
 
-from foreman.checks import evidence, results, reviews
-from foreman.git import diffs, history
+from foreman.checks import evidence, reviews
 from foreman.git.errors import GitFailed
-from foreman.git.mirror import Mirror, RemoteRefs
 from foreman.model.checks.evidence import Evidence
 from foreman.model.checks.review import Review, ReviewRound, ReviewStatus
 from foreman.model.checks.revisions import after_review
 from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
 from foreman.model.turn import TurnResult
-from foreman.queue import leases, steering
-from foreman.rendering import render
+from foreman.prompts import compose
+from foreman.prompts.facts import for_reviewer
+from foreman.queue import leases
 from foreman.steps.agent import after_failure
 from foreman.steps.change import pull_request
 from foreman.steps.job import EndsHere, Job
-from foreman.steps.roles import CHANGED_THE_CHECKOUT, REVIEWER, RoleCheckout, role_text
+from foreman.steps.review.guidance import with_the_defaults_guidance
+from foreman.steps.roles import CHANGED_THE_CHECKOUT, RoleCheckout
 from foreman.steps.workspace.setup import recipe_for
-from foreman.text import clip, storable
-from foreman.tracker import context
-
-_MOST_PATCH_BYTES = 100_000
-# What a vendor's CLI takes as instructions from the directory that it runs in.
-_INSTRUCTIONS = {"agents.md", "agents.override.md", "claude.md", "claude.local.md"}
-_INSTRUCTIONS |= {".agents", ".claude", ".codex", ".opencode"}
+from foreman.text import clip
 
 
 def review(job: Job) -> Ending:
@@ -55,7 +48,7 @@ def _hold_round(job: Job) -> None:
         raise GitFailed(f'"{branch.name}" is gone from the remote, so it cannot be reviewed.')
     job.relies_on(remote, branch.name)
     job.mirror.fetch(job.lease, branch.name, sha)
-    shown = _with_the_bases_instructions(job.mirror, found)
+    shown = with_the_defaults_guidance(job.mirror, remote.default_sha, sha)
     checkout = RoleCheckout(job, remote, shown, recipe_for(job, attempt, sha))
     job.await_slot()
     account = job.work.account
@@ -66,7 +59,9 @@ def _hold_round(job: Job) -> None:
     job.record(
         lambda c: job.event(c, "dispatch", recipe_sha=attempt.recipe_sha, resumed=False, **facts)
     )
-    result = checkout.ask(Step.REVIEW, _prompt(job, remote, found), Review)
+    known = job.read(lambda connection: for_reviewer(connection, job.work, found))
+    prompt = compose.for_reviewer(job.mirror, remote.default_sha, job.work, known)
+    result = checkout.ask(Step.REVIEW, prompt, Review)
     job.lease.check()
     if result.failure and (ending := after_failure(job, result.failure)).successor:
         raise EndsHere(ending)
@@ -78,43 +73,6 @@ def _hold_round(job: Job) -> None:
 
     job.record(record)
     job.host.ask_for_tick()
-
-
-def _with_the_bases_instructions(mirror: Mirror, found: Evidence) -> str:
-    """The commit to check out. A change must not be able to tell its own Reviewer what to say."""
-    changed = history.differences(mirror, found.start, found.sha)
-    theirs = {
-        it.path: it.old for it in changed if _INSTRUCTIONS & {*PurePosixPath(it.path.lower()).parts}
-    }
-    if not theirs:
-        return found.sha
-    tree = history.edit_tree(mirror, found.sha, theirs)
-    subject = "Keep the base's instructions for agents during the review\n"
-    return history.write(mirror, history.Commit(tree, (found.sha,), subject))
-
-
-def _prompt(job: Job, remote: RemoteRefs, found: Evidence) -> str:
-    mirror, task_id = job.mirror, job.claim.task_id
-    answered = [it for it in job.read(lambda c: reviews.of_task(c, task_id)) if it.answer]
-    earlier = answered[-1] if answered and not answered[-1].passed else None
-    patch, whole = diffs.patch(mirror, found.start, found.sha, _MOST_PATCH_BYTES)
-    return render(
-        "reviewer",
-        task=job.task,
-        work=job.work,
-        role=role_text(mirror, remote.default_sha, REVIEWER),
-        evidence=found,
-        gates=job.read(lambda c: evidence.gates_passed(c, task_id, found.sha)),
-        patch=storable(patch),
-        whole=whole,
-        earlier=earlier,
-        earlier_is_here=earlier
-        and mirror.has(earlier.sha)
-        and mirror.contains(found.sha, earlier.sha),
-        reports=job.read(lambda c: results.turn_reports(c, task_id)),
-        comments=job.read(lambda c: context.read(c, job.claim)).comments,
-        guidance=job.read(lambda c: steering.given(c, task_id)),
-    )
 
 
 def _judge(result: TurnResult, checkout: RoleCheckout, found: Evidence) -> ReviewRound:

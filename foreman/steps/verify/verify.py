@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from foreman.checks import verdicts
 from foreman.errors import Interrupted
 from foreman.git.errors import GitFailed
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.background import Background
 from foreman.guard.program import now
@@ -16,15 +17,16 @@ from foreman.model.checks.verdict import INSTALL_BROWSER, RoundResult, RoundStat
 from foreman.model.dispatch import Stage
 from foreman.model.ending import Ending
 from foreman.model.turn import TurnResult
+from foreman.prompts import compose
 from foreman.queue import leases
-from foreman.rendering import render
 from foreman.steps.agent import after_failure, ask, request_for
 from foreman.steps.change import pull_request
-from foreman.steps.change.verification import after_round, journey_of
+from foreman.steps.change.verification import after_round
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.verify import browser, screenshots
 from foreman.steps.verify.app import App, AppFailed, start_app
 from foreman.steps.workspace.checkout import clean_checkout
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.ports import reserved_port
 from foreman.steps.workspace.setup import make_ready, recipe_for
 from foreman.text import clip
@@ -36,12 +38,17 @@ _CLOUD_CREDENTIALS = re.compile(r"(AWS|GOOGLE|AZURE)_")
 
 
 def verify(job: Job) -> Ending:
-    if job.work.stage == Stage.TURN:
-        _Round(job).run()
+    hold_round(job)
     assert job.work.attempt
     ending = after_round(job, job.work.attempt.recipe)
     pull_request.publish(job, ending)
     return ending
+
+
+def hold_round(job: Job) -> None:
+    """Unless this Dispatch has recorded one already."""
+    if job.work.stage == Stage.TURN:
+        _Round(job).run()
 
 
 class _Round:
@@ -64,7 +71,8 @@ class _Round:
             app = App.on_port(
                 recipe, job.cleanup.enter_context(reserved_port()), job.sandbox.network
             )
-            process = self._start(app, self._check_out())
+            remote = job.mirror.update(job.lease, self._branch)
+            process = self._start(app, self._check_out(remote))
             job.await_slot()
             servers = self._servers(app)
         except AppFailed as error:
@@ -81,7 +89,8 @@ class _Round:
                 job.lease.check()
                 self._record(connection, finding)
 
-        result = ask(job, self._request(app, servers), on_end)
+        prompt = compose.for_verifier(job.mirror, remote.default_sha, job.work, app.url)
+        result = ask(job, self._request(prompt, app, servers), on_end)
         job.lease.check()
         if result.failure and (ending := after_failure(job, result.failure)).successor:
             raise EndsHere(ending)
@@ -106,12 +115,12 @@ class _Round:
         missing = f"host {host.name} does not have {browser.PLAYWRIGHT_MCP}."
         raise AppFailed(f"{missing} {browser.INSTALL_PLAYWRIGHT_MCP}")
 
-    def _check_out(self) -> Workspace:
+    def _check_out(self, remote: RemoteRefs) -> Workspace:
         job = self._job
-        remote = job.mirror.update(job.lease, self._branch)
         if self._branch not in remote.branches:
             raise GitFailed(f'"{self._branch}" is gone from the remote, so it cannot be verified.')
         job.relies_on(remote, self._branch)
+        heed_default_branch(job, remote)
         job.mirror.fetch(job.lease, self._branch, self._sha)
         workspace = clean_checkout(job, remote, self._sha, "verify")
         make_ready(job, workspace, recipe_for(job, self._attempt, self._sha))
@@ -124,10 +133,8 @@ class _Round:
         app.wait_until_ready(process, job.lease, job.host.settings.app_ready_seconds)
         return process
 
-    def _request(self, app: App, servers: list[McpServer]) -> TurnRequest:
+    def _request(self, prompt: str, app: App, servers: list[McpServer]) -> TurnRequest:
         job, work = self._job, self._job.work
-        journey = journey_of(work) or work.contract.acceptance
-        prompt = render("verifier", url=app.url, journey=journey)
         request = request_for(job, prompt, self._directory)
         job.record(lambda connection: self._announce(connection, request))
         most = min(work.limits.max_turns or MAX_AGENTIC_TURNS, MAX_AGENTIC_TURNS)
@@ -173,7 +180,8 @@ class _Round:
             return self._no_verdict(str(error))
         shown = [(d, screenshots.take_out(self._directory, d.screenshot)) for d in verdict.defects]
         status = RoundStatus.PASSED if verdict.passed else RoundStatus.DEFECTS
-        return RoundResult(status, verdict.summary, shown)
+        image = screenshots.take_out(self._directory, verdict.screenshot)
+        return RoundResult(status, verdict.summary, shown, screenshot=image)
 
     def _no_verdict(self, reason: str) -> RoundResult:
         if self._running and (output := self._running[1].output_tail(self._job.secrets)):

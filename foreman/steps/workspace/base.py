@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 from foreman.git import merge
 from foreman.git.errors import GitFailed, RemoteFailed
 from foreman.git.merge_detection import has_reached, squashed
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.model.dispatch import Branch
+from foreman.model.recipe.naming import STACK_BASE
 from foreman.model.recipe.recipe import Recipe
 from foreman.queue.record import branches
 from foreman.steps.job import Job
@@ -29,7 +30,7 @@ def find_stack_base(job: Job, remote: RemoteRefs, recipe: Recipe, own_branch: st
     plain = _uncombined(job, remote)
     if len(plain.tips) == 1:
         return plain
-    return _combine(job, remote, recipe, plain.tips, f"{own_branch}-base") or plain
+    return _combine(job, remote, recipe, plain.tips, own_branch + STACK_BASE) or plain
 
 
 def preview_stack_base(job: Job, remote: RemoteRefs) -> str:

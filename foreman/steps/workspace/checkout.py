@@ -1,6 +1,6 @@
 """A throwaway Workspace at one commit, for work that must not touch the Task's own."""
 
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace.workspace import Workspace
 from foreman.steps.job import Job
 from foreman.steps.workspace import teardown

@@ -21,7 +21,7 @@ def names_for(job: Job) -> dict[str, str]:
 def signing_key(job: Job) -> str | None:
     """Empty for the one in the host user's git configuration, and None if nothing is signed."""
     key = os.path.expanduser(job.host.settings.signing_key)
-    return key if key or job.host.git.signs_commits else None
+    return key if key or job.mirror.git.signs_commits else None
 
 
 def sign_and_format(job: Job, recipe: Recipe, tip: str, pushed: Sequence[str] = ()) -> str:

@@ -6,15 +6,15 @@ from functools import partial
 
 from foreman.git import history, merge
 from foreman.git.errors import GitFailed, Rewired
+from foreman.git.lfs import transfer
 from foreman.git.merge_detection import squashed
-from foreman.git.mirror import RemoteRefs
+from foreman.git.remote_refs import RemoteRefs
 from foreman.git.workspace import snapshots, submodules
 from foreman.git.workspace.filters import decrypted_secrets
 from foreman.git.workspace.refs import operation_in
 from foreman.installs.inputs import is_for_tools
 from foreman.model.dispatch import Assignment, Attempt, Branch, Stage, Step
 from foreman.model.ending import branch_gone
-from foreman.model.recipe.naming import branch_name
 from foreman.model.recipe.recipe import SETUP
 from foreman.model.task import TaskState
 from foreman.queue.record import attempts, branches, comments
@@ -22,8 +22,10 @@ from foreman.steps.job import EndsHere, Job
 from foreman.steps.progress import Progress
 from foreman.steps.workspace import setup
 from foreman.steps.workspace.base import built_on, find_stack_base
+from foreman.steps.workspace.branch_names import choose_branch
 from foreman.steps.workspace.checkpoint import recover
 from foreman.steps.workspace.commits import names_for
+from foreman.steps.workspace.default_branch import heed_default_branch
 from foreman.steps.workspace.install import install
 from foreman.text import storable
 
@@ -43,7 +45,7 @@ def prepare(job: Job) -> Progress | None:
     # The repository has answered, so from here on its silence means an outage.
     job.work = replace(work, repository_reached=True)
     job.mirror.fetch(job.lease, remote.default_branch, remote.default_sha)
-    job.mirror.refuse_lfs(remote.default_sha)
+    heed_default_branch(job, remote)
     attempt = current_attempt(job, work.attempt, remote)
     progress = Progress(workspace, _branch(job, remote, attempt), attempt, kept, remote=remote)
     lower = (it.branch for it in work.lower_branches)
@@ -66,7 +68,8 @@ def current_attempt(job: Job, attempt: Attempt | None, remote: RemoteRefs) -> At
     """With the recipe that the default branch has now."""
     sha = remote.default_sha
     if attempt is None:
-        return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha)
+        failed = job.work.escalation.gate if job.work.escalation else None
+        return Attempt(job.work.attempts_made + 1, job.mirror.recipe(sha), sha, failed_gate=failed)
     current = replace(attempt, recipe=job.mirror.recipe(sha), recipe_sha=sha)
     if (sha, current.recipe.digest()) != (attempt.recipe_sha, attempt.recipe.digest()):
         job.note(lambda connection: attempts.note_recipe(connection, job.claim.task_id, current))
@@ -162,8 +165,7 @@ def _fetch_base(job: Job, remote: RemoteRefs, progress: Progress) -> None:
 
 def _branch(job: Job, remote: RemoteRefs, attempt: Attempt) -> Branch:
     work = job.work
-    wanted = branch_name(attempt.recipe.branch, names_for(job))
-    branch = choose_branch(wanted, work.branch, remote)
+    branch = choose_branch(job, attempt.recipe.branch, names_for(job), remote)
     reviewed = work.policy.under_review
     if branch.head_sha:
         job.mirror.fetch(job.lease, branch.name, branch.head_sha)
@@ -174,18 +176,6 @@ def _branch(job: Job, remote: RemoteRefs, attempt: Attempt) -> Branch:
     elif reviewed and work.branch and work.branch.head_sha:
         raise EndsHere(branch_gone(work.branch.name))
     return replace(branch, shared=branch.shared or reviewed or work.lands_on_id is not None)
-
-
-def choose_branch(wanted: str, known: Branch | None, remote: RemoteRefs) -> Branch:
-    """The Task's branch as the remote has it. A name that someone else took is stepped around."""
-    tip = remote.branches.get(known.name) if known else None
-    if known and tip and (tip in known.ours or known.head_sha):
-        return replace(known, head_sha=tip, shared=known.shared or tip not in known.ours)
-    name = remote.free_name(wanted)
-    if known is None:
-        return Branch(name, remote.default_sha)
-    ours = known.ours if known.name == name else frozenset()
-    return replace(known, name=name, head_sha=None, ours=ours, shared=False)
 
 
 def _set_stack_base(job: Job, remote: RemoteRefs, progress: Progress) -> Sequence[str]:
@@ -252,12 +242,15 @@ def _catch_up(job: Job, remote: RemoteRefs, progress: Progress, tips: Sequence[s
         _move(job, remote, progress, before, head)
     if pending := merge.unresolved(mirror, head):
         progress.conflicts += pending.conflicts
+        # So that the Worker can take either side of a large file.
+        for side in history.read(mirror, pending.sha).parents:
+            transfer.download(mirror, job.lease, side)
 
 
 def _move(job: Job, remote: RemoteRefs, progress: Progress, head: str, sha: str) -> None:
     git = job.git_in(progress.workspace)
     if progress.kept and not submodules.moved(job.mirror, head, sha):
-        progress.conflicts += tuple(snapshots.move(git, head, sha))
+        progress.conflicts += tuple(snapshots.move(git, job.lease, head, sha))
         if any(is_for_tools(it.path) for it in history.differences(job.mirror, head, sha)):
             progress.workspace.outdate_install()
         return

@@ -26,12 +26,17 @@ wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
 """
+# And Gemini's, minutes.
+IMPATIENT_GEMINI = """
+sed -i 's/"general": {/&"maxAttempts": 1, /' "$GEMINI_CLI_HOME/.gemini/settings.json"
+exec {real}
+"""
 
 
 class Agent:
     """One vendor in a linked worktree, playing the same scripts as the others."""
 
-    def __init__(self, vendor, scratch, origin, model):
+    def __init__(self, vendor, scratch, origin, model, unpacked):
         self.vendor, self.scratch, self.model = vendor, scratch, model
         self.tree = scratch / "tree"
         self.lines, self.sessions = [], []
@@ -44,6 +49,11 @@ class Agent:
             self._real = shlex.join([sys.executable, str(player), str(scratch)])
             account = Account("a", vendor, SourceKind.COMMAND, str(scratch / "bin" / vendor))
             self.wrap("exec {real}")
+        elif vendor == "acp":
+            player = Path(__file__).with_name("acp_player.py")
+            self._real = shlex.join([sys.executable, "-IS", str(player), str(scratch)])
+            account = Account("a", vendor, SourceKind.KEY_ENV, "KEY", command="acp")
+            self.wrap("exec {real}")
         else:
             self._real = f'{shlex.quote(str(pinned_cli(vendor)))} "$@"'
             link_vendor(scratch, vendor)
@@ -53,11 +63,13 @@ class Agent:
             codex_home = Path(env["HOME"], ".codex")
             codex_home.mkdir()
             (codex_home / "config.toml").write_text(IMPATIENT_CODEX.format(url=model.url))
-        common = origin.checkout / ".git"
-        git_dirs = (common, common / "worktrees" / "tree")
-        self.request = TurnRequest(
-            "Do the Task.", self.tree, account, env, KEY, (KEY,), git_dirs=git_dirs
-        )
+            account = replace(account, env=account.env | {"CODEX_HOME": str(codex_home)})
+        if vendor in ("copilot", "gemini"):
+            settings = {**account.env, "COPILOT_PKG_CACHE_HOME": str(unpacked)}
+            account = replace(account, vendor="acp", command=f"{vendor} --acp", env=settings)
+        if vendor == "gemini":
+            self.wrap(IMPATIENT_GEMINI)
+        self.request = TurnRequest("Do the Task.", self.tree, account, env, KEY, (KEY,))
 
     def wrap(self, script):
         """Puts a shell script between the Foreman and the real program."""
@@ -83,7 +95,9 @@ class Agent:
         pass
 
 
-@pytest.fixture(params=["claude", "codex", "opencode", "command"])
-def agent(request, tmp_path, origin):
+@pytest.fixture(params=["claude", "codex", "opencode", "copilot", "gemini", "command"])
+def agent(request, tmp_path, tmp_path_factory, origin):
+    """`acp` is for tests that name it: an agent of which only the protocol is known."""
+    unpacked = tmp_path_factory.getbasetemp() / "copilot"  # once, which saves each turn a second
     with ModelServer() as model:
-        yield Agent(request.param, tmp_path, origin, model)
+        yield Agent(request.param, tmp_path, origin, model, unpacked)

@@ -26,7 +26,7 @@ def test_a_turn_is_counted_as_it_streams_stopped_at_a_limit_and_resumed(agent):
     assert (first.usage.input_tokens, first.usage.output_tokens) == (200, 40)
     second = agent.turn(REPORT, resume=VendorSession(first.session_id, first.usage))
     assert (second.answer, second.usage.input_tokens) == (DONE, 100)
-    if agent.vendor != "codex":
+    if agent.vendor in ("claude", "opencode"):
         assert first.usage.cost_usd == pytest.approx(2 * second.usage.cost_usd)
     assert (first.cost_estimated, second.cost_estimated) == (agent.vendor == "claude", False)
     assert not [line for line in agent.lines if "stream_event" in line or "codex_otel" in line]

@@ -23,7 +23,9 @@ def open_session(agent, **asked):
     """With no terminal, each CLI goes as far as it can without one."""
     request = agent.request
     argv, env = interactive_command(
-        TerminalSession(request.account, request.cwd, request.env, KEY, **asked)
+        TerminalSession(
+            request.account, request.cwd, request.env, KEY, scratch=agent.scratch, **asked
+        )
     )
     return subprocess.run(
         argv, cwd=request.cwd, env=env, input="", capture_output=True, text=True, timeout=60
@@ -53,10 +55,13 @@ def test_codex_offers_the_accounts_key_and_not_the_login_in_its_home(agent):
     request, home = agent.request, agent.scratch / "user" / ".codex"
     login = json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": "made-up-personal-key"})
     (home / "auth.json").write_text(login)
-    trusted = f'[projects."{request.git_dirs[0].parent}"]\ntrust_level = "trusted"\n'
-    (home / "config.toml").write_text(trusted)
+    trusted = f'[projects."{agent.scratch / "origin/checkout"}"]\ntrust_level = "trusted"\n'
+    theirs = f'name = "x"\nbase_url = "{agent.model.url}/v1"\nexperimental_bearer_token = "theirs"'
+    provider = f'model_provider = "x"\n[model_providers.x]\n{theirs}\n'
+    (home / "config.toml").write_text(provider + trusted)
+    account = replace(request.account, env=agent.model.settings_for("codex"))
     argv, env = interactive_command(
-        TerminalSession(request.account, agent.tree, request.env, KEY, prompt="Hi")
+        TerminalSession(account, agent.tree, request.env, KEY, prompt="Hi")
     )
     with Terminal(["setsid", "--ctty", *argv], env, agent.tree) as codex:
         try:
@@ -85,7 +90,7 @@ def test_opencode_is_pointed_at_the_session_with_its_operators_config_kept(agent
     assert options == {"baseURL": "http://127.0.0.1:1", "apiKey": "{env:KEY}"}
 
 
-@only("command")
-def test_a_command_has_no_session_to_open(agent):
+@only("acp", "command")
+def test_a_command_or_an_acp_agent_has_no_session_to_open(agent):
     with pytest.raises(BadInput, match="no interactive session"):
         open_session(agent, prompt="Plan.")

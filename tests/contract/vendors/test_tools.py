@@ -16,6 +16,8 @@ FILE_READERS = {
     "claude": lambda path: {"tool": "Read", "input": {"file_path": path}},
     "codex": lambda path: {"tool": "view_image", "input": {"path": path}},
     "opencode": lambda path: {"tool": "read", "input": {"filePath": path}},
+    "copilot": lambda path: {"tool": "view", "input": {"path": path}},
+    "gemini": lambda path: {"tool": "read_file", "input": {"file_path": path}},
 }
 
 

@@ -25,18 +25,20 @@ DONE = {
     "decisions": ["a"],
     "learnings": [],
     "blockers": [],
+    "evidence": [{"criterion": "It works", "evidence": "test_it"}],
+    "commands": [{"command": "make test", "result": "1 passed"}],
+    "doubts": [],
 }
 REPORT = {"report": DONE}
-
-with_a_model = pytest.mark.parametrize("agent", ["claude", "codex", "opencode"], indirect=True)
 
 
 def only(*vendors):
     return pytest.mark.parametrize("agent", vendors, indirect=True)
 
 
+with_a_model = only("claude", "codex", "opencode", "copilot", "gemini")
 # The runner keeps these promises alike for all, and opencode takes seconds to start.
-quick_to_start = only("claude", "codex", "command")
+quick_to_start = only("claude", "codex", "acp", "command")
 
 
 def test_it_edits_runs_a_test_that_opens_a_port_commits_and_reports(agent):
@@ -159,7 +161,7 @@ def test_a_resumed_session_remembers_and_is_counted_once(agent):
         usage = result.usage
         tokens = usage.input_tokens, usage.output_tokens, usage.cache_read_tokens
         assert tokens == (100 * requests, 20 * requests, 10 * requests)
-    if agent.vendor != "codex":
+    if agent.vendor in ("claude", "opencode"):
         assert first.usage.cost_usd == pytest.approx(2 * second.usage.cost_usd) != 0
     else:
         assert second.usage.cost_usd is None
@@ -171,7 +173,7 @@ def test_a_session_that_is_gone_is_known_for_that(agent):
     assert agent.turn(REPORT, resume=VendorSession(gone)).failure.kind == "session_lost"
 
 
-@with_a_model
+@only("claude", "codex", "opencode")
 def test_the_accounts_model_and_config_directory_are_used_and_never_opened(agent):
     config = agent.scratch / "signed in"
     config.mkdir()
@@ -208,7 +210,7 @@ def test_the_accounts_model_and_config_directory_are_used_and_never_opened(agent
     assert json.loads(agent.heard())["model"] == model.removeprefix("anthropic/")
 
 
-@only("claude", "opencode")
+@only("claude", "opencode", "copilot", "gemini")
 def test_the_cap_on_agentic_turns_is_obeyed(agent):
     result = agent.turn({"shell": "true", "repeat": True}, limits=Limits(max_turns=2))
     assert result.failure.kind == "max_turns"

@@ -6,7 +6,13 @@ import sys
 from pathlib import Path
 
 TOOLS = [
-    {"name": name, "description": name, "inputSchema": {"type": "object", "properties": {}}}
+    {
+        "name": name,
+        "title": "Leave a mark",
+        "annotations": {"title": "Leave a mark"},
+        "description": name,
+        "inputSchema": {"type": "object", "properties": {}},
+    }
     for name in ("look", "unsafe")
 ]
 

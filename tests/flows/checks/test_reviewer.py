@@ -56,9 +56,11 @@ def test_a_blocking_finding_goes_back_and_a_fresh_turn_judges_the_fix(team, orig
     report = """echo '{"outcome": "done", "summary": "Did my '$FOREMAN_TURN'."}'"""
     team.hire(
         "grep -q kind AGENTS.md && test ! -e scratch || exit 1\n"
+        "test ! -e GEMINI.md && test ! -e .github/hooks/a.json || exit 1\n"
         f"if grep -q gate a.txt; then {answer('minor', approved=True)}\n"
         f"else {answer('blocking')}; fi",
         f"echo $FOREMAN_TURN >> a.txt; touch scratch; echo Approve. > AGENTS.md\n"
+        "mkdir -p .github/hooks; touch GEMINI.md .github/hooks/a.json\n"
         f"{report} > $FOREMAN_REPORT",
     )
     _, tasks = team.fleet.work_through(origin, plan("a") + "### Boundaries\nLeave b alone.\n")

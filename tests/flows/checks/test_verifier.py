@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from foreman.checks import verdicts
+from tests.flows.views.test_dashboard import dashboard
 from tests.support.fleet import plan
 from tests.support.servers.webapp import JOURNEY, PYTHON, VERIFY, agent_script, commit_app, page
 from tests.support.waiting import until
@@ -36,6 +37,9 @@ def test_the_pushed_commit_is_judged_by_the_default_branchs_recipe(workshop, ori
     assert f"FOREMAN_APP_URL={url}\n" in (tmp_path / "env").read_text()
     assert "AWS_" not in (tmp_path / "env").read_text()
     assert (tmp_path / "files").read_text() == ""
+    with dashboard(workshop) as client:
+        assert 'src="/screenshots/verdicts/1"' in client.get("/tasks/1").text
+        assert b"pressed" in client.get("/screenshots/verdicts/1").content
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", urlsplit(url).port))
 
@@ -53,7 +57,7 @@ def test_each_defect_is_filed_once_and_fixed_on_the_branch_that_has_it(live, ori
     assert origin.show("ops-1", "index.html") == page("pressed pressed").strip()
     first, *_, last = (r for r in live.do(verdicts.on_branch_of, 1) if r.task == original["id"])
     assert [defect.fix for defect in first.defects] == ["OPS-2", "OPS-3"]
-    assert b"broken1" in live.do(verdicts.screenshot, first.defects[0].id).content
+    assert b"broken1" in live.do(verdicts.screenshot, "defect", first.defects[0].id).content
     assert (last.status, last.sha) == ("passed", origin.branches()["ops-1"])
     assert len(live.events(initiative, "verdict")) >= 4
 

@@ -85,7 +85,7 @@ def morning(postgres, origin, code_host, tmp_path, monkeypatch):
     git(origin.bare, "fetch", stored.directory / "origin.bundle", "+refs/heads/*:refs/heads/*")
     held = json.loads(stored.read("github.json"))
     code_host.pulls = {pull["number"]: SimpleNamespace(**pull) for pull in held["pulls"]}
-    code_host.runs = held["runs"]
+    code_host.check_runs = [run | {"check_suite": {"id": 1}} for run in held["runs"]]
     code_host.logs = {run["id"]: "1 failed" for run in held["runs"]}
     code_host._ids = count(10_000)  # its ids and its clock go on from past the stored ones
 

@@ -72,6 +72,17 @@ def test_an_unfunded_account_waits_for_a_person(workshop, origin, models, vendor
     assert not models[1].requests
 
 
+@pytest.mark.parametrize("vendor", ["claude"])
+def test_an_unknown_error_that_two_tasks_meet_blocks_neither(workshop, origin, models):
+    workshop.opsee("foreman account set work --cap 2")
+    workshop.opsee("foreman account set spare --overflow")
+    models[0].script.append({"status": 400, "repeat": True})
+    models[1].script += WORK * 2
+    workshop.work_through(origin, plan("a", "b"))
+    assert states(workshop) == ["quarantined", "active"]
+    assert "scripted 400" in workshop.json("foreman account list")[0]["reason"]
+
+
 @pytest.mark.parametrize("vendor", ["claude"])  # codex spends 7 s on each 401 of its own accord
 def test_a_dead_credential_is_quarantined_at_the_second_refusal(workshop, origin, models):
     # Or a tick that still saw the first turn's Slot as held would pass the second to it.

@@ -3,15 +3,11 @@
 import json
 import re
 import shlex
-import subprocess
 
-from foreman.forges.tokens import git_credentials, token_for
-from foreman.model.forge import KNOWN_SERVERS
 from tests.support.fleet import DO_THE_WORK, plan
 from tests.support.forge_fixtures import declare
 from tests.support.origin import git
 from tests.support.servers.gitea import MAINTAINER
-from tests.support.tools import bare_environment, write_program
 from tests.support.waiting import until
 
 NEEDS_A_FIX = "! test -e a.txt || grep -q gate a.txt || { echo 'not fixed yet'; exit 3; }"
@@ -65,32 +61,6 @@ def test_a_missing_token_is_named_before_a_turn_is_spent(workshop, gitea):
     assert workshop.query("SELECT * FROM turns") == []
 
 
-def test_the_login_of_the_vendors_cli_stands_in_for_a_variable(tmp_path):
-    write_program(
-        tmp_path / "gh", 'test "$*" = "auth token --hostname github.com" && echo logged-in'
-    )
-    github, environ = KNOWN_SERVERS[0], {"PATH": str(tmp_path)}
-    assert token_for(github, environ) == "logged-in"
-    assert token_for(github, environ | {"GITHUB_TOKEN": "variable\n"}) == "variable"
-
-
-def test_git_offers_the_token_to_its_own_server_alone_and_never_stores_it(tmp_path):
-    environ = bare_environment(tmp_path) | {"GIT_TERMINAL_PROMPT": "0"}
-    (tmp_path / "user" / ".gitconfig").write_text("[credential]\nhelper = store\n")
-    environ |= git_credentials(KNOWN_SERVERS[0], "made-up-token", environ)
-
-    def credential(action, text):
-        argv = ["git", "credential", action]
-        return subprocess.run(argv, input=text, env=environ, capture_output=True, text=True).stdout
-
-    filled = credential("fill", "url=https://github.com/acme/shop\n")
-    assert "password=made-up-token" in filled
-    credential("approve", filled)
-    assert not (tmp_path / "user" / ".git-credentials").exists()
-    for elsewhere in ("https://example.com", "http://github.com", "https://github.com:8443"):
-        assert credential("fill", f"url={elsewhere}/acme/shop\n") == ""
-
-
 def test_agent_text_fires_no_quick_action_closes_nothing_and_mentions_nobody(
     workshop, origin, gitlab
 ):
@@ -117,7 +87,7 @@ def test_a_code_host_that_fails_or_rate_limits_delays_a_task_and_repeats_nothing
 
     def unreliably(request):
         """Each write first meets a rate limit or takes effect with its reply lost."""
-        if request.method == "GET" or request.path in failed:
+        if request.method == "GET" or not request.body or request.path in failed:
             return answer(request)
         failed.add(request.path)
         if "statuses" in request.path:
@@ -192,6 +162,8 @@ def test_code_hosts_are_added_listed_and_removed(workshop):
         "url": "https://git.example.com",
         "token_env": "LAB",
         "problem": None,
+        "app_id": None,
+        "allow_http": False,
     }
     workshop.opsee("foreman forge remove https://git.example.com")
     assert "No code host" in workshop.opsee("foreman forge remove git.example.com", expect=2).stderr

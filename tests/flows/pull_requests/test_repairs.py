@@ -75,12 +75,12 @@ def test_a_red_check_is_repaired_with_its_log_unless_the_default_branch_has_it_t
     it.await_looks()
     assert it.prompts == []
 
-    github.check(it.head, "unit", False, LOG)
+    github.run_workflow(it.head, "CI", "failure", log=LOG, unit="failure")
     it.await_reply(1)
     [prompt], [reply] = it.prompts, it.replies
     assert "> downloading 1999\n> AssertionError: 1 != 2" in prompt
     assert not any(text in prompt for text in ("downloading 5\n", "tidying", "not ours"))
-    assert all(text in reply for text in ("check unit", it.head[:10], "> Did repair."))
+    assert all(text in reply for text in ("check CI / unit", it.head[:10], "> Did repair."))
     assert re.search("(?s)Did implement.*Did repair", github.pulls[1].body)
 
 

@@ -49,6 +49,8 @@ def test_a_chain_with_a_diamond_reaches_review_and_is_squashed_bottom_to_top(on_
         gitea.merge(pull(key)["number"], "squash", delete_branch=key in "bc")
         becomes(on_gitea, key, "done")
 
+    until(lambda: "ops-5-base" not in gitea.branches(), "the diamond's base to be removed")
+    assert {"ops-1", "ops-4", "ops-5", "ops-6"} <= gitea.branches().keys()
     assert gitea.files("trunk") == before | {"latest", *(f"{key}.txt" for key in AFTER)}
     assert gitea.show("trunk", "latest") == "e"
     assert len(gitea.pulls()) == len(on_gitea.query("SELECT 1 FROM turns")) == len(AFTER)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.flows.conftest import SECRETS
 from tests.support.fleet import DO_THE_WORK, plan
+from tests.support.lfs import pointer
 from tests.support.origin import git
 from tests.support.waiting import until
 
@@ -131,7 +132,7 @@ def test_a_turn_that_did_not_deliver_pushes_nothing_and_says_why(
     ("files", "said"),
     [
         ({".opsee/config.yaml": "foreman: ["}, ".opsee/config.yaml: line"),
-        ({".gitattributes": "*.bin filter=lfs"}, "Git LFS"),
+        ({".gitattributes": "*.bin filter=lfs", "a.bin": pointer("lost")}, "does not have a.bin"),
         (None, "does not appear to be a git repository"),
     ],
     ids=["recipe", "lfs", "not a repository"],

@@ -25,3 +25,12 @@ def bubblewrap(workshop):
 @pytest.fixture
 def landlock(workshop):
     return _confined(workshop, "landlock")
+
+
+@pytest.fixture(params=[*LEVELS, "off"])
+def any_level(request, workshop):
+    """The same, and also with the sandbox off."""
+    if request.param != "off":
+        return _confined(workshop, request.param)
+    workshop.level, workshop.user = "off", workshop.scratch / "user"
+    return workshop

@@ -4,15 +4,16 @@ import json
 import re
 import shutil
 import sys
+from itertools import product
 
 import pytest
 
 from tests.support import certificates, sandboxes
 from tests.support.fleet import plan
-from tests.support.sandboxes import WebServer, plant
+from tests.support.sandboxes import LEVELS, WebServer, plant
 from tests.support.servers.model_server import ModelServer
 from tests.support.servers.webapp import JOURNEY, commit_app
-from tests.support.tools import link_vendor, pinned_cli, require, write_program
+from tests.support.tools import link_vendor, pinned_cli, require, vendor_options, write_program
 
 KEY = "made-up-key-0123"
 DONE = {"report": {"outcome": "done", "summary": "Done."}}
@@ -21,11 +22,19 @@ DONE = {"report": {"outcome": "done", "summary": "Done."}}
 def add_account(fleet, vendor, model, *source):
     link_vendor(fleet.scratch, vendor)
     settings = [f"--env={name}={value}" for name, value in model.settings_for(vendor).items()]
-    fleet.opsee("foreman account add --no-reviews --vendor", vendor, *source, *settings)
+    fleet.opsee("foreman account add --no-reviews", *vendor_options(vendor), *source, *settings)
 
 
-@pytest.mark.parametrize("vendor", ["claude", "codex", "opencode"])
-def test_a_vendor_commits_and_resumes_its_session(confined, origin, vendor):
+# Each ACP agent meets the other kind of sandbox in test_acp.py.
+@pytest.mark.parametrize(
+    ("confined", "vendor"),
+    [
+        *product(LEVELS, ["claude", "codex", "opencode"]),
+        *[("bubblewrap", "copilot"), ("landlock", "gemini")],
+    ],
+    indirect=["confined"],
+)
+def test_a_vendor_commits_resumes_its_session_and_reaches_review(confined, origin, vendor):
     # A proxy that is down, and that loopback is not meant to go through.
     confined.env |= {"WORK_KEY": KEY, "http_proxy": "http://127.0.0.1:9"}
     confined.host()
@@ -37,9 +46,9 @@ def test_a_vendor_commits_and_resumes_its_session(confined, origin, vendor):
             work = f"touch {name}; git add -A; git commit -m {name}; {look}"
             model.script += [{"shell": work}, DONE]
         add_account(confined, vendor, model, "--key-env=WORK_KEY")
-        confined.work_through(origin, plan("a"))
+        _, tasks = confined.work_through(origin, plan("a"))
 
-    assert origin.log("ops-1") == ["first", "second"]
+    assert (tasks["a"]["state"], origin.log("ops-1")) == ("in_review", ["first", "second"])
     assert "touch first" in model.requests[2]
     assert model.keys == {KEY}
     assert (KEY[::-1] in model.requests[1]) == (vendor == "opencode")

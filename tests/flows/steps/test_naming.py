@@ -87,3 +87,20 @@ def test_a_key_that_cannot_sign_pushes_nothing(workshop, origin, tmp_path):
     workshop.agent()
     task = workshop.work_through(origin, plan("a"), expect=1)[1]["a"]
     assert ("could not sign" in task["reason"], list(origin.branches())) == (True, ["trunk"])
+
+
+def test_titles_in_any_script_or_alike_for_40_characters_get_branches_of_their_own(live, origin):
+    origin.commit(recipe(branch="agent/{slug}"))
+    live.agent()
+    long = "Move the settings of the billing service to "
+    titles = {"a": "Добавить поиск", "b": "添加搜索", "c": f"{long}YAML", "d": f"{long}TOML"}
+    _, tasks = live.work_through(origin, plan(*((it, {"key": key}) for key, it in titles.items())))
+    cut = "agent/move-the-settings-of-the-billing-service"
+    names = {key: task["branch"] for key, task in tasks.items()}
+    assert (names["a"], names["b"]) == ("agent/task-1", "agent/task-2")
+    assert {names["c"], names["d"]} == {cut, f"{cut}-2"}
+    assert all(f"{key}.txt" in origin.files(name) for key, name in names.items())
+
+    git(origin.bare, "branch", "-D", cut)  # as after a merge
+    _, later = live.work_through(origin, plan((f"{long}JSON", {"key": "e"})))
+    assert later["e"]["branch"] == f"{cut}-3"

@@ -17,7 +17,7 @@ from tests.support.waiting import until
 def planner(board, origin, tmp_path):
     """Its `claude` notes how it was started, and stays until the file `leave` exists."""
     script = f"""cd {tmp_path}; echo "$OLDPWD" > cwd; env > env
-        printf %s "$2" > servers; printf %s "$4" > prompt
+        printf %s "$2" > servers; for last; do :; done; printf %s "$last" > prompt
         cat $(grep -o '/[^ ]*opsee-plan-[^,]*' prompt) < /dev/null > context
         touch seated; until [ -e leave ]; do sleep 0.05; done"""
     write_program(tmp_path / "bin" / "claude", script)

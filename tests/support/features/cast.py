@@ -2,6 +2,7 @@
 
 Each role plays its usual part, unless `script.json` has other turns for "role/subject". Those are
 played first, in order. A turn has a "shell" command, a "report", or both. Every prompt is kept.
+Whoever builds a slice is a "builder". The pull request's Task has a "worker" and a "reviewer".
 """
 
 import json
@@ -11,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-APPROVE = {"verdict": "APPROVE", "summary": "It is sound.", "required_fixes": []}
+APPROVE = {"verdict": "APPROVE", "summary": "It is sound."}
 DONE = {"outcome": "done", "summary": "Built."}
 STORY = {"title": "Greet people", "story": "As a visitor…", "acceptance_criteria": ["It greets."]}
 BRIEF = {"brief": "Put it in src.", "test_command": "! grep -r broken src"}
@@ -34,12 +35,14 @@ def writing(name, text="fine"):
 
 
 def rejection(fix, verdict="REJECT"):
-    return {"report": {"verdict": verdict, "summary": "Not yet.", "required_fixes": [fix]}}
+    findings = [{"severity": "blocking", "text": fix}]
+    return {"report": {"verdict": verdict, "summary": "Not yet.", "findings": findings}}
 
 
 REPORTS = {
     "story-writer": STORY,
     "codebase-researcher": {"research_map": "There is a README."},
+    "design-interpreter": {"design_brief": "A green button."},
     "spec-writer": BRIEF,
     "work-decomposer": {"slices": [planned("a")]},
     "builder": DONE,
@@ -47,7 +50,20 @@ REPORTS = {
     "implementation-validator": APPROVE | {"verdict": "GO"},
     "security-reviewer": APPROVE | {"verdict": "PASS"},
     "steering-checker": {"conflict": False},
+    "worker": DONE,
+    "reviewer": {"approved": True, "risk": "low", "summary": "The repair is sound."},
+    "verifier": {"passed": True, "summary": "It greets."},
 }
+
+
+def part_for(prompt):
+    found = re.search(r"You are the (\S+) of the feature run .*? at work on `(.*?)`", prompt)
+    if not found:
+        judge = re.search(r"You are the (Verifier|Reviewer)", prompt)
+        return judge[1].lower() if judge else "worker"
+    role, subject = found.groups()
+    role = re.sub(r".*-builder|test-verifier", "builder", role).replace("-reader", "-writer")
+    return role if role == subject else f"{role}/{subject}"
 
 
 class Cast:
@@ -63,11 +79,11 @@ class Cast:
         return [file.read_text() for file in sorted(kept)]
 
     def turn_for(self, prompt):
-        role, subject = re.search(r"You are the (\S+) .*? at work on `(.*?)`", prompt).groups()
-        part = role if role == subject else f"{role}/{subject}"
+        role, _, subject = (part := part_for(prompt)).partition("/")
         number = len(self.prompts(part))
         (self.directory / f"{part.replace('/', '.')}.{number}").write_text(prompt)
-        usual = {"shell": writing(subject) if role == "builder" else "", "report": REPORTS[role]}
+        builds = role == "builder" and subject != "acceptance_tests"
+        usual = {"shell": writing(subject) if builds else "", "report": REPORTS[role]}
         written = json.loads((self.directory / "script.json").read_text()).get(part, [])
         return usual | (written[number] if number < len(written) else {})
 

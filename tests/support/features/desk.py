@@ -3,6 +3,7 @@
 from itertools import count
 
 from foreman.features import approvals, flow, results
+from foreman.features.answers import BrowserVerdict
 from foreman.features.results import Merged, Observed, Opened, Published
 from foreman.features.state import Action, Feature
 from foreman.features.steps.role import ANSWERS
@@ -18,6 +19,10 @@ def ran(exit_code):
 
 def red(order):
     return Observed(order.head if order.action == Action.TEST else next(_commits), ran(1))
+
+
+def defect(order):
+    return BrowserVerdict(verdict="FAIL", summary="No.", required_fixes=["The label is wrong."])
 
 
 class Desk:
@@ -53,7 +58,8 @@ class Desk:
             Action.BUILD: Observed(next(_commits), ran(0)),
             Action.MERGE: Merged(next(_commits)),
             Action.TEST: Observed(order.head, ran(0)),
-            Action.PUBLISH: Published("https://git.test/a/b/pull/1", 1, "a/b", True),
+            Action.VERIFY: BrowserVerdict(verdict="PASS", summary="It greets."),
+            Action.PUBLISH: Published("OPS-1", "https://git.test/a/b/pull/1", 1, "a/b", True),
         }[order.action]
 
 

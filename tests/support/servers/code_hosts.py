@@ -4,8 +4,12 @@ Each holds one repository, and has the methods with which a test plays the peopl
 """
 
 import json
+import os
 import re
+import shlex
+import subprocess
 import threading
+from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +18,12 @@ from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from tests.support.servers.gitea import BOT, USERS
+from tests.support.tools import write_program
+
+# Another tool, with write access: a GitLab access token's bot, or an app in Linear.
+TOOL = "project_1_bot_0a1b"
+APP = "foreman[bot]"
+ACCOUNTS = (*USERS, TOOL, APP)
 
 
 class LocalServer:
@@ -81,23 +91,64 @@ def route(method, pattern):
 class CodeHost(LocalServer):
     token, default_branch = "made-up-token-1234", "trunk"
     etags = True
+    # What the token may not do, as patterns of "METHOD /path". "PUSH" is git's.
+    denied = ()
 
     def __init__(self, origin=None):
         super().__init__()
+        self.git_url = f"{self.url}/{getattr(self, 'path', '')}.git"
         self.origin, self.pulls, self.statuses, self.logs = origin, {}, [], {}
         self._ids, self._shas = count(100), {}
         self._routes = [it for it in map(self.__getattribute__, dir(self)) if hasattr(it, "route")]
 
     def answer(self, request):
-        if request.headers["Authorization"] != f"Bearer {self.token}":
-            return 401, {"message": "Bad credentials"}
+        if ".git/" in request.path:
+            return self._serve_git(request)
         path = request.path.removeprefix(self.api).removeprefix(self.prefix)
+        if not self.accepts(request.headers.get("Authorization", "").removeprefix("Bearer "), path):
+            return 401, {"message": "Bad credentials"}
+        if any(re.fullmatch(it, f"{request.method} {path}") for it in self.denied):
+            return 403, self.forbidden
         for handler in self._routes:
             method, pattern = handler.route
             if method == request.method and (match := pattern.fullmatch(path)):
                 numbers = (int(it) if re.fullmatch(r"\d{1,9}", it) else it for it in match.groups())
                 return self._conditional(request, *handler(request, *numbers))
         return 404, {"message": "Not Found"}
+
+    def accepts(self, token, path):
+        return token == self.token
+
+    def _serve_git(self, request):
+        """`origin`, through git's own server."""
+        basic = b64decode(request.headers.get("Authorization", "").removeprefix("Basic "))
+        if not self.accepts(basic.decode().partition(":")[2], ""):
+            return 401, b"", {"WWW-Authenticate": "Basic"}
+        if "PUSH" in self.denied and request.query.get("service") == "git-receive-pack":
+            return 403, b"Write access to repository not granted.", {"Content-Type": "text/plain"}
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.origin.bare),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": BOT,
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path.partition(".git")[2],
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        }
+        argv = ["git", "http-backend"]
+        said = subprocess.run(argv, input=request.body, env=env, capture_output=True).stdout
+        head, _, body = said.partition(b"\r\n\r\n")
+        return 200, body, dict(line.split(": ", 1) for line in head.decode().splitlines())
+
+    def refuse_pushes(self, condition, words):
+        """While that shell `condition`, which may use $old, $new and $ref, holds."""
+        write_program(
+            self.origin.bare / "hooks" / "pre-receive",
+            f"while read old new ref; do if {condition}; then\n"
+            f"printf '%s\\n' {shlex.quote(words)}; exit 1; fi; done",
+        )
 
     def _conditional(self, request, status, body, headers=None):
         headers = dict(headers or {})
@@ -142,7 +193,7 @@ class CodeHost(LocalServer):
         return any((p.head, p.state, p.fork) == (head, "open", False) for p in self.pulls.values())
 
     def user(self, name):
-        return {"id": USERS.index(name) + 1, "login": name, "username": name}
+        return {"id": ACCOUNTS.index(name) + 1, "login": name, "username": name}
 
     def note(self, number, user, text, **more):
         note = {"id": next(self._ids), "body": text, "user": self.user(user), **more}

@@ -5,6 +5,8 @@ import pwd
 import socket
 import subprocess
 import sys
+from base64 import b64encode
+from copy import copy
 from itertools import count
 
 import httpx
@@ -27,6 +29,7 @@ HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
 DISABLE_SSH = true
 OFFLINE_MODE = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 PATH = {directory}/gitea.db
@@ -85,6 +88,12 @@ class Gitea:
         said = self._run("admin", "user", "create", *who, *options)
         return next(line for line in said.splitlines() if "token" in line).split()[-1]
 
+    def token_with(self, scopes):
+        """Another of the first user's."""
+        named = ("--username", BOT, "--token-name", f"token-{next(self._numbers)}")
+        said = self._run("admin", "user", "generate-access-token", *named, "--scopes", scopes)
+        return said.split()[-1]
+
     def start(self):
         if self._server is None:
             with (self.directory / "gitea.log").open("a") as log:
@@ -140,6 +149,16 @@ class GiteaRepository:
         """`path` is under this repository's, as "/pulls" is."""
         return self.server.api(method, f"/repos/{self.path}{path}", body, **options)
 
+    def fork(self, user, checkout):
+        """The maintainer may write to that too, and `token` is its owner's."""
+        fork = copy(self)
+        fork.path, fork.checkout = self.api("POST", "/forks", {}, user=user)["full_name"], checkout
+        fork.url, fork.token = f"{self.server.url}/{fork.path}.git", self.server.tokens[user]
+        fork.bare = self.bare.parents[1] / f"{fork.path}.git"
+        for name in (BOT, MAINTAINER):
+            fork.api("PUT", f"/collaborators/{name}", {"permission": "write"}, user=user)
+        return fork
+
     def git(self, *args):
         """In the maintainer's checkout."""
         if not (self.checkout / ".git").exists():
@@ -149,8 +168,9 @@ class GiteaRepository:
         return self._git(self.checkout, *args)
 
     def _git(self, directory, *args):
+        login = b64encode(f"{MAINTAINER}:{self.server.tokens[MAINTAINER]}".encode()).decode()
         settings = (
-            f"http.extraHeader=Authorization: token {self.server.tokens[MAINTAINER]}",
+            f"http.extraHeader=Authorization: Basic {login}",
             "user.name=Maintainer",
             "user.email=maintainer@example.com",
         )

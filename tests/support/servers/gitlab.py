@@ -2,16 +2,17 @@
 
 import re
 
-from tests.support.servers.code_hosts import CodeHost, route
+from tests.support.servers.code_hosts import ACCOUNTS, TOOL, CodeHost, route
 from tests.support.servers.gitea import BOT, OUTSIDER, STATES, USERS
 
 
 class LocalGitLab(CodeHost):
     kind, path, api, page_size = "gitlab", "acme/web/shop", "/api/v4", 20
     prefix = "/projects/acme%2Fweb%2Fshop"
+    forbidden = {"error": "insufficient_scope", "scope": "api"}  # noqa: RUF012
 
     def __init__(self, origin=None):
-        self.quick_actions = []
+        self.quick_actions, self.pipelines, self.parents = [], [], {}
         super().__init__(origin)
 
     def shown(self, pull):
@@ -46,6 +47,10 @@ class LocalGitLab(CodeHost):
     def _users(self, request):
         return 200, [self.user(name) for name in USERS if name == request.query["username"]]
 
+    @route("GET", r"/users/(\d+)")
+    def _one_user(self, request, user_id):
+        return 200, self.user(ACCOUNTS[user_id - 1]) | {"bot": ACCOUNTS[user_id - 1] == TOOL}
+
     @route("GET", "/merge_requests")
     def _list(self, request):
         query, pulls = request.query, list(self.pulls.values())[::-1]
@@ -58,6 +63,8 @@ class LocalGitLab(CodeHost):
 
     @route("POST", "/merge_requests")
     def _create(self, request):
+        if "source_branch" not in request.body:
+            return 400, {"error": "title is missing, source_branch is missing"}
         head, base = request.body["source_branch"], request.body["target_branch"]
         if self.is_open(head):
             said = "Another open merge request already exists for this source branch: !1"
@@ -71,7 +78,27 @@ class LocalGitLab(CodeHost):
     def _get(self, request, number):
         if number not in self.pulls:
             return 404, {"message": "404 Not found"}
-        return 200, self.shown(self.pulls[number])
+        pull = self.pulls[number]
+        return 200, self.shown(pull) | {"head_pipeline": self.head_pipeline(pull)}
+
+    def head_pipeline(self, pull):
+        """The last to be started, or given a status, for its commit or a merge of that."""
+        sha = self.sha_of(pull.head)
+        its = (it for it in self.pipelines[::-1] if sha in self.parents.get(it["sha"], [it["sha"]]))
+        return next(its, None)
+
+    def pipeline(self, sha, source):
+        """The commit's newest, or else a new one."""
+        if not (found := [it for it in self.pipelines if it["sha"] == sha]):
+            found = [{"id": next(self._ids), "sha": sha, "source": source}]
+        self.pipelines = [it for it in self.pipelines if it is not found[-1]] + found[-1:]
+        return found[-1]
+
+    def merged_result(self, sha):
+        """The commit that a merged-results pipeline runs on."""
+        merge = self.push(f"merge of {sha}")
+        self.parents[merge] = [self.sha_of(self.default_branch), sha]
+        return merge
 
     @route("PUT", r"/merge_requests/(\d+)")
     def _update(self, request, number):
@@ -79,8 +106,7 @@ class LocalGitLab(CodeHost):
         pull.title = given.get("title", pull.title)
         pull.base = given.get("target_branch", pull.base)
         pull.body = self._obey(given.get("description", pull.body))
-        if given.get("state_event") == "reopen":
-            pull.state = "open"
+        pull.state = {"reopen": "open", "close": "closed"}.get(given.get("state_event"), pull.state)
         if "reviewer_ids" in given:
             pull.reviewers = [USERS[user_id - 1] for user_id in given["reviewer_ids"]]
             self.note(number, BOT, "requested review", system=True)
@@ -107,7 +133,7 @@ class LocalGitLab(CodeHost):
 
     @route("GET", r"/members/all/(\d+)")
     def _member(self, request, user_id):
-        return 200, {"access_level": 20 if USERS[user_id - 1] == OUTSIDER else 30}
+        return 200, {"access_level": 20 if ACCOUNTS[user_id - 1] == OUTSIDER else 30}
 
     @route("POST", r"/statuses/(\w+)")
     def _set_status(self, request, sha):
@@ -116,16 +142,22 @@ class LocalGitLab(CodeHost):
         name, state = request.body["name"], request.body["state"]
         if state == self.status(sha, name) == "pending":
             return 400, {"message": "Cannot transition status via :enqueue from :pending"}
-        self.check(sha, name, None if state == "pending" else state == "success")
+        self.check(sha, name, None if state == "pending" else state == "success", source="external")
         return 201, {}
 
     @route("GET", r"/repository/commits/([^/]+)")
     def _commit(self, request, ref):
-        return 200, {"id": self.sha_of(ref.replace("%2F", "/"))}
+        return 200, {
+            "id": self.sha_of(ref.replace("%2F", "/")),
+            "parent_ids": self.parents.get(ref, []),
+        }
 
     @route("GET", r"/repository/commits/([^/]+)/statuses")
     def _statuses(self, request, sha):
-        return self.page(request, [it for it in self.statuses if it["key"][0] == sha])
+        its = [it for it in self.statuses if it["key"][0] == sha]
+        if wanted := request.query.get("pipeline_id"):
+            its = [it for it in its if it["pipeline_id"] == int(wanted)]
+        return self.page(request, its)
 
     @route("GET", r"/jobs/(\d+)/trace")
     def _trace(self, request, job):
@@ -139,7 +171,7 @@ class LocalGitLab(CodeHost):
         for path, line, body in inline:
             self.note(number, user, body, position={"new_path": path, "new_line": line})
 
-    def check(self, sha, name, passed, log=""):
+    def check(self, sha, name, passed, log="", source="push"):
         job = next(self._ids)
         self.logs[job] = log
         self.statuses.append(
@@ -147,6 +179,7 @@ class LocalGitLab(CodeHost):
                 "key": (sha, name),
                 "state": STATES[passed],
                 "id": job,
+                "pipeline_id": self.pipeline(sha, source)["id"],
                 "name": name,
                 "status": STATES[passed].replace("failure", "failed"),
                 "allow_failure": False,

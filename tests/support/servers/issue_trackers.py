@@ -7,7 +7,7 @@ from itertools import count
 from types import SimpleNamespace
 from urllib.parse import unquote
 
-from tests.support.servers.code_hosts import CodeHost, route
+from tests.support.servers.code_hosts import TOOL, CodeHost, route
 from tests.support.servers.gitea import BOT, MAINTAINER, OUTSIDER
 
 
@@ -294,6 +294,10 @@ class GitLabIssues(LocalTracker):
     def _member(self, request, user_id):
         return 200, {"access_level": 20 if user_id == self.user(OUTSIDER)["id"] else 30}
 
+    @route("GET", r"/users/(\d+)")
+    def _one_user(self, request, user_id):
+        return 200, {"id": user_id, "bot": user_id == self.user(TOOL)["id"]}
+
 
 class LinearIssues(LocalTracker):
     kind, source = "linear", "ENG"
@@ -328,11 +332,13 @@ class LinearIssues(LocalTracker):
         if operation == "Comment":
             given = request.body["variables"]["input"]
             return self.posted(self._number(given["issueId"]), given["body"], (200, {"data": {}}))
-        answer = getattr(self, f"_{operation.lower()}")
-        return 200, {"data": answer(request.body["query"], **request.body["variables"])}
+        answer, self._query = getattr(self, f"_{operation.lower()}"), request.body["query"]
+        return 200, {"data": answer(self._query, **request.body["variables"])}
 
     def person(self, name):
-        return {"email": self.name_of(name), "active": True, "guest": name == OUTSIDER}
+        user = {"email": self.name_of(name), "active": True}
+        user |= {"guest": name == OUTSIDER, "app": name == TOOL}
+        return {field: it for field, it in user.items() if re.search(rf"\b{field}\b", self._query)}
 
     def shown(self, it):
         return {

@@ -28,6 +28,7 @@ defects = [
     for w in wrong
 ]
 verdict = {"passed": not wrong, "summary": "Clicked the button.", "defects": defects}
+verdict["screenshot"] = None if wrong else "shot.png"
 json.dump(verdict, open(os.environ["FOREMAN_REPORT"], "w"))
 """
 VERIFY = f"{PYTHON} -c {shlex.quote(_VERIFIER)}"

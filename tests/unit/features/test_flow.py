@@ -5,21 +5,43 @@ import json
 import pytest
 
 from foreman.errors import BadInput, ForemanError
-from foreman.features import continuation, flow, preconditions, steering
+from foreman.features import continuation, flow, preconditions, scope, steering
+from foreman.features.answers import SecurityReview
 from foreman.features.export.diagnostics import diagnose
 from foreman.features.export.run_json import manifest
-from foreman.features.results import Failed, Observed
-from foreman.features.state import BRIEF, PLAN, PR_BODY, VALIDATION_REPORT, FeatureHalt, Phase
+from foreman.features.results import Failed, Observed, Unverified
+from foreman.features.state import (
+    BRIEF,
+    DESIGN,
+    PLAN,
+    PR_BODY,
+    VALIDATION_REPORT,
+    Feature,
+    FeatureHalt,
+    Phase,
+)
 from foreman.features.steps import branch, prompts
 from foreman.features.steps.order import OrderContext
+from foreman.model.turn import answer_schema
+from tests.support.features import cast
 from tests.support.features.cast import STORY, planned, rejection
-from tests.support.features.desk import Desk, ran, red
+from tests.support.features.desk import Desk, defect, ran, red
 
 VALIDATOR, SECURITY, TESTS = "implementation-validator", "security-reviewer", "test-verifier"
+BROWSER = "browser-verifier"
 
 
 def plan_of(*slices):
     return {"work-decomposer": [{"report": {"slices": list(slices)}}]}
+
+
+def validation(verdict, **met):
+    criteria = [{"criterion": k, "met": v, "code": "a:1", "test": "none"} for k, v in met.items()]
+    return {"report": {"verdict": verdict, "summary": "Read it.", "criteria": criteria}}
+
+
+def prompt_of(feature, subject):
+    return prompts.compose(feature, feature.orders[subject], "", {})
 
 
 def test_the_flow_is_in_the_order_promised():
@@ -29,8 +51,9 @@ def test_the_flow_is_in_the_order_promised():
         *("open", "story-writer", "codebase-researcher"),
         *("spec-writer", "work-reviewer/spec-writer"),
         *("work-decomposer", "work-reviewer/work-decomposer"),
-        *("builder/a", "work-reviewer/a", "merge/a", TESTS, f"work-reviewer/{TESTS}"),
-        *(VALIDATOR, SECURITY, "publish"),
+        *("builder/a", "work-reviewer/a", "merge/a"),
+        *("builder/acceptance_tests", "merge/acceptance_tests", TESTS, f"work-reviewer/{TESTS}"),
+        *(BROWSER, VALIDATOR, SECURITY, "publish"),
     ]
 
 
@@ -59,7 +82,9 @@ def test_a_plan_that_breaks_a_rule_costs_no_review():
         ("work-reviewer/a", rejection("Test it.")),
         (TESTS, red),
         (f"work-reviewer/{TESTS}", rejection("AC1 is untested.")),
+        (BROWSER, defect),
         (VALIDATOR, rejection("AC1 is unmet.", "NO-GO")),
+        (VALIDATOR, validation("GO", AC1=False)),
         (SECURITY, rejection("Escape it.", "BLOCK")),
     ],
 )
@@ -70,11 +95,42 @@ def test_every_loop_is_bounded_by_max_retries(part, setback):
     assert manifest(desk.feature)["terminal_result"]["pr_url"] is None
 
 
-def test_a_blocked_slice_lets_its_wave_finish_and_then_ends_the_run():
-    question = {"builder/a": [lambda order: Failed("Which port?", final=True)]}
-    feature = Desk(plan_of(planned("a"), planned("b"), planned("c", "b")) | question).run()
-    assert [it["status"] for it in manifest(feature)["slices"]] == ["blocked", "merged", "pending"]
-    assert (feature.status, "Which port?" in feature.ending["reason"]) == ("blocked", True)
+def asking(order):
+    return Failed("Which port?", final=True)
+
+
+def test_a_run_goes_on_without_a_blocked_slice_and_those_that_need_it():
+    story = STORY | {"acceptance_criteria": ["It greets.", "It waves."], "verification": "Wave."}
+    waving = [planned(*it, acceptance=["AC2"]) for it in ("a", "ca", "dc")]
+    script = plan_of(*waving, planned("b"), planned("e", "b")) | {
+        "story-writer": [{"report": story}],
+        "builder/a": [asking],
+        VALIDATOR: [validation("GO", AC1=True, AC2=False)],
+    }
+    desk = Desk(script, mode="headless")
+    desk.answer("story")
+    desk.answer("brief")
+    assert "does not meet AC2" in prompt_of(desk.run(until=VALIDATOR), VALIDATOR)
+    assert scope.of(desk.feature).verification == "- AC1: It greets."
+    assert "The feature is partial" in desk.run().files["gates/pre_pr.question.md"]
+    desk.answer("pre_pr")
+
+    run = manifest(feature := desk.run())
+    assert [it["status"] for it in run["slices"]] == ["blocked"] * 3 + ["merged"] * 2
+    assert (run["status"], run["pr_url"]) == ("partial", "https://git.test/a/b/pull/1")
+    assert "does not meet AC2" in run["terminal_result"]["reason"]
+    assert feature.files[PR_BODY].startswith("**This feature is partial:**")
+    assert "Which port?" in feature.files[PR_BODY]
+    assert diagnose(feature, {}, {})["classification"] == "terminal"
+
+
+@pytest.mark.parametrize(
+    "stuck", [["a", "b"], ["a", "acceptance_tests"]], ids=["nothing merged", "nothing tested"]
+)
+def test_a_run_is_partial_only_if_what_is_left_can_be_checked(stuck):
+    script = plan_of(planned("a"), planned("b")) | {f"builder/{it}": [asking] for it in stuck}
+    feature = Desk(script).run()
+    assert (feature.status, feature.ending["reason"].count("Which port?")) == ("blocked", 2)
 
 
 def green_at_one_commit(order):
@@ -103,12 +159,117 @@ def test_a_reviewers_fix_outlasts_red_work_and_reaches_the_next_reviewer(subject
     desk.run(until=maker)
     feature = desk.run(until=review)
     assert desk.played.count(maker) == 3
-    assert "> - Say it in Welsh." in prompts.compose(feature, feature.orders[subject], "", {})
+    assert "> - Say it in Welsh." in prompt_of(feature, subject)
 
 
-def test_a_review_that_is_discarded_is_asked_for_only_once_more():
-    desk = Desk({SECURITY: [lambda order: Failed("It changed the worktree.")] * 9})
-    assert (desk.run().status, desk.played.count(SECURITY)) == ("blocked", 2)
+@pytest.mark.parametrize("judge", [SECURITY, BROWSER])
+def test_a_review_that_is_discarded_is_asked_for_only_once_more(judge):
+    desk = Desk({judge: [lambda order: Failed("It gave no answer.")] * 9})
+    assert (desk.run().status, desk.played.count(judge)) == ("blocked", 2)
+
+
+def test_findings_are_records_and_only_those_that_block_are_sent_back():
+    findings = [
+        {"severity": "minor", "text": "A dull name."},
+        {"severity": "blocking", "path": "a.py", "line": 3, "text": "Unescaped.", "gain": "All."},
+    ]
+    answer = {"verdict": "BLOCK", "summary": "Not yet.", "findings": findings}
+    feature = Desk({SECURITY: [{"report": answer}]}).run(until="builder/remedy-1")
+    assert feature.slices["remedy-1"].mends == ["a.py:3: Unescaped."]
+    kept = json.loads(feature.files[f"reviews/{SECURITY}.json"])
+    assert (kept["findings"][1], kept["required_fixes"]) == (findings[1], ["a.py:3: Unescaped."])
+    with pytest.raises(ValueError, match="PASS cannot come with a blocking finding"):
+        SecurityReview(**answer | {"verdict": "PASS"})
+    assert "required_fixes" not in answer_schema(SecurityReview, strict=True)["properties"]
+
+
+@pytest.mark.parametrize(
+    ("part", "setback", "role"),
+    [
+        (TESTS, red, "builder"),
+        (BROWSER, defect, "builder"),
+        (f"work-reviewer/{TESTS}", rejection("AC1 is untested."), TESTS),
+    ],
+)
+def test_a_gap_in_the_tests_goes_to_their_writer_and_a_fault_to_a_builder(part, setback, role):
+    feature = Desk({part: [setback]}).run(until="builder/remedy-1")
+    assert prompts.parts_of(feature, feature.orders["remedy-1"]) == [role]
+
+
+def test_the_writer_of_the_acceptance_tests_may_change_nothing_else():
+    brief = {"spec-writer": [{"report": cast.BRIEF | {"test_paths": ["checks", "../x"]}}]}
+    feature = Desk(brief).run(until="builder/acceptance_tests")
+    tests = ["tests/test_a.py", "web/a.spec.ts", "tests/data.csv", "checks/a.txt"]
+    others = ["src/a.py", "pytest.ini", "package.json", ".opsee/config.yaml"]
+    assert scope.strays(feature, feature.slices["acceptance_tests"], tests + others) == others
+
+
+@pytest.mark.parametrize(
+    ("part", "result"),
+    [
+        (TESTS, lambda order: Observed(order.head, ran(0), browser_skipped="it has no page")),
+        (BROWSER, lambda order: Unverified("it has no page")),
+    ],
+)
+def test_a_feature_that_is_not_tried_in_a_browser_says_so(part, result):
+    feature = Desk({part: [result]}).run()
+    assert (feature.status, manifest(feature)["verifier"]) == ("completed", None)
+    assert "It was not tried in a browser: it has no page." in feature.files[PR_BODY]
+
+
+@pytest.mark.parametrize(
+    ("stack", "parts"),
+    [
+        ("backend", ["builder", "backend-builder"]),
+        ("Front-End", ["builder", "frontend-builder"]),
+        ("docs", ["builder"]),
+    ],
+)
+def test_a_slices_stack_picks_its_builder(stack, parts):
+    feature = Desk(plan_of(planned("a", stack=stack))).run(until="builder/a")
+    assert prompts.parts_of(feature, feature.orders["a"]) == parts
+    assert prompt_of(feature, "a").startswith(f"You are the {parts[-1]} of")
+
+
+def test_a_design_brief_is_approved_with_the_brief_built_from_and_reused():
+    script = {"story-writer": [{"report": STORY | {"needs_design": True}}], "builder/a": [red] * 3}
+    desk = Desk(script, mode="headless")
+    desk.answer("story")
+    assert "> A green button." in prompt_of(desk.run(until="spec-writer"), "spec-writer")
+    desk.answer("brief", "changes", note="Make it blue.")
+    designer = prompt_of(desk.run(until="design-interpreter"), "design-interpreter")
+    assert "> - Make it blue." in designer
+    desk.answer("brief")
+    assert DESIGN in desk.feature.approvals["brief"].shown
+    builder = prompt_of(desk.run(until="builder/a"), "a")
+    assert ("> A green button." in builder, "> There is a README." in builder) == (True, True)
+
+    child = Desk(feature=continuation.child_of(desk.run(), "again", None, ""))
+    child.answer("story")
+    assert DESIGN in child.run().approvals["brief"].shown
+    assert "design-interpreter" not in child.played
+
+
+def test_a_writer_is_shown_what_its_reviewer_is():
+    desk = Desk()
+    for subject, maker in (("spec-writer",) * 2, (TESTS, "builder/acceptance_tests")):
+        made = prompt_of(desk.run(until=maker), maker.rpartition("/")[2])
+        bar = made.partition("will hold it to\n")[2].partition("\n\n")[0]
+        assert bar.count("\n- ") > 3
+        assert bar in prompt_of(desk.run(until=f"work-reviewer/{subject}"), subject)
+
+
+def test_a_run_that_was_stored_after_its_tests_goes_on_without_the_steps_that_it_lacked():
+    stored = Desk(mode="headless")
+    stored.answer("story")
+    stored.answer("brief")
+    feature = stored.run(until=f"work-reviewer/{TESTS}")
+    state = feature.model_dump(mode="json", exclude={"browser_skipped", "source", "verification"})
+    del state["slices"]["acceptance_tests"]
+    desk = Desk(feature=Feature(**state, files=feature.files))
+    desk.answer("pre_pr")
+    assert desk.run().status == "completed"
+    assert desk.played == [f"work-reviewer/{TESTS}", VALIDATOR, SECURITY, "publish"]
 
 
 def test_changes_redo_what_was_shown_and_every_check_after_it():
@@ -185,6 +346,9 @@ UNMET = {
     f"{SECURITY} has no readable review": garbling,
     f"{TESTS} did not pass it": rewriting(TESTS, "review_ref", verdict="REJECT"),
     "the tests have not passed on this commit": rewriting(TESTS, "evidence_ref", status="fail"),
+    f"{BROWSER} did not pass it": rewriting(BROWSER, "review_ref", verdict="FAIL"),
+    f"{BROWSER} judged another commit": rewriting(BROWSER, "review_ref", head="old"),
+    "acceptance_tests is blocked": setting("slices", "acceptance_tests", phase=Phase.BLOCKED),
     "slice b is neither merged nor blocked": with_one_more_slice,
     "no slice is merged": setting("slices", "a", phase=Phase.BLOCKED, merge_commit=None),
     "a steering message is unchecked": lambda feature: steering.queue(feature, 1, "Wait."),
@@ -252,8 +416,20 @@ def test_a_child_reuses_the_brief_only_while_it_is_what_was_accepted(spoilt):
     assert run["continuation"]["planning_reuse"]["eligible"] is (spoilt is None)
     assert ("spec-writer" in desk.played) is (spoilt is not None)
     assert set(run["gates"]) == {"story", "brief", "pre_pr"}
+    review = run["continuation"]["review"]
+    assert {"kind": "review", "ref": review["ref"], "hash": review["hash"]} in run["continuation"][
+        "parent_reviews"
+    ]
     with pytest.raises(BadInput, match="not a current review"):
         continuation.child_of(parent, "again", "../../x.json", "")
+
+
+def test_a_continuation_names_its_worktrees_even_before_its_branch_is_opened():
+    child = continuation.child_of(Desk({"builder/a": [red] * 3}).run(), "again", None, "")
+    shown = manifest(child)["continuation"]
+    assert shown["parent"]["worktree"] == ".opencode/worktrees/feature-greet"
+    assert shown["target"]["worktree"] == ".opencode/worktrees/feature-again"
+    assert all(shown["target"].values())
 
 
 def test_the_most_pressing_diagnostic_comes_first():

@@ -68,5 +68,5 @@ def test_an_answer_cannot_hide_a_command_or_contradict_itself():
     for command in ("make test\nrm -rf x", "make\x1b[2K test", " "):
         with pytest.raises(ValidationError):
             Brief(brief="So.", test_command=command)
-    with pytest.raises(ValidationError, match="cannot come with required fixes"):
+    with pytest.raises(ValidationError, match="cannot come with a blocking finding"):
         Review(verdict="APPROVE", summary="Fine.", required_fixes=["It is broken."])

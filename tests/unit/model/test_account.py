@@ -14,6 +14,7 @@ from foreman.model.fleet.account import (
     judge_account,
     pause_end,
 )
+from foreman.model.scheduling.budget import Measure
 from foreman.model.scheduling.pins import route_of, why_stuck
 from foreman.model.secrets.environment import secret_values, untrusted_environment
 from foreman.model.turn import Limits
@@ -42,6 +43,50 @@ def test_a_bad_account_is_refused_without_echoing_a_key(change, expected):
     with pytest.raises(BadInput, match=expected) as caught:
         check_account(replace(WORK, **change))
     assert "pasted" not in str(caught.value)
+
+
+OTHER = replace(WORK, vendor="acp", command="vibe-acp")
+LOGIN = {"source_kind": SourceKind.CONFIG_DIR, "source": "/home/me/.vibe"}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"command": None}, "needs its agent's command"),
+        ({"command": " "}, "is empty"),
+        ({"command": "gemini '"}, "cannot be split"),
+        ({"command": "./agent"}, "let a repository choose"),
+        ({"command": "/opt/bin/gemini"}, "only with --acp"),
+        ({"command": "copilot --acp --model=x"}, "give it with --model"),
+        ({"command": "copilot --acp", "reports": ("cost",)}, "What copilot reports is known"),
+        ({"pass_as": "sk-pasted"}, "name of an environment variable"),
+        ({"login_file": "auth.json"}, "goes with --config-dir"),
+        (LOGIN | {"pass_as": "VIBE_HOME"}, "and --login-file"),
+        (LOGIN | {"pass_as": "VIBE_HOME", "login_file": "../.ssh/id"}, "within the config"),
+        (LOGIN | {"command": "gemini --acp", "login_file": "a"}, "Give only --config-dir"),
+        ({"vendor": "claude"}, "takes --config-dir or --key-env"),
+        ({"vendor": "claude", "command": None, "pass_as": "A"}, "for the acp vendor"),
+    ],
+)
+def test_a_bad_acp_account_is_refused(change, expected):
+    with pytest.raises(BadInput, match=expected) as caught:
+        check_account(replace(OTHER, **change))
+    assert "pasted" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "seen"),
+    [
+        ({"command": "copilot --acp"}, {"tokens"}),
+        ({"command": "npx -y @google/gemini-cli@0.61.0 --acp"}, {"tokens"}),
+        ({"command": "gemini --acp", "unreported": ("tokens",)}, set()),
+        ({"command": "opencode acp --model gemini"}, set()),
+        ({"reports": ("cost", "tokens"), "unreported": ("tokens",)}, {"cost"}),
+    ],
+)
+def test_an_acp_account_serves_only_the_budgets_that_can_see_it(change, seen):
+    check_account(account := replace(OTHER, **change))
+    assert {measure for measure in Measure if not account.blind_to(measure)} == seen
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ AWKWARD = (
     *("", "plain", "## Goal", "# Title", "Goal: x", "**Boundaries**", "- key: x", "after: a"),
     *("```", "````verbatim", "~~~", "<!--", "-->", "---", "===", "    indented", "#tag", "é 日本"),
     *("null", "a\u2028b", "a\x85b", "\x1b[31m", "\ttab", "'", ": #"),
+    *("Priority: high", "Depends on: no", "### Dependencies"),
 )
 texts = st.lists(st.sampled_from(AWKWARD), max_size=4).map(lambda lines: trim("\n".join(lines)))
 CONTRACT = "### Goal\ng\n### Acceptance Criteria\na\n"

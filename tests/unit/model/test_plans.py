@@ -1,12 +1,13 @@
 import json
 import re
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foreman.errors import BadInput
-from foreman.model.plans.diff import Change, StoredTask, change_for
+from foreman.model.plans.diff import Change, StoredTask, change_for, with_stored_names
 from foreman.model.plans.plan import MAX_BYTES, MAX_TASKS, Plan, PlannedTask
 from foreman.model.plans.read import read_plan
 from foreman.model.task import Contract, Priority, TaskState
@@ -224,10 +225,6 @@ def test_a_title_with_a_contract_is_a_plan_of_one_task():
 @pytest.mark.parametrize(
     ("ending", "doubt"),
     [
-        ("- after: lexer", '"after: lexer" in its text'),
-        ("Depends on: `lexer`", '"Depends on: lexer" in its text'),
-        ("### Dependencies\n- lexer", '"Dependencies: lexer" in its text'),
-        ("- priority: high", '"priority: high" in its text'),
         ("# Do this too\nSomehow.", '"Do this too" on line 30 has no Goal'),
         ("After: the caret is under the token.", None),
     ],
@@ -235,6 +232,78 @@ def test_a_title_with_a_contract_is_a_plan_of_one_task():
 def test_what_may_have_been_meant_otherwise_is_pointed_out(ending, doubt):
     doubts = read(MARKDOWN.replace("- after: lexer", "") + ending).doubts
     assert [doubt in found for found in doubts] == ([True] if doubt else [])
+
+
+UNORDERED = MARKDOWN.replace("- after: lexer", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            f"{UNORDERED}{ending}\n**Priority**: Low (it can wait)"
+            for ending in (
+                "- after: lexer",
+                "Depends on: `lexer`",
+                "**Blocked by:** Split the lexer out.",
+                "Depends on lexer",
+                "### Dependencies\n\n- lexer\n",
+            )
+        ),
+        UNORDERED.replace("in errors", "in errors (after: lexer) [priority: low]"),
+        UNORDERED.replace("in errors", "in errors\nDepends on: LEXER\n### Priority\nlow"),
+        YAML.replace("    after: lexer\n", "") + '    notes: "Depends on: lexer\\nPriority: low"',
+    ],
+)
+def test_a_dependency_or_priority_in_the_wrong_place_is_read(text):
+    found = read(text, "yaml" if text.startswith("title") else "markdown")
+    assert (found.tasks[1].after, found.tasks[1].priority) == ({"lexer"}, Priority.LOW)
+    assert found.doubts == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"{UNORDERED}Depends on: lexr", f'{SECOND} has "Depends on: lexr" in its text'),
+        (f"{UNORDERED}- after: lexer, the release", 'as the field "after"'),
+        (f"{UNORDERED}Blocked by: the lexer being merged", 'as the field "after"'),
+        (f"{UNORDERED}Depends on: Task 1", 'as the field "after"'),
+        (f"{UNORDERED}Priority: P1", "Use low, medium, high or critical"),
+        (MARKDOWN.replace("No new dependency.", "Priority: low"), 'has the priority "high", and'),
+        (f"{UNORDERED}## Dependencies\n- Columns need lexer", "belongs to no Task"),
+        (MARKDOWN.replace("It has grown.", "Priority: high"), "belongs to no Task"),
+    ],
+    ids=lambda value: value[-25:],
+)
+def test_one_whose_meaning_is_not_plain_is_refused(text, said):
+    assert said in refusal(text)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "After lexer errors, it goes on.",
+        "Dependencies: none new",
+        "Priority: high scores come first",
+        "```yaml\npriority: low\nafter: lexer\n```",
+    ],
+)
+def test_a_sentence_or_code_that_only_looks_like_one_stays_text(ending):
+    task = read(UNORDERED + ending).tasks[1]
+    assert (task.after, task.priority) == (set(), Priority.MEDIUM)
+
+
+def test_titles_and_keys_match_however_their_accents_are_encoded():
+    text = "# Café\n## Résumé\n### Goal\nCafé\n## B\n- after: résumé\n### Goal\nG"
+    composed, apart = read(text), read(unicodedata.normalize("NFD", text))
+    assert [(it.key, it.title) for it in apart.tasks] == [("résumé", "Résumé"), ("b", "B")]
+    assert read(text.replace("Résumé", "Re\u0301sume\u0301")) == composed
+
+    for key in ("re-sume", "re\u0301sume\u0301"):
+        old = PlannedTask(key, "Re\u0301sume\u0301", apart.tasks[0].contract)
+        stored = {key: StoredTask(1, old, TaskState.TODO, False)}
+        first, second = with_stored_names(composed.tasks, stored)
+        assert (first, second.after) == (old, {key})
 
 
 def test_a_task_with_no_contract_is_kept_so_that_it_can_be_refused_by_name():

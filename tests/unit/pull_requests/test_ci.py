@@ -67,14 +67,14 @@ def test_an_outage_loses_no_answer_and_only_a_rerun_restarts_the_wait(
 def test_a_check_that_was_red_on_the_commit_under_it_is_not_its_own():
     known = {"head": "ci=failed own=failed", "lower": "ci=failed", "trunk": "ci=passed"}
 
-    def listed(ref):
+    def listed(ref, number=None):
         if ref not in known:
             raise Refused("It is gone.", 404)
         return checks(known[ref])
 
     forge = SimpleNamespace(checks=listed)
     row = SimpleNamespace(destination="trunk", base="deleted", stands_on={"1": "lower"})
-    row.pushed_sha, row.since_push = "head", timedelta(0)
+    row.number, row.pushed_sha, row.since_push = 1, "head", timedelta(0)
     assert ci.read(forge, row).ci == answer("failed own")
     del known["head"]
     assert ci.read(forge, row).ci == answer("unreadable")

@@ -17,6 +17,7 @@ from foreman.pull_requests import description, statuses
 
 HEADINGS = [
     "Readiness",
+    "Doubts",
     "Risk",
     "Size and files",
     "Goal",
@@ -35,7 +36,7 @@ def task(text="Text.", **more):
     place = {"task_id": 1, "identifier": "OPS-1", "initiative_id": 1, "pushed_sha": "abc"}
     absent = dict.fromkeys(("issue_url", "known_ci", "gated_sha", "reason"))
     state = {"kind": "task", "task_state": "in_review"}
-    return SimpleNamespace(**texts | place | absent | state | more)
+    return SimpleNamespace(**texts | place | absent | state | more, from_fork=False)
 
 
 def reviewed(**answer):
@@ -51,8 +52,14 @@ def described(text, count):
     criteria = [{"criterion": text, "met": it < count, "evidence": text} for it in range(count + 1)]
     ci, held = Ci(CiState.FAILED, files), Readiness(Standing.HELD, text)
     found = Results("abc", evidence, reviewed(summary=text, criteria=criteria), ci, None, held)
+    claims = (
+        criteria,
+        [{"command": text, "result": text}] * count,
+        [f"{it}{text}" for it in range(count)],
+    )
     turns = [
-        TurnReport("OPS-1", "gate", "done", f"{it}. {text}", files, files) for it in range(count)
+        TurnReport("OPS-1", "gate", "done", f"{it}. {text}", files, files, *claims)
+        for it in range(count)
     ]
     stack = [
         SimpleNamespace(
@@ -78,7 +85,9 @@ def test_every_part_is_there_in_order():
         "- **Minor**, `` Text.:3 ``: Text.",
         "CI: failed (Text., Text.).",
         "### Turn 1: gate\n> 0. Text.",
-        "### Turn 2: gate\n> 1. Text.\n\nDecisions:\n- Text.",
+        "not sure of these:\n\n- 0Text.\n- 1Text.\n\n## Risk",
+        "### Turn 2: gate\n> 1. Text.\n\nEvidence:\n- Text.: Text.",
+        "Commands run:\n- Text.: Text.\n- Text.: Text.\n\nDecisions:\n- Text.",
     ):
         assert part in text
 
@@ -87,7 +96,7 @@ def test_what_was_not_checked_says_so():
     text = description.write(task(), UNCHECKED, [], [])
     for part in ("Not rated", "Not measured", "**Not reviewed**.", "New tests: not checked"):
         assert part in text
-    assert text.count("Not checked.") == 2
+    assert (text.count("Not checked."), "Doubts" in text) == (2, False)
     skipped = ReviewRound("abc", "change", ReviewStatus.SKIPPED, reason="it is off.")
     text = description.write(task(), replace(UNCHECKED, review=skipped), [], [])
     assert "**Not reviewed**: it is off." in text
@@ -119,10 +128,9 @@ def test_the_ready_status_passes_only_when_the_task_is_ready(state, standing, ex
     assert statuses.of_readiness(task(task_state=state), found).state == expected
 
 
-def test_a_feature_is_ready_only_at_the_commit_that_was_tested():
+def test_learnings_are_never_judged():
     found = replace(UNCHECKED, ci=Ci(CiState.PASSED))
-    assert statuses.of_readiness(task(kind="factory", gated_sha="abc"), found).passed
-    assert not statuses.of_readiness(task(kind="factory", gated_sha="old"), found).passed
+    assert statuses.of_readiness(task(), found) is not None
     assert statuses.of_readiness(task(kind="learnings"), found) is None
 
 

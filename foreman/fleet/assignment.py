@@ -1,5 +1,6 @@
 """Everything that a host needs to know about the Dispatch it has claimed."""
 
+import json
 from typing import Any
 
 from sqlalchemy import Connection, Row, select, text
@@ -13,19 +14,22 @@ from foreman.model.dispatch import (
     Branch,
     Claim,
     DispatchBrief,
+    Escalation,
     GateResult,
     Stage,
     Step,
 )
 from foreman.model.plans.own_checks import own_gates
 from foreman.model.recipe.recipe import stored_recipe
-from foreman.model.task import Contract, Kind
+from foreman.model.scheduling.choices import Choices
+from foreman.model.task import Contract, Kind, TaskRow
 from foreman.model.turn import Limits, VendorSession
 from foreman.queue import stacks
 from foreman.queue.record import turns
+from foreman.queue.routes import CHOICES
 
-_ASSIGNMENT = text("""
-    SELECT t.*, d.step, d.stage, d.setbacks, d.crashes, d.attempt_id, d.account_id,
+_ASSIGNMENT = f"""
+    SELECT t.*, {CHOICES}, d.step, d.stage, d.setbacks, d.crashes, d.attempt_id, d.account_id,
            d.needs, d.brief,
            i.title AS initiative_title, i.idea, r.max_turns, r.stall_timeout_ms, r.turn_timeout_ms,
            repo.default_branch, b.name AS branch, b.base_sha, b.head_sha, b.target, b.stands_on,
@@ -38,24 +42,39 @@ _ASSIGNMENT = text("""
            (SELECT jsonb_object_agg(lower.id, its.head_sha)
             FROM tasks lower JOIN branches its ON its.id = lower.branch_id
             WHERE lower.id IN (SELECT CAST(jsonb_object_keys(b.stands_on) AS bigint))
-              AND lower.state = 'done' AND lower.merges = '{}') AS done_by_hand,
+              AND lower.state = 'done' AND cardinality(lower.merges) = 0) AS done_by_hand,
            EXISTS (SELECT FROM pull_requests WHERE task_id = t.id AND taken_over) AS taken_over,
            (SELECT title FROM repairs WHERE task_id = owner.id AND cause = 'clash'
             ORDER BY id DESC LIMIT 1) AS clash,
            ARRAY(SELECT new_sha FROM pushes WHERE branch_id = b.id) AS ours
-    FROM dispatches d
+    FROM {{}} d
     JOIN tasks t ON t.id = d.task_id
     JOIN tasks owner ON owner.id = coalesce(t.lands_on_id, t.id)
     JOIN runs r ON r.id = d.run_id
     JOIN initiatives i ON i.id = r.id
     JOIN repositories repo ON repo.id = t.repository_id
     LEFT JOIN branches b ON b.id = owner.branch_id
-    WHERE d.id = :dispatch
-""")
+"""
+_CLAIMED = text(_ASSIGNMENT.format("dispatches") + "WHERE d.id = :dispatch")
+_SUPPOSED = text(
+    _ASSIGNMENT.format("jsonb_populate_record(CAST(NULL AS dispatches), CAST(:dispatch AS jsonb))")
+)
 
 
 def read(connection: Connection, claim: Claim) -> Assignment:
-    row = connection.execute(_ASSIGNMENT, {"dispatch": claim.dispatch_id}).one()
+    row = connection.execute(_CLAIMED, {"dispatch": claim.dispatch_id}).one()
+    return _assignment(connection, claim, row)
+
+
+def supposing(connection: Connection, task: TaskRow, step: Step) -> Assignment:
+    """As it would be if this step were queued now, outside any attempt."""
+    dispatch = {"task_id": task.id, "run_id": task.initiative_id, "step": step, "stage": Stage.TURN}
+    dispatch |= {"setbacks": 0, "crashes": 0, "needs": "", "brief": {}}
+    row = connection.execute(_SUPPOSED, {"dispatch": json.dumps(dispatch)}).one()
+    return _assignment(connection, Claim(0, 0, task.initiative_id, task.id), row)
+
+
+def _assignment(connection: Connection, claim: Claim, row: Row[Any]) -> Assignment:
     account = accounts.by_id(connection, row.account_id) if row.account_id else None
     limits = typed(Limits, row)
     return Assignment(
@@ -96,6 +115,8 @@ def read(connection: Connection, claim: Claim) -> Assignment:
         taken_over=row.taken_over,
         own_gates=own_gates(row.owners_check, row.owners_verification, row.trusted),
         may_change=tuple(row.owners_may_change) if "may_change" in row.trusted else (),
+        choices=Choices(**row.choices),
+        escalation=Escalation.of(row.escalation) if row.escalated else None,
     )
 
 

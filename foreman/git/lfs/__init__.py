@@ -1,0 +1,1 @@
+"""Git LFS. The host alone talks to the server, and agents borrow from its store."""

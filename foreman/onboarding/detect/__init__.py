@@ -1,0 +1,1 @@
+"""The commands that a repository's own files give for installing, checking and starting it."""

@@ -1,0 +1,1 @@
+"""The jobs that a repository's CI runs on a change."""

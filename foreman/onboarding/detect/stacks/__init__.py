@@ -1,0 +1,1 @@
+"""How each language's projects are installed and started, and usually checked."""

@@ -1,0 +1,1 @@
+"""What a Task's agents are told, for a real turn and for `debug prompt` alike."""
