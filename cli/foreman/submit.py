@@ -297,8 +297,11 @@ def _print_submission(submission: pb.Submission) -> None:
     changed = [task for task in submission.tasks if task.change != "unchanged"]
     if changed:
         table(
-            ("TASK", "KEY", "CHANGE", "AFTER", "TITLE"),
-            ((t.id, t.key, t.change, ", ".join(t.after), t.title) for t in changed[:_LISTED_TASKS]),
+            ("TASK", "KEY", "CHANGE", "PRIORITY", "AFTER", "TITLE"),
+            (
+                (t.id, t.key, t.change, t.priority, ", ".join(t.after), t.title)
+                for t in changed[:_LISTED_TASKS]
+            ),
         )
     if len(changed) > _LISTED_TASKS:
         say(f"and {len(changed) - _LISTED_TASKS:,} more")

@@ -52,7 +52,7 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
         account = account_named(connection, request.account)
         if request.HasField("account"):
             terms["account_id"] = account.id if account else None
-        preference = Preference(account.name, account.vendor) if account else None
+        preference = Preference(account.name, account.true_vendor) if account else None
         statuses, models = accounts.statuses(connection), models_from(connection, request.models)
         if preference and (stuck := why_stuck(ANYWHERE, preference, statuses)):
             raise BadInput(f"{_NO_ACCOUNT} {stuck}")
@@ -94,6 +94,7 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
             title=outcome.task.title,
             change=outcome.change,
             after=sorted(outcome.task.after),
+            priority=outcome.task.priority.name.lower(),
         )
         for outcome in outcomes
     )

@@ -159,6 +159,7 @@ def file_tasks(connection: Connection, request: pb.FileTasksRequest) -> runs_pb2
                 title=it.task.title,
                 change=Change.REOPENED if it.retried else it.change,
                 after=sorted(it.task.after),
+                priority=it.task.priority.name.lower(),
             )
             for it in filed
         ),

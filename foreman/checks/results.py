@@ -20,11 +20,20 @@ from foreman.model.checks.readiness import (
     judge_merged,
 )
 from foreman.model.checks.review import ReviewRound
-from foreman.model.task import TaskState
+from foreman.model.task import FEATURE_BRANCH, TaskState
+
+# The Tasks whose turns made the branch of the Task `t`: itself, its fixes and its merged slices.
+_AUTHORS = f"""(
+    SELECT t.id, t.identifier
+    UNION ALL SELECT id, identifier FROM tasks WHERE lands_on_id = t.id
+    UNION ALL SELECT id, identifier FROM tasks
+    WHERE t.key = '{FEATURE_BRANCH}' AND initiative_id = t.initiative_id
+      AND kind = 'slice' AND state = 'done'
+) author"""
 
 # With all that they come after, since a Task is no readier than its blockers. A Task with no
 # evidence at all went to review before any was kept.
-_RESULTS = text("""
+_RESULTS = text(f"""
     WITH RECURSIVE wanted(id) AS (
         SELECT unnest(CAST(:tasks AS bigint[]))
         UNION SELECT lower.id FROM wanted JOIN tasks t USING (id), LATERAL (
@@ -32,7 +41,9 @@ _RESULTS = text("""
         ) lower WHERE t.state = 'in_review' AND lower.id IS NOT NULL
     )
     SELECT t.id, t.identifier, t.state, t.kind, t.lands_on_id, t.left_out, b.head_sha,
-           e.facts AS evidence,
+           e.facts AS evidence, CASE WHEN t.left_out IS NOT NULL THEN (
+               SELECT name FROM features WHERE id = t.initiative_id
+           ) END AS feature_run,
            ARRAY(SELECT blocker_id FROM blockers WHERE task_id = t.id ORDER BY 1) AS after,
            e.facts IS NOT NULL OR NOT EXISTS (SELECT FROM evidence WHERE task_id = t.id) AS checked,
            (SELECT to_jsonb(r) FROM reviews r WHERE task_id = t.id AND change = e.facts->>'change'
@@ -43,8 +54,9 @@ _RESULTS = text("""
            clock_timestamp() - CASE WHEN p.ci_sha = b.head_sha THEN p.ci_since
                                     ELSE p.changed_at END AS ci_waited,
            t.state = 'in_review' AND EXISTS (
-               SELECT FROM dispatches d JOIN turns u ON u.dispatch_id = d.id
-               WHERE d.task_id = t.id AND u.report @? '$.doubts[*] ? (@ like_regex "[^ ]")'
+               SELECT FROM {_AUTHORS}
+               JOIN dispatches d ON d.task_id = author.id JOIN turns u ON u.dispatch_id = d.id
+               WHERE u.report @? '$.doubts[*] ? (@ like_regex "[^ ]")'
            ) AS doubted,
            trial.task_id IS NOT NULL AS tried,
            trial.base_sha, trial.position, trial.problem, trial.remedy
@@ -55,13 +67,10 @@ _RESULTS = text("""
     LEFT JOIN trial_results trial ON trial.task_id = t.id AND trial.sha = b.head_sha
 """)
 
-_TURN_REPORTS = text("""
-    SELECT t.owner, t.identifier, d.step, u.report FROM (
-        SELECT id AS owner, id, identifier FROM tasks WHERE id = ANY(CAST(:tasks AS bigint[]))
-        UNION ALL SELECT lands_on_id, id, identifier FROM tasks
-        WHERE lands_on_id = ANY(CAST(:tasks AS bigint[]))
-    ) t JOIN dispatches d ON d.task_id = t.id JOIN turns u ON u.dispatch_id = d.id
-    WHERE u.report IS NOT NULL
+_TURN_REPORTS = text(f"""
+    SELECT t.id, author.identifier, d.step, u.report FROM tasks t, LATERAL {_AUTHORS}
+    JOIN dispatches d ON d.task_id = author.id JOIN turns u ON u.dispatch_id = d.id
+    WHERE t.id = ANY(CAST(:tasks AS bigint[])) AND u.report IS NOT NULL
     ORDER BY u.started_at
 """)
 
@@ -102,7 +111,7 @@ class Results:
 
 @dataclass(frozen=True)
 class TurnReport:
-    """What a Worker said at the end of one turn. `task` may be the fix of a Defect."""
+    """What a Worker said at the end of one turn. `task` may be a Defect's fix or a slice."""
 
     task: str
     step: str
@@ -197,7 +206,8 @@ def _results(row: Row[Any], lower: dict[str, Readiness | None]) -> Results:
             readiness = judge_merged(lower)
         elif not row.lands_on_id:
             findings = _own_findings(evidence, review)
-            facts = InReview(row.identifier, row.checked, findings, ci, trial, row.left_out)
+            partial = row.left_out, row.feature_run
+            facts = InReview(row.identifier, row.checked, findings, ci, trial, *partial)
             readiness = judge(facts, lower)
     return Results(row.head_sha, evidence, review, ci, trial, readiness, row.doubted)
 

@@ -158,6 +158,7 @@ def clean_up(connection: Connection, run_id: int, *, force: bool, dry_run: bool)
         for task in unfinished:
             controls.mark_done(connection, task.id, merged=True)
         records.remove(connection, run_id)
+        requests.release(connection, feature)
     branches = [each.branch for each in feature.slices.values() if each.branch]
     if feature.branch and not feature.is_proposed:
         branches.append(feature.branch)

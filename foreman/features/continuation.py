@@ -18,7 +18,7 @@ from foreman.features.state import (
     digest,
     now,
 )
-from foreman.text import suggest
+from foreman.text import clip, suggest
 
 _INHERITED = {
     *("request", "mode", "pr_mode", "max_parallel_slices", "max_retries", "review_tier"),
@@ -50,6 +50,8 @@ def child_of(
     child.may_change = list(scope.of(parent).may_change)
     reuse = _reuse_planning(parent, child)
     child.inherited_fixes = _open_rejections(parent)
+    child.inherited_blocks = _blocks(parent)
+    child.inherited_doubts = [] if merged else parent.doubts
     child.continuation = {
         "schema_version": 1,
         "kind": "blocked-run-continuation",
@@ -72,6 +74,12 @@ def child_of(
         "planning_reuse": reuse,
     }
     return child
+
+
+def _blocks(parent: Feature) -> list[str]:
+    pieces = (*parent.steps.values(), *parent.slices.values())
+    blocks = [f"{it.id} {it.blocked_reason}" for it in pieces if it.blocked_reason]
+    return [clip(it, 2000) for it in blocks or [parent.ending["reason"]]]
 
 
 def _open_rejections(parent: Feature) -> dict[str, list[str]]:

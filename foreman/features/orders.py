@@ -104,7 +104,7 @@ def _create(connection: Connection, run_id: int, feature: Feature, order: Order)
     planned = PlannedTask(key, clip(title, MAX_NAME_CHARS), contract, labels=pins, ready=False)
     url = initiatives.get(connection, run_id).repository_url
     assert url, "a feature run is started with a repository"
-    role = None if order.action in _ON_THE_BRANCH else order.action
+    role = None if order.action in _ON_THE_BRANCH else feature.role_of(order)
     tasks.create(connection, run_id, url, planned, role=role, **columns)
 
 

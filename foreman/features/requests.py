@@ -8,7 +8,7 @@ from sqlalchemy import Connection, text
 from foreman.errors import BadInput
 from foreman.features.state import Feature, Request
 from foreman.model.plans.own_checks import own_gates
-from foreman.model.scheduling.pins import route_of
+from foreman.model.scheduling.pins import is_unreadable, route_of, says_who_serves, why_stuck
 from foreman.model.task import FINISHED, Block, BlockedOn, Kind, TaskRow, TaskState
 from foreman.queue import lifecycle, tasks
 from foreman.queue.record import comments
@@ -72,7 +72,7 @@ def take(connection: Connection, feature: Feature, task: TaskRow) -> None:
         task_id=task.id,
         task=task.identifier,
         issue_url=task.issue_url,
-        pins=[label for label in task.labels if route_of([label])],
+        pins=[label for label in task.labels if says_who_serves(label)],
         checks=checks,
     )
 
@@ -84,6 +84,9 @@ def _refusal(connection: Connection, task: TaskRow) -> str | None:
         return f"is {task.state}. Only a Task that is to do or blocked can be a request."
     if task.title == task.issue_key and not any(vars(task.contract).values()):
         return f"has none of its issue's text yet. See: opsee foreman why {task.identifier}"
+    # The run copies its labels, so to mend one afterwards would not free it.
+    if is_unreadable(route := route_of(task.labels)):
+        return f"cannot start: {why_stuck(route, None, [])}"
     if earlier := connection.scalars(_UNMERGED_BLOCKERS, {"task": task.id}).all():
         return f"comes after {', '.join(earlier)}, which must be done first."
     return None
@@ -106,6 +109,21 @@ def set_aside(connection: Connection, feature: Feature) -> None:
         f"See: opsee factory status {feature.name}",
     )
     lifecycle.block(connection, task.initiative_id, {task.id: block})
+
+
+def release(connection: Connection, feature: Feature) -> None:
+    """Once its run is forgotten, so that the Task does not go on waiting for it."""
+    if not (feature.source and tasks.unfinished_among(connection, [feature.source.task_id])):
+        return
+    task = tasks.lock(connection, feature.source.task_id)
+    is_wanted = connection.scalar(_BEING_BUILT, {"task": str(task.id)})
+    if task.blocked_on == BlockedOn.FEATURE_RUN and not is_wanted:
+        block = Block.saying(
+            BlockedOn.FEATURE_RUN,
+            f"feature run {feature.name} did not finish it, and has been cleaned up.",
+            f"To give it to a Worker: opsee foreman retry {task.identifier}",
+        )
+        lifecycle.block(connection, task.initiative_id, {task.id: block})
 
 
 def report(connection: Connection, feature: Feature) -> None:

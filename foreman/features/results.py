@@ -44,7 +44,7 @@ class Opened:
 
 @dataclass(frozen=True)
 class Observed:
-    """What the Foreman itself saw at one commit. Only `summary` is an agent's claim."""
+    """What the Foreman itself saw at one commit. `summary` and `doubts` are an agent's word."""
 
     head: str
     commands: Sequence[GateResult] = ()
@@ -54,6 +54,7 @@ class Observed:
     # Gathered only once the commands have passed.
     evidence: Evidence | None = None
     summary: str | None = None
+    doubts: Sequence[str] = ()
     # Of an integration test: why no Verifier is to follow it.
     browser_skipped: str | None = None
 
@@ -175,7 +176,7 @@ def _observe(feature: Feature, piece: Piece, seen: Observed) -> None:
     evidence = _evidence(piece, seen, passed=not faults)
     piece.evidence_ref = feature.write_json(f"evidence/{_file_name(piece)}", evidence)
     if isinstance(piece, Slice):
-        piece.branch, piece.summary = seen.branch, seen.summary
+        piece.branch, piece.summary, piece.doubts = seen.branch, seen.summary, list(seen.doubts)
     else:
         _skip_browser(feature, seen.browser_skipped)
         piece.artifact_ref, written = TEST_REPORT, feature.slices.get(ACCEPTANCE_TESTS)

@@ -108,6 +108,8 @@ class Slice(Piece):
     branch: str | None = None
     task: str | None = None
     merge_commit: str | None = None
+    # Those of all its builder's turns.
+    doubts: list[str] = []
 
     @property
     def role(self) -> str:
@@ -191,6 +193,10 @@ class Feature(BaseModel):
     continuation: dict[str, Any] | None = None
     # What each reviewer asked of the commit that it inherited, if one rejected that commit.
     inherited_fixes: dict[str, list[str]] = {}
+    # What stopped the run that it continues, in full: a person's message may only answer it.
+    inherited_blocks: list[str] = []
+    # About that run's work, where its own pull request will include it.
+    inherited_doubts: list[str] = []
     debug_snapshot: dict[str, Any] = {}
 
     base_ref: str | None = None
@@ -231,6 +237,12 @@ class Feature(BaseModel):
     def piece(self, subject: str) -> Piece:
         return self.slices.get(subject) or self.step(subject)
 
+    def role_of(self, order: Order) -> str:
+        """The agent that carries it out, if one does."""
+        if order.action == Action.BUILD:
+            return self.slices[order.subject].role
+        return "story-reader" if order.action == Action.STORY and self.source else order.action
+
     def order_of(self, task_id: int) -> Order | None:
         return next((order for order in self.orders.values() if order.task_id == task_id), None)
 
@@ -241,6 +253,13 @@ class Feature(BaseModel):
     @property
     def remedies(self) -> list[Slice]:
         return [it for it in self.slices.values() if not it.plan and it.id != ACCEPTANCE_TESTS]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Of the work that was merged, each with its slice."""
+        merged = (each for each in self.slices.values() if each.merge_commit)
+        own = (f"{each.id}: {doubt}" for each in merged for doubt in each.doubts)
+        return [*self.inherited_doubts, *own]
 
     @property
     def is_proposed(self) -> bool:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from foreman.db.database import Database
 from foreman.forges import forks, github_app
-from foreman.forges.errors import NoAccess, NoToken, Refused
+from foreman.forges.errors import NoAccess, NotAFork, NoToken, Refused
 from foreman.forges.gitea import Gitea
 from foreman.forges.github import GitHub
 from foreman.forges.gitlab import GitLab
@@ -89,7 +89,7 @@ def require_access(location: Location, forge: Forge) -> None:
     where = f"{location.fork or location.path} on {location.server.name}"
     try:
         if isinstance(forge, forks.FromFork) and (why := forks.why_not_a_fork(location, forge)):
-            raise NoAccess(why)
+            raise NotAFork(why)
         allowed = forge.may_push() and may_propose(forge)
     except Refused as refusal:
         said = f"{token} does not open {where}: {refusal}."
@@ -98,7 +98,7 @@ def require_access(location: Location, forge: Forge) -> None:
                 f" Check its access, the repository's name, and that {server.url} is the address "
                 f"of a {server.kind} server."
             )
-        raise NoAccess(said) from None
+        raise NoAccess(said) from refusal
     if not allowed:
         raise NoAccess(f"{token} may read {where} but not write to it, or not open pull requests.")
 

@@ -34,3 +34,7 @@ class NoToken(ForemanError):
 
 class NoAccess(ForemanError):
     """The token may not do what a pull request needs."""
+
+
+class NotAFork(NoAccess):
+    """The repository may not be proposed to its upstream, whatever the token."""

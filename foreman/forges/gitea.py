@@ -14,6 +14,14 @@ _PAGE = 50
 
 
 class Gitea(github_like.GitHubLike):
+    def propose_nothing(self) -> None:
+        try:
+            super().propose_nothing()
+        except Refused as refusal:
+            # An empty repository has no pull requests for anyone, and its fetch says why.
+            if not (refusal.status == 404 and self.http.get(self._repo)["empty"]):
+                raise
+
     def find(self, head: str) -> PullRequest | None:
         # Its own lookup by branch can answer with a closed one, and its list has no such filter.
         pulls = self.http.pages(f"{self._repo}/pulls", state="open", limit=_PAGE)
@@ -101,6 +109,10 @@ class Gitea(github_like.GitHubLike):
             for review in self._reviews(number)
             if (review["user"] or {}).get("id") == remark.author_id
         )
+
+    def hides_writers(self) -> bool:
+        """Whether `may_write` can go only by reviews."""
+        return not self.http.get(self._repo)["permissions"]["admin"] and self._in_organisation()
 
     def _in_organisation(self) -> bool:
         try:

@@ -15,11 +15,12 @@ from foreman.errors import ForemanError
 from foreman.forges import push_refusals, wording
 from foreman.forges.client import connect, require_access
 from foreman.forges.errors import NoAccess, Refused, ServerDown
+from foreman.forges.gitea import Gitea
 from foreman.forges.github import GitHub
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import Forge
 from foreman.forges.tokens import git_credentials, token_for
-from foreman.git.errors import GitFailed
+from foreman.git.errors import PushRejected, RemoteFailed
 from foreman.git.mirror import Mirror
 from foreman.git.runner import Git
 from foreman.git.scratch_branches import ScratchBranches
@@ -105,14 +106,15 @@ class _Probe:
 
     def run(self, reviewer: str | None) -> None:
         forge, remote, sha, pull = self._forge, None, None, None
-        with self._trying("list pull requests", Permission.PULLS):
-            list(islice(forge.latest_first(), 1))
-        with self._trying("write access", Permission.PULLS):
-            require_access(self._location, forge)
         self._try_identity()
         with self._trying("fetch", Permission.READ):
             remote = self._branches.fetch()
+        # A repository that is missing or empty refuses these too, as if the token were at fault.
         if remote:
+            with self._trying("list pull requests", Permission.PULLS):
+                list(islice(forge.latest_first(), 1))
+            with self._trying("write access", Permission.PULLS):
+                require_access(self._location, forge)
             self._try_ci(remote.default_branch, remote.default_sha)
             sha = self._try_pushes(remote.default_sha)
         if sha:
@@ -128,8 +130,9 @@ class _Probe:
                 forge.reopen(pull.number)
                 _expect(forge.find(self._head), "it was not open again")
         else:
-            rest = "comments, statuses and reviews"
-            self._tell(warning(rest, "not tried", "Mend what failed, and run this again."))
+            self._tell(
+                warning("the other checks", "not tried", "Mend what failed, and run this again.")
+            )
 
     def _try_identity(self) -> None:
         with self._trying("identity", Permission.USER) as said:
@@ -192,7 +195,8 @@ class _Probe:
             _expect((now.body, now.base) == (body, self._bases[1]), "the change was not kept")
         with self._trying("set a commit status", Permission.STATUSES):
             if not forge.set_status(pull, sha, f"{OUR_CHECKS}test", CheckState.PASSED, _TEXT):
-                raise _NotTried("A status joins the project's own pipeline, and there is none yet.")
+                why = "A status joins the project's own pipeline, and there is none yet."
+                raise _Limited("not tried", why)
         with self._trying("attach a screenshot", Permission.COMMENTS) as said:
             if forge.attach(pull.number, "opsee-forge-test.png", _PIXEL) is None:
                 said.append("this code host takes none")
@@ -209,9 +213,16 @@ class _Probe:
         if mine:
             with self._trying("tell who has write access", Permission.MEMBERS):
                 forge.may_write(number, mine)
+                # Gitea tells anyone their own access, so that alone shows nothing.
+                if isinstance(forge, Gitea) and forge.hides_writers():
+                    raise _Limited(
+                        "only the comments of people who have left an official review will "
+                        "start a repair",
+                        "Make the token's user an administrator of the repository.",
+                    )
         with self._trying("ask for a review", Permission.PULLS):
             if not reviewer:
-                raise _NotTried("To try it, add --reviewer NAME.")
+                raise _Limited("not tried", "To try it, add --reviewer NAME.")
             forge.request_review(number, reviewer.removeprefix("@"))
 
     def clean_up(self) -> None:
@@ -236,8 +247,8 @@ class _Probe:
         said: list[str] = []
         try:
             yield said
-        except _NotTried as how:
-            self._tell(warning(check, "not tried", str(how)))
+        except _Limited as limit:
+            self._tell(warning(check, *limit.args))
         except ForemanError as error:
             self._tell(Finding(check, grade, str(error), self._fix(error, needs)))
         else:
@@ -246,21 +257,30 @@ class _Probe:
     def _fix(self, error: ForemanError, needs: Permission) -> str | None:
         server = self._location.server
         grant = f"Give the {'App' if server.app_id else 'token'} {needs.on(server.kind)}."
-        if isinstance(error, GitFailed):
-            over_ssh = not self._branches.url.lower().startswith("http")
-            return push_refusals.advice(str(error)) or (
-                "Check that this machine's ssh key has that access." if over_ssh else grant
-            )
+        replace_it = f"Put a valid token in {server.token_variables[0]}."
+        # A private repository that the token may not see is "not found" too.
+        misnamed = f"Check the names that you gave. If they are right: {grant}"
+        down = f"Check that {server.url} is up, and run this again."
+        if isinstance(error, RemoteFailed | PushRejected):
+            if advice := push_refusals.advice(str(error)):
+                return advice
+            if not self._branches.url.lower().startswith("http"):
+                return "Check that this machine's ssh key has that access."
+            if "Authentication failed" in str(error):
+                return replace_it
+            if isinstance(error, PushRejected):
+                return grant
+            return misnamed if error.denied else down
         if isinstance(error, ServerDown):
-            return f"Check that {server.url} is up, and run this again."
-        if isinstance(error, Refused) and error.status == 401:
-            return f"Put a valid token in {server.token_variables[0]}."
-        denied = isinstance(error, Refused) and error.status in (403, 404)
-        return grant if denied or isinstance(error, NoAccess) else None
+            return down
+        refusal = error.__cause__ if isinstance(error, NoAccess) else error
+        if isinstance(refusal, Refused):
+            return {401: replace_it, 403: grant, 404: misnamed}.get(refusal.status)
+        return grant if isinstance(error, NoAccess) else None
 
 
-class _NotTried(Exception):
-    """Its message says what it would take."""
+class _Limited(Exception):
+    """No failure. Its arguments say what is lacking, and what it would take."""
 
 
 def _expect(holds: object, otherwise: str) -> None:

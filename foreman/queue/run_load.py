@@ -10,12 +10,12 @@ from foreman.model.scheduling.breakers import BreakerReadings
 from foreman.model.scheduling.budget import Spent
 from foreman.model.scheduling.schedule import RunLoad
 from foreman.queue.record.turns import SPENT
-from foreman.queue.runs import halts_of, preference_of
+from foreman.queue.runs import PREFERENCE, halts_of, preference_of
 
 # The ledger and the Tasks are read only for a Run that has a budget or --max-open. Work under way
 # counts as open, since it will be: so does a Task whose Defects are being fixed.
 _LOADS = f"""
-    SELECT r.id, r.state = 'active' AS active, a.name AS account_name, a.vendor AS account_vendor,
+    SELECT r.id, r.state = 'active' AS active, {PREFERENCE},
            coalesce(extract(epoch FROM r.last_served_at), 0)::float8 AS last_served,
            (SELECT count(*) FROM dispatches
             WHERE run_id = r.id AND state IN ('reserved', 'running')
@@ -64,7 +64,7 @@ def _load(row: Row[Any]) -> RunLoad:
         live=row.live,
         backing_off=row.backing_off,
         last_served=row.last_served,
-        preference=preference_of(row.account_name, row.account_vendor),
+        preference=preference_of(row),
         halts=halts_of(row.breaker, row.breaker_reason, row.paused_by),
         max_open=row.max_open,
         open=row.open,

@@ -2,21 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from psycopg.errors import LockNotAvailable
-from sqlalchemy import Connection, select, text, update
+from sqlalchemy import Connection, Row, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import OperationalError
 
 from foreman.db.database import limit_lock_waits
 from foreman.db.tables import NOW, run_traces, runs
 from foreman.errors import BadInput
+from foreman.model.fleet.acp import true_vendor
 from foreman.model.scheduling.breakers import PAUSED, Halt
 from foreman.model.scheduling.budget import Measure, counted
 from foreman.model.scheduling.choice import Models
 from foreman.model.scheduling.pins import Preference
 from foreman.model.summary import Summary
 from foreman.queue.record import events
+
+# Of the Run's Account `a`.
+PREFERENCE = """
+    a.name AS account_name, a.vendor AS account_vendor,
+    coalesce(a.command, a.source) AS account_command
+"""
 
 _COUNTED = ("ready", "not_ready", "needing_person", "waiting", "done")
 _SOON_MS = 200
@@ -40,8 +48,11 @@ class Run:
     escalate: bool = False
 
 
-def preference_of(account: str | None, vendor: str | None) -> Preference | None:
-    return Preference(account, vendor) if account and vendor else None
+def preference_of(row: Row[Any]) -> Preference | None:
+    """From a row with PREFERENCE."""
+    if row.account_name is None:
+        return None
+    return Preference(row.account_name, true_vendor(row.account_vendor, row.account_command))
 
 
 def halts_of(breaker: str | None, reason: str | None, paused_by: str | None) -> tuple[Halt, ...]:
@@ -52,8 +63,8 @@ def halts_of(breaker: str | None, reason: str | None, paused_by: str | None) -> 
 
 def get(connection: Connection, run_id: int) -> Run:
     row = connection.execute(
-        text("""
-            SELECT r.*, i.title, a.name AS account_name, a.vendor AS account_vendor,
+        text(f"""
+            SELECT r.*, i.title, {PREFERENCE},
                    (SELECT coalesce(max(id), 0) FROM events WHERE run_id = r.id) AS last_event_id,
                    coalesce(r.last_served_at > coalesce(r.summarised_at, '-infinity'), false)
                        AS worked
@@ -71,7 +82,7 @@ def get(connection: Connection, run_id: int) -> Run:
         row.needs_person,
         row.summary,
         row.only_task_id,
-        preference_of(row.account_name, row.account_vendor),
+        preference_of(row),
         row.last_event_id,
         halts_of(row.breaker, row.breaker_reason, row.paused_by),
         row.worked,

@@ -87,7 +87,8 @@ class Capacity:
             key=lambda s: (s.account.name != first, -len(self._free[s.account.id]), s.account.id),
         )
         if author := self._by_id.get(waiting.author_id or 0):
-            accounts.sort(key=lambda s: (s.account.vendor == author.vendor, s.account == author))
+            vendor = author.true_vendor
+            accounts.sort(key=lambda s: (s.account.true_vendor == vendor, s.account == author))
         return accounts
 
     def _allowed(

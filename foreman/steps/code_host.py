@@ -9,7 +9,7 @@ from foreman.errors import ForemanError
 from foreman.fleet import code_hosts
 from foreman.forges import push_refusals, wording
 from foreman.forges.client import connect, require_access
-from foreman.forges.errors import NoAccess, NoToken, RateLimited, Refused, ServerDown
+from foreman.forges.errors import NoAccess, NotAFork, NoToken, RateLimited, Refused, ServerDown
 from foreman.forges.escape import inert
 from foreman.forges.opening import open_once
 from foreman.forges.protocol import MAX_BODY_CHARS, Forge
@@ -114,8 +114,10 @@ def needed(job: Job) -> Iterator[None]:
 
 
 def no_access(job: Job, error: ForemanError) -> Ending:
-    reason = f"on host {job.host.name}, {error} Then restart that host, and retry the Task."
-    return endings.blocked(Outcome.NO_ACCESS, reason)
+    if isinstance(error, NotAFork):
+        return endings.blocked(Outcome.NO_ACCESS, f"{error} Then retry the Task.")
+    then = "Once that is mended, restart that host and retry the Task."
+    return endings.blocked(Outcome.NO_ACCESS, f"on host {job.host.name}, {error} {then}")
 
 
 def start_watching(connection: Connection, job: Job, *, hosted: bool) -> None:

@@ -11,7 +11,7 @@ from foreman.model.fleet.account import AccountStatus
 from foreman.model.scheduling.budget import counted
 from foreman.model.scheduling.pins import eligible, unseen
 from foreman.model.task import TaskState
-from foreman.queue.runs import preference_of
+from foreman.queue.runs import PREFERENCE, preference_of
 
 _WORKERS = text("""
     SELECT t.identifier AS task, a.name AS account, a.vendor, h.name AS host, d.step, d.stage,
@@ -38,9 +38,8 @@ _ATTACHED = text("""
     ORDER BY t.id
 """)
 
-_QUEUED = text("""
-    SELECT q.*, a.name AS account_name, a.vendor AS account_vendor,
-           r.budget_usd, r.budget_tokens
+_QUEUED = text(f"""
+    SELECT q.*, {PREFERENCE}, r.budget_usd, r.budget_tokens
     FROM (
         SELECT run_id, route, stage = 'turn' AS needs_slot, count(*) AS depth
         FROM dispatches WHERE state = 'queued' GROUP BY 1, 2, 3
@@ -125,7 +124,7 @@ def queues(connection: Connection, statuses: Sequence[AccountStatus]) -> Queues:
     depths = Counter({status.account.name: 0 for status in statuses})
     left_out: list[str] = []
     for lane in (lane for lane in lanes if lane.needs_slot):
-        preference = preference_of(lane.account_name, lane.account_vendor)
+        preference = preference_of(lane)
         budgeted = counted(lane.budget_usd, lane.budget_tokens)
         for it in eligible(lane.route, preference, statuses, budgeted):
             depths[it.account.name] += lane.depth

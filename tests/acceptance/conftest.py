@@ -12,7 +12,7 @@ def fleet(tmp_path):
         yield fleet
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def _shared_fleet(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("standing")
     impatient = {"OPSEE_RETRY_BACKOFF_SECONDS": "0.1", "OPSEE_GATE_RETRIES": "2"}

@@ -52,7 +52,7 @@ def opsee(tmp_path):
         pip(python, "install", "--no-deps", "--no-compile", "--target", tmp_path / name, what)
     assert files_in(tmp_path / "from-git") == files_in(tmp_path / "from-wheel") != {}
     shutil.rmtree(source)
-    pip(python, "install", wheel)
+    pip(python, "install", "--no-compile", wheel)
     return python.with_name("opsee")
 
 

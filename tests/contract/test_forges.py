@@ -6,7 +6,7 @@ import pytest
 
 from foreman.errors import ForemanError
 from foreman.forges import wording
-from foreman.forges.client import connect, require_access
+from foreman.forges.client import connect, may_propose, require_access
 from foreman.forges.errors import Refused
 from foreman.forges.gitea import Gitea
 from foreman.forges.github import GitHub
@@ -162,6 +162,22 @@ def test_gitea_tells_writers_from_readers_for_a_token_that_is_no_administrators(
     assert forge.attach(number, "defect-1.png", PNG) == forge.attach(number, "defect-1.png", PNG)
     with pytest.raises(ForemanError, match="but not write to it"):
         require_access(location_of(gitea), client(gitea, database, gitea.server.tokens[OUTSIDER]))
+
+
+def test_gitea_hides_an_organisations_writers_from_all_but_its_administrators(gitea):
+    server, name = gitea.server, gitea.path.replace("/", "-")
+    assert not client(gitea, None, server.tokens[MAINTAINER]).hides_writers()
+    server.api("POST", "/orgs", {"username": name})
+    gitea.path = server.api("POST", f"/orgs/{name}/repos", {"name": "shop"})["full_name"]
+    gitea.api("PUT", f"/collaborators/{MAINTAINER}", {"permission": "write"})
+    assert client(gitea, None, server.tokens[MAINTAINER]).hides_writers()
+    assert not client(gitea, None).hides_writers()
+
+
+def test_on_gitea_an_empty_repository_is_not_taken_for_a_weak_token(gitea):
+    gitea.path = gitea.server.api("POST", "/user/repos", {"name": "no-commits"})["full_name"]
+    assert may_propose(client(gitea, None))
+    assert not may_propose(client(gitea, None, gitea.server.token_with("read:repository")))
 
 
 @pytest.mark.parametrize("kind", [LocalGitHub, LocalGitLab])

@@ -6,6 +6,7 @@ from foreman.errors import ForemanError
 from foreman.forges.client import connect, require_access
 from foreman.forges.opening import open_once
 from foreman.model.forge import CheckState, Location, Remark, declare
+from foreman.steps.code_host import no_access
 from tests.support.servers.github import LocalGitHub
 from tests.support.servers.gitlab import LocalGitLab
 
@@ -103,8 +104,9 @@ def test_the_forks_branch_gets_one_draft_upstream_and_its_owner_is_heeded(host, 
 )
 def test_a_private_copy_is_never_proposed_upstream(host, database, change, said):
     vars(host).update(change)
-    with pytest.raises(ForemanError, match=said):
+    with pytest.raises(ForemanError, match=said) as refused:
         require_access(*client(host, database))
+    assert "restart" not in no_access(None, refused.value).reason
 
 
 def test_on_gitlab_the_pipeline_is_the_forks(database):

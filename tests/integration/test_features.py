@@ -9,13 +9,13 @@ from sqlalchemy import text
 
 from foreman.db import migrate
 from foreman.errors import BadInput, ForemanError
-from foreman.features import commands, orchestrator, requests, scope
+from foreman.features import commands, orchestrator, orders, requests, scope
 from foreman.features import records as features
-from foreman.features.answers import Story
+from foreman.features.answers import PlannedSlice, Story
 from foreman.features.continuation import child_of
 from foreman.features.export import status
 from foreman.features.results import Opened
-from foreman.features.state import Feature
+from foreman.features.state import Action, Feature, Order, Slice
 from foreman.model.plans.plan import PlannedTask
 from foreman.model.repository import parse_repository
 from foreman.model.task import Contract
@@ -25,7 +25,7 @@ from foreman.scheduler.quiet_runs import go_quiet
 from foreman.tracker import initiatives
 from foreman.views import features as feature_views
 from foreman.views import review
-from tests.support.features.cast import STORY
+from tests.support.features.cast import STORY, planned
 
 REPOSITORY = parse_repository("https://git.test/acme/shop")
 
@@ -107,12 +107,10 @@ def test_a_write_over_a_generation_that_has_passed_is_refused(connection, run_id
 def file_task(connection):
     shop = initiatives.create(connection, "OPS", "Shop", "", REPOSITORY)
 
-    def file(key, **columns):
+    def file(key, labels=("ui", "foreman:vendor:codex"), **columns):
         contract = Contract(goal="Wave.", acceptance="It waves.")
-        planned = PlannedTask(
-            key, "Wave at people", contract, labels=("ui", "foreman:vendor:codex")
-        )
-        task_id = tasks.create(connection, shop, REPOSITORY.url, planned, **columns)
+        task = PlannedTask(key, "Wave at people", contract, labels=labels)
+        task_id = tasks.create(connection, shop, REPOSITORY.url, task, **columns)
         lifecycle.admit(connection, shop)
         return task_id
 
@@ -148,10 +146,45 @@ def test_a_task_or_its_issue_is_the_request_and_is_kept_from_its_worker(
         start_from(connection, written, "twice")
 
 
+def test_each_agent_goes_to_the_choice_that_the_task_makes_for_its_own_role(connection, file_task):
+    chosen = {"story-reader": "codex/a", "backend-builder": "codex/b", "test-verifier": "codex/c"}
+    chosen["builder"] = "codex/d"
+    file_task("wave", labels=[f"foreman:model:{role}={it}" for role, it in chosen.items()])
+    feature, run_id = start_from(connection, "OPS-1"), features.id_of(connection, "wave")
+    feature.criteria = {"AC1": "It waves."}
+    feature.slices = {
+        "api": Slice(id="api", plan=PlannedSlice(**planned("api"))),
+        "tests": Slice(id="tests", only_tests=True),
+        "page": Slice(id="page", plan=PlannedSlice(**planned("page", stack="ui"))),
+    }
+    work = [(Action.STORY, Action.STORY), *((Action.BUILD, it) for it in feature.slices)]
+    for action, subject in work:
+        orders.send(connection, run_id, feature, Order(action=action, subject=subject))
+    routes = connection.scalars(
+        text("SELECT route FROM dispatches WHERE stage = 'turn' ORDER BY id")
+    )
+    assert routes.all() == [f"model:{it}" for it in chosen.values()]
+
+
+def test_a_task_stops_waiting_for_a_run_once_the_last_that_builds_it_is_cleaned_up(
+    connection, file_task
+):
+    task_id = file_task("wave")
+    start_from(connection, "OPS-1")
+    with orchestrator.changing(connection, features.id_of(connection, "wave")) as parent:
+        parent.finish("blocked", "It is stuck.")
+    commands.start(connection, child_of(parent, "child", None, ""), REPOSITORY, {})
+    for name, said in (("wave", "factory status child"), ("child", "foreman retry OPS-1")):
+        commands.clean_up(connection, features.id_of(connection, name), force=True, dry_run=False)
+        task = tasks.get(connection, task_id)
+        assert said in f"{task.reason} {task.remedy}"
+
+
 def test_a_request_that_is_unclear_or_cannot_be_built_now_is_refused(connection, file_task):
     first, second = (file_task(it, issue_key=f"acme/{it}#7") for it in ("shop", "site"))
     blockers.replace(connection, {second: [first]})
     file_task("done")
+    file_task("misspelt", labels=("foreman:model:bilder=codex",))
     lifecycle.finish(connection, 1, 3)
     connection.execute(text("UPDATE tasks SET state = 'running' WHERE id = 1"))
     refusals = {
@@ -161,6 +194,7 @@ def test_a_request_that_is_unclear_or_cannot_be_built_now_is_refused(connection,
         "OPS-1": "would be built twice",
         "OPS-2": "comes after OPS-1",
         "OPS-3": "is done",
+        "OPS-4": 'cannot start: in its label .* Did you mean "builder"',
     }
     for written, why in refusals.items():
         with pytest.raises(BadInput, match=why), connection.begin_nested():
@@ -178,7 +212,8 @@ def test_the_upgrade_gives_an_open_pull_request_to_a_task_and_no_other_branch(co
     connection.exec_driver_sql("""
         INSERT INTO branches (repository_id, name, base_sha) VALUES (1, 'feature', 'abc');
         UPDATE tasks SET branch_id = 1, state = 'in_review';
-        ALTER TABLE tasks DROP COLUMN left_out, DROP COLUMN request_id
+        ALTER TABLE tasks DROP COLUMN left_out, DROP COLUMN request_id;
+        DROP INDEX fixes_of_task
     """)
     [script] = Path(migrate.__file__).parent.glob("migrations/versions/*_proposed_features.sql")
     connection.exec_driver_sql(script.read_text())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from foreman.forges import push_refusals
 from foreman.git import runner
 from foreman.git.errors import Forbidden, GitFailed, RemoteFailed
 from foreman.git.merge_detection import has_reached
@@ -211,6 +212,15 @@ def test_a_taken_name_is_stepped_around(host, origin):
     origin.commit({"a": "x"}, branch="ops-1/spike")
     origin.commit({"b": "x"}, branch="ops-1-2")
     assert host.mirror.list_remote(LEASE, "ops-1").free_name("ops-1") == "ops-1-3"
+
+
+def test_a_branch_that_is_named_like_our_prefix_is_explained(host, origin):
+    origin.commit({"a": "x"}, branch="agent")
+    workspace = host.workspace()
+    host.agent(workspace, "touch b")
+    with pytest.raises(GitFailed) as refused:
+        host.hand_off(workspace, branch="agent/b")
+    assert "Rename the one that is there" in push_refusals.advice(str(refused.value))
 
 
 def test_no_branch_gets_the_name_that_anothers_stack_base_would(host):

@@ -28,6 +28,7 @@ from foreman.guard.lease import Lease
 from foreman.guard.program import now
 from foreman.guard.running import Command, run_captured
 adopt_strays()
+os.environ["OWNER"] = str(os.getpid())
 try:
     command = Command(["sh", "-c", sys.argv[1]], Path.cwd(), os.environ)
     run_captured(command, Lease(now() + float(sys.argv[2])), 600)
@@ -45,8 +46,8 @@ def shell(tmp_path, script, lease=None, timeout=60, stdin=b""):
 def owner(tmp_path):
     started = []
 
-    def start(lease_seconds):
-        argv = [sys.executable, "-c", OWNER, f"{STUBBORN}; sleep 600", str(lease_seconds)]
+    def start(lease_seconds, then=":"):
+        argv = [sys.executable, "-c", OWNER, f"{STUBBORN}; {then}; sleep 600", str(lease_seconds)]
         started.append(subprocess.Popen(argv, cwd=tmp_path))
         return started[0], pid_in(tmp_path / "stubborn")
 
@@ -119,8 +120,8 @@ def test_the_tree_dies_with_its_owner(owner):
 
 
 def test_the_tree_dies_at_the_deadline_when_its_owner_is_frozen(owner):
-    process, stubborn = owner(2)
-    process.send_signal(signal.SIGSTOP)
+    # From inside, since on a busy machine the lease could end before this test's next line.
+    process, stubborn = owner(4, then="kill -STOP $OWNER")
     until(lambda: not is_alive(stubborn), "the tree to die")
     assert psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
 

@@ -142,6 +142,27 @@ WITHOUT_CI = {
         {"pom.xml": "", "mvnw": ""},
         {"install": "./mvnw -B --fail-never dependency:go-offline", "test": "./mvnw -B verify"},
     ),
+    "maven that signs": (
+        {"pom.xml": "maven-gpg-plugin"},
+        {
+            "install": "mvn -B --fail-never dependency:go-offline",
+            "test": "mvn -B verify -Dgpg.skip",
+        },
+    ),
+    "a library whose start script serves its docs": (
+        {"package.json": package(start="cd site && yarn start", test="jest"), "yarn.lock": ""}
+        | {"site/package.json": package(start="docusaurus start"), "site/yarn.lock": ""},
+        {"install": "yarn install --frozen-lockfile", "test": "yarn run test"},
+    ),
+    "django with vite for its assets": (
+        {"package.json": package(dev="vite"), "package-lock.json": ""}
+        | {"manage.py": "", "requirements.txt": ""},
+        {
+            "install": f"{PIP} -r requirements.txt && npm ci",
+            "test": f"{ACTIVE} python manage.py test",
+            "start": ".venv/bin/python manage.py runserver --noreload {port}",
+        },
+    ),
     "gradle": (
         {"build.gradle.kts": "spring-boot-starter-web", "gradlew": ""},
         {
@@ -258,6 +279,13 @@ GRADLE = {"uses": "gradle/gradle-build-action@v2", "with": {"arguments": "build"
             "npm run build --if-present\nnpm test",
             "npm run build --if-present && npm test",
         ),
+        ({"package.json": package(lint="xo"), "pnpm-lock.yaml": ""}, "nr lint", "pnpm run lint"),
+        ({"package.json": package(test="jest")}, "nr test --ci", "npm run test -- --ci"),
+        (
+            {"package.json": package(test="vitest --browser.enabled=false")},
+            "npm test",
+            "npm test",
+        ),
     ],
 )
 def test_a_step_of_ci_becomes_a_gate(proposed, files, step, gate):
@@ -265,8 +293,38 @@ def test_a_step_of_ci_becomes_a_gate(proposed, files, step, gate):
 
 
 def test_it_says_when_the_tests_are_not_those_of_ci(proposed):
-    assert proposed({"go.mod": "", WORKFLOW: workflow("just test")})["test"] == "go test ./..."
-    assert proposed.said == "CI has no test command that can be copied: check the test Gate"
+    unread = job("just test", services={"postgres": {}})
+    assert gates(proposed({"go.mod": "", WORKFLOW: workflow(unit=unread)})) == {
+        "test": "go test ./..."  # and no linter, since CI may run none
+    }
+    assert proposed.said == (
+        "CI has no test command that can be copied: check the test Gate. "
+        "CI's tests have postgres: start that in `setup`. No Gate comes from these jobs of CI: unit"
+    )
+
+
+def test_it_names_the_jobs_that_it_could_not_use(proposed):
+    ci = workflow(test=job("go test ./..."), race=job("go test -race ./..."), style=job("just fmt"))
+    proposed({"go.mod": "", WORKFLOW: ci, ".github/workflows/docs.yml": workflow("hugo")})
+    assert proposed.said == f"from {WORKFLOW}. No Gate comes from these jobs of CI: style"
+
+
+def test_a_workflow_that_checks_nothing_leaves_the_usual_linters(proposed):
+    found = proposed({"go.mod": "", ".github/workflows/docs.yml": workflow("hugo")})
+    assert found["lint"] == "go vet ./..."
+
+
+@pytest.mark.parametrize(
+    ("matrix", "gate"),
+    [
+        ({"java": [17]}, "mvn test -Djava=17"),
+        ({"java": [17, 21]}, "mvn -B verify"),
+        ({"java": [17], "include": [{"java": 21}]}, "mvn -B verify"),
+    ],
+)
+def test_a_matrix_with_one_value_is_filled_in(proposed, matrix, gate):
+    steps = job("mvn test -Djava=${{ matrix.java }}", strategy={"matrix": matrix})
+    assert proposed({"pom.xml": "", WORKFLOW: workflow(test=steps)})["test"] == gate
 
 
 TOX_INI = """
@@ -396,6 +454,7 @@ def test_so_does_one_from_a_makefile(proposed, manifest, rule, gate):
         job("mvn verify deploy"),
         job("mvn verify sonar:sonar"),
         job("mvn package -DskipTests"),
+        job("mvn package -D maven.test.skip=true"),
         job("mvn test -Pa || echo failed"),
         job({"run": "mvn test -Pa", "continue-on-error": True}),
         job({"run": "mvn test -Pa", "if": "startsWith(github.ref, 'refs/tags/')"}),
@@ -422,15 +481,24 @@ def test_so_is_a_workflow_that_no_change_starts(proposed, on):
 @pytest.mark.parametrize("step", ["npm test", "jest ${{ matrix.shard }}"])
 def test_a_check_that_needs_a_secret_does_not_come_back_from_the_manifest(proposed, step):
     files = {"package.json": package(test="jest", lint="xo")}
-    found = proposed(files | {WORKFLOW: workflow({"run": step, **SECRET})})
+    found = proposed(files | {WORKFLOW: workflow({"run": step, **SECRET}, "npm run lint")})
     assert gates(found) == {"lint": "npm run lint"}
-    assert proposed.said == f"`{step}` is left out: CI gives it a secret"
+    assert proposed.said == f"from {WORKFLOW}. `{step}` is left out: CI gives it a secret"
 
 
 def test_a_part_of_the_tests_never_stands_for_the_whole(proposed):
     sharded, part = job("go test ${{ matrix.shard }}"), job("go test -run Smoke ./...")
     found = proposed({"go.mod": "", WORKFLOW: workflow(smoke=part, test=sharded)})
     assert gates(found) == {"test": "go test ./..."}
+
+
+@pytest.mark.parametrize(
+    "main", ["vitest ${{ matrix.shard }}", "vitest --browser", "vitest --project='browser (a)'"]
+)
+def test_nor_does_a_part_that_follows_tests_which_cannot_be_copied(proposed, main):
+    files = {"package.json": package(test="vitest --project unit")}
+    found = proposed(files | {WORKFLOW: workflow(main, "vitest --project exports")})
+    assert gates(found) == {"test": "npm run test"}
 
 
 def test_a_matrix_of_scripts_and_the_build_that_they_need(proposed):

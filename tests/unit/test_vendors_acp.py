@@ -4,7 +4,8 @@ import pytest
 
 from foreman.model.fleet.account import Account, SourceKind
 from foreman.vendors.acp.failures import failure_of
-from foreman.vendors.acp.turn import agent_of
+from foreman.vendors.acp.turn import AcpTurn, agent_of
+from foreman.vendors.protocol import TurnRequest
 
 
 @pytest.mark.parametrize(
@@ -43,3 +44,20 @@ def test_an_error_is_typed_by_its_code_or_else_by_its_words(code, said, kind):
 def test_a_key_is_given_where_its_agent_looks(agent, source, env, variable, is_relayed):
     it = agent_of(Account("a", "acp", SourceKind.KEY_ENV, source, env=env, command=agent))
     assert (it.key_variable, bool(it.server)) == (variable, is_relayed)
+
+
+@pytest.mark.parametrize(
+    ("events", "is_suspect"),
+    [
+        ([], True),
+        ([{"type": "error", "stage": "start", "message": "Method not found"}], True),
+        ([{"type": "error", "stage": "model", "message": "No such model"}], True),
+        ([{"type": "session", "id": "s"}], False),
+    ],
+)
+def test_an_agent_that_opens_no_session_counts_against_its_account(tmp_path, events, is_suspect):
+    account = Account("a", "acp", SourceKind.COMMAND, "other --wrong")
+    turn = AcpTurn(TurnRequest("Hello", tmp_path, account, {}), tmp_path)
+    for event in events:
+        turn.read(json.dumps(event))
+    assert turn.conclude(2, "unknown option").may_be_the_accounts == is_suspect

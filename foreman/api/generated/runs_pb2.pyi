@@ -272,12 +272,15 @@ class SubmittedTask(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """absent for a new Task in a dry run"""
     key: _builtins.str
     title: _builtins.str
     change: _builtins.str
     """added, rewritten, reopened, unchanged, kept, done, abandoned or ticked"""
+    priority: _builtins.str
+    """as the plan gives it"""
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -288,10 +291,11 @@ class SubmittedTask(_message.Message):
         title: _builtins.str = ...,
         change: _builtins.str = ...,
         after: _abc.Iterable[_builtins.str] | None = ...,
+        priority: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_id", b"_id", "id", b"id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_id", b"_id", "after", b"after", "change", b"change", "id", b"id", "key", b"key", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_id", b"_id", "after", b"after", "change", b"change", "id", b"id", "key", b"key", "priority", b"priority", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__id: _TypeAlias = _typing.Literal["id"]  # noqa: Y015
     _WhichOneofArgType__id: _TypeAlias = _typing.Literal["_id", b"_id"]  # noqa: Y015

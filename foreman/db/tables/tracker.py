@@ -119,6 +119,7 @@ tasks = Table(
         "(state = 'blocked') = (blocked_on IS NOT NULL)", name="blocked_means_blocked_on"
     ),
     partial_index("tasks_in_review", "initiative_id", condition="state = 'in_review'"),
+    partial_index("fixes_of_task", "lands_on_id", condition="lands_on_id IS NOT NULL"),
     partial_index("dropped_tasks", "initiative_id", condition="state = 'dropped'"),
     partial_index(
         "tasks_blocked_on", "initiative_id", "blocked_on", condition="blocked_on IS NOT NULL"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from foreman.checks import verdicts
+from foreman.checks.results import doubts_in, turn_reports
 from foreman.features import scope
 from foreman.features.pieces import may_need_no_change
 from foreman.features.results import Observed
@@ -43,7 +44,9 @@ def build(context: OrderContext) -> Observed:
     since = job.mirror.fork_point(progress.branch.base_sha, head)
     files = context.changed_files(since, head)
     strays = scope.strays(context.feature, built, files)
-    seen = Observed(head, (), progress.branch.name, files, strays, summary=progress.attempt.summary)
+    doubts = doubts_in(job.read(lambda connection: turn_reports(connection, job.claim.task_id)))
+    summary = progress.attempt.summary
+    seen = Observed(head, (), progress.branch.name, files, strays, summary=summary, doubts=doubts)
     if strays or not plan:
         return seen
     assert progress.remote

@@ -74,7 +74,7 @@ def serve(job: Job, perform: Callable[[OrderContext], Result]) -> Ending:
         reason = "only its feature run starts it. See: opsee factory list"
         return endings.blocked(Outcome.NOT_ORDERED, reason)
     about = {"FOREMAN_FEATURE": feature.name, "FOREMAN_SUBJECT": order.subject}
-    about["FOREMAN_ROLE"] = prompts.parts_of(feature, order)[-1]
+    about["FOREMAN_ROLE"] = feature.role_of(order)
     job.variables = row.trace | job.variables | about
     result: Result | None = None
 

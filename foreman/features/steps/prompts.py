@@ -19,9 +19,13 @@ from foreman.features.state import (
     Slice,
     as_json,
 )
+from foreman.model.roles import names_of
 from foreman.rendering import render
+from foreman.text import clip
 
 JUDGES = (Action.REVIEW, *PANEL)
+
+_REPORTED_CHARS = 8000
 
 _HEADINGS = {
     STORY: "The story",
@@ -58,12 +62,7 @@ _READS_IN_REVIEW: dict[str, tuple[str, ...]] = {
 
 def parts_of(feature: Feature, order: Order) -> list[str]:
     """The roles whose instructions it gets. The last is its own."""
-    if order.action == Action.STORY and feature.source:
-        return ["story-reader"]
-    if order.action != Action.BUILD:
-        return [order.action]
-    built = feature.slices[order.subject]
-    return [built.role] if built.only_tests else list(dict.fromkeys([Action.BUILD, built.role]))
+    return list(reversed(names_of(feature.role_of(order))))
 
 
 def compose(
@@ -87,7 +86,7 @@ def compose(
         feature=feature,
         order=order,
         piece=piece,
-        name=parts_of(feature, order)[-1],
+        name=feature.role_of(order),
         role=role,
         scope=scope.of(feature),
         inputs={heading: text for heading, text in inputs.items() if text},
@@ -109,7 +108,8 @@ def _inheritance(feature: Feature) -> dict[str, str]:
         return {}
     fixes = (feature.continuation["review"] or {}).get("required_fixes", [])
     heading = "Why an earlier run did not finish. What it merged is already here"
-    return {heading: _listed([feature.continuation["operator_summary"], *fixes])}
+    said = feature.continuation["operator_summary"]
+    return {heading: _listed([*feature.inherited_blocks, *fixes]), "How to go on from it": said}
 
 
 def _assignment(feature: Feature, order: Order, piece: Piece) -> dict[str, str]:
@@ -122,11 +122,26 @@ def _assignment(feature: Feature, order: Order, piece: Piece) -> dict[str, str]:
         found = {"To review": _UNDER_REVIEW[piece.id]}
     if order.action == Action.REVIEW and piece.evidence_ref:
         found["What the Foreman observed"] = feature.files[piece.evidence_ref]
+    if judging:
+        found |= _reported(feature, piece)
     if order.action in PANEL:
         asked = [fix for each in feature.slices.values() for fix in each.mends]
-        return {"Fixes that were asked for after the merge": _listed(asked)}
+        return found | {"Fixes that were asked for after the merge": _listed(asked)}
     heading = "Fixes that were required before" if judging else "Required fixes"
     return found | {heading: _listed(piece.required_fixes)}
+
+
+def _reported(feature: Feature, piece: Piece) -> dict[str, str]:
+    """The end of a summary is the latest turn's, which may answer a finding."""
+    summary, doubts = "", feature.doubts if piece.id in (Action.TEST, *PANEL) else []
+    if isinstance(piece, Slice):
+        summary, doubts = (piece.summary or "")[-_REPORTED_CHARS:], piece.doubts
+    return {
+        "What its builder reported, which is a claim to be checked": summary,
+        "Doubts that builders had. Settle each one that you can": clip(
+            _listed(doubts), _REPORTED_CHARS
+        ),
+    }
 
 
 def _guidance(feature: Feature, order: Order, texts: Mapping[int, str]) -> dict[str, str]:

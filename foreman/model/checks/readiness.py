@@ -39,6 +39,7 @@ class InReview:
     trial: TrialResult | None
     # What the pull request of a partial feature run lacks.
     left_out: str | None = None
+    feature_run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def judge_merged(blockers: Mapping[str, Readiness | None]) -> Readiness:
 
 def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
     if facts.left_out:
-        remedy = "Merge it as it is, or build the rest with: opsee factory continue RUN"
+        rest = f"opsee factory continue {facts.feature_run}"
+        remedy = f"Merge it as it is, or build the rest with: {rest}"
         return Readiness(Standing.HELD, f"it is partial: {facts.left_out}", remedy)
     recheck = f"To check it again: opsee foreman recheck {facts.task}"
     if not facts.checked:

@@ -74,6 +74,10 @@ class Account:
     def known_agent(self) -> str | None:
         return acp.known_agent(self.argv) if self.vendor == "acp" else None
 
+    @property
+    def true_vendor(self) -> str:
+        return acp.true_vendor(self.vendor, self.own_command or "")
+
     def blind_to(self, measure: Measure) -> str | None:
         """Why a limit that counts this cannot see what the Account spends, and the remedy."""
         change = f"opsee foreman account set {self.name}"

@@ -1,6 +1,7 @@
 """The Agent Client Protocol agents that the Foreman knows, and what the others must be told."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -16,6 +17,11 @@ def known_agent(argv: Sequence[str]) -> str | None:
         if PurePosixPath(argv[0]).stem == name or any(map(in_package.search, argv)):
             return name
     return None
+
+
+def true_vendor(vendor: str, command: str) -> str:
+    """Each ACP agent has its own maker and its own bill, so it counts as a vendor of its own."""
+    return f"acp {known_agent(shlex.split(command)) or command}" if vendor == "acp" else vendor
 
 
 def check_command(argv: Sequence[str]) -> None:

@@ -284,6 +284,8 @@ def _draft(block: OutlineBlock) -> Draft:
         draft.fields["check"][1].extend(values_of("check", "\n".join(script)))
     draft.sections["notes"] = _text(notes)
     remarks = re.findall(r"[(\[]([^()\[\]]+)[)\]]", block.title)
+    remarks += re.split(r" [-\u2013—] ", block.title)[1:]
+    remarks = [re.sub(r"(?i)^(\w+) priority$", r"priority: \1", it) for it in remarks]
     draft.prose = [*remarks, _prose(notes)]
     return draft
 

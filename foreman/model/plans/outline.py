@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from foreman.errors import BadInput
 from foreman.model.document import field_name
+from foreman.text import printable
 
 _SECTIONS = {
     "goal": "goal",
@@ -34,6 +35,8 @@ _LABEL = re.compile(
     r"(?:[-*+] )?(?:\*\*|__)?([A-Za-z][A-Za-z ]{3,20})(?::\*\*|:__|\*\*:?|__:?|:)(?:\s+|$)"
 )
 _DECORATED = re.compile(r"[\W\d_]*([A-Za-z][A-Za-z _-]*[A-Za-z])[\W_]*")
+# A terminal's colours, and what pasting or joining files leaves in front of a line.
+_UNSEEN = re.compile(r"\x1b|^\s*[\u200b-\u200f\u2060\ufeff]")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n[\w-]+:(?:.*\n){1,200}?---[ \t]*\n")
 
 
@@ -131,12 +134,13 @@ def _lines(text: str, first_line: int) -> Iterator[Line]:
     front_matter = _FRONT_MATTER.match(text)
     skipped = front_matter[0].count("\n") if front_matter else 0
     fence, in_comment, opened_at = "", False, 0
-    for number, line in enumerate(text.split("\n")[skipped:], skipped + first_line):
+    for number, written in enumerate(text.split("\n")[skipped:], skipped + first_line):
+        line = printable(written) if _UNSEEN.search(written) else written
         bare = line.strip()
         if fence:
             if bare.startswith(fence) and not bare.strip(fence[0]):
                 fence = ""
-            yield Line(number, line, literal=True)
+            yield Line(number, written, literal=True)
         elif in_comment or bare.startswith("<!--"):
             opened_at = opened_at if in_comment else number
             _, closed, rest = line.partition("-->")

@@ -85,5 +85,5 @@ def _fill(template: str, names: Mapping[str, str]) -> str:
 
 
 def _slug(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    plain = unicodedata.normalize("NFKD", text).casefold().encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_SLUG].rstrip("-") or _NO_SLUG

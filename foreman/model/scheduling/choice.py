@@ -102,7 +102,7 @@ def in_label(label: str) -> str | None:
 
 def agent_of(account: Account) -> tuple[str, str]:
     """Accounts with the same answer run the same program."""
-    return account.vendor, "" if account.vendor in _ONE_AGENT else account.source
+    return account.true_vendor, account.source if account.vendor == "command" else ""
 
 
 def _provider(model: str | None) -> str | None:

@@ -28,7 +28,7 @@ class Preference:
     """`submit --account`: that Account first, then its vendor's others."""
 
     name: str
-    vendor: str
+    true_vendor: str
 
 
 def route_of(labels: Iterable[str]) -> str:
@@ -94,7 +94,7 @@ def eligible(
         accounts = [s for s in accounts if any(it.suits(s.account) for it in choices)]
         pins = {}
     elif not (pins := dict(pin.split(":", 1) for pin in route.split(",") if pin)) and preference:
-        pins = {"vendor": preference.vendor}
+        accounts = [s for s in accounts if s.account.true_vendor == preference.true_vendor]
     return [
         status
         for status in accounts

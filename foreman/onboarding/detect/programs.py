@@ -50,7 +50,9 @@ _LEAVES_THE_MACHINE = re.compile(
     r"|twine|vercel|netlify|firebase|fly|flyctl|wrangler|heroku|cap|kamal|np|chromatic)(?: |$)"
     rf"|(?:.* )?(?!-)(?:\S*[/:]|(?:semantic-|go|gh-|j))?{_SENDS}|.*\$\W*\w*(?:TOKEN|SECRET|_KEY)"
 )
-_NEEDS_A_BROWSER = re.compile(r"(?:playwright|cypress|wdio)(?: |$)")
+_NEEDS_A_BROWSER = re.compile(
+    r"(?:playwright|cypress|wdio)(?: |$)|vitest .*--(?:browser(?!\S*=false)|project[= ]\W?browser)"
+)
 _REWRITES = re.compile(
     r"(?:go (?:fmt|fix|generate|get|mod tidy(?! -diff))|cargo fix|git (?:commit|add|tag|checkout)"
     r"|sed -i|autoflake|autopep8|pyupgrade|yapf|dprint fmt)"
@@ -58,7 +60,8 @@ _REWRITES = re.compile(
 )
 _CHECKS_NOTHING = re.compile(
     r" (?:--(?:version|help|init|exit-zero|no-run|collect-only|co|issues-exit-code[= ]0|fail-never)"
-    r"|-fn|-D(?:skipTests|maven\.test\.(?:skip|failure\.ignore))(?:=true)?|-x (?:test|check)"
+    r"|-fn|(?:-D ?|--define )(?:skipTests|maven\.test\.(?:skip|failure\.ignore))(?:=true)?"
+    r"|(?:-x|--exclude-task) :?(?:test|check)"
     r"|-run[= ]\W*\^\$\W*|--target[= ]\S+-\S+"
     r"|--(?:changed|onlyChanged|changedSince|new-from-rev)(?:=\S+)?)(?: |$)"
 )
@@ -96,6 +99,7 @@ def launched(command: Command) -> Command:
         line = line[launcher.end() :]
     line = re.sub(rf"^(?:\./)?(?=manage\.py|{_TEST_SCRIPT})", "python ", line)
     line = re.sub(r"^py\.test\b", "pytest", line)
+    line = re.sub(r"^nr (\w\S*)( ?)", lambda it: f"npm run {it[1]}{it[2] and ' -- '}", line)
     return command.saying(re.sub(r"^cargo \+stable", "cargo", line))
 
 
@@ -111,10 +115,14 @@ def is_harmful(command: Command) -> bool:
     """Whether it sends something, changes the repository's files, or needs what a Gate lacks."""
     line, known = launched(command).line, checker(command)
     if known and known.stack not in ("maven", "gradle") and known.name not in ("rake", "rails"):
-        return False  # its arguments name files and tests, whatever they sound like
+        return needs_a_browser(command)  # its arguments name tests, whatever they sound like
     return not is_idle(command) and any(
         it.match(line) for it in (_LEAVES_THE_MACHINE, _REWRITES, _NEEDS_A_BROWSER)
     )
+
+
+def needs_a_browser(command: Command) -> bool:
+    return bool(_NEEDS_A_BROWSER.match(launched(command).line))
 
 
 def is_idle(command: Command) -> bool:

@@ -66,7 +66,7 @@ def propose(top: Folder) -> Proposal:
 
 
 def _usual(top: Folder, places: Sequence[Place], ci: Survey) -> Iterator[Check]:
-    """Where CI's tests were found, a linter that it does not run may never have passed."""
+    """Where CI checks the code, a linter that it does not run may never have passed."""
 
     def first(gate: str, path: str, lines: Iterable[str]) -> list[Check]:
         for line in lines:
@@ -75,8 +75,7 @@ def _usual(top: Folder, places: Sequence[Place], ci: Survey) -> Iterator[Check]:
                 return [it for it in found if it.runs.isdisjoint(ci.withheld)]
         return []
 
-    is_tested = bool(ci.unclear) or any(it.gate == TEST for it in ci.checks)
-    for gate in (TEST,) if is_tested else GATES:
+    for gate in (TEST,) if ci.has_tests or ci.has_checks else GATES:
         known = [it for it in ci.checks if it.gate == gate]
         if not known and (made := first(gate, ".", (f"make {it}" for it in _MAKE_TARGETS[gate]))):
             yield from made
@@ -85,7 +84,7 @@ def _usual(top: Folder, places: Sequence[Place], ci: Survey) -> Iterator[Check]:
             continue
         covered = [place_of(it, top) for it in known]
         for path, stack in (it for it in places if it not in covered):
-            is_wanted = not is_tested or path == "." or (path, stack) in ci.unclear
+            is_wanted = not ci.has_tests or path == "." or (path, stack) in ci.unclear
             if is_wanted and stack and (project := STACKS[stack](top.at(path), ())):
                 usual = first(gate, path, project.usual.get(gate, ()))
                 scripts = [it.programs for it in known if it.is_a_script]

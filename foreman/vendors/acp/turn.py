@@ -55,7 +55,7 @@ class AcpTurn(VendorTurn):
         self._logged_failure: Failure | None = None
         self._requests: dict[str, Usage] = {}
         self._steps_seen = 0
-        self._has_used_a_server = False
+        self._has_session = self._has_used_a_server = False
         # What the agent says as it works, and what it says as each prompt ends.
         self._streamed = self._of_prompts = Usage()
         self._before = request.resume.used if request.resume else Usage()
@@ -118,6 +118,7 @@ class AcpTurn(VendorTurn):
         event = json_object(line)
         match event.get("type"):
             case "session":
+                self._has_session = True
                 self.session_id = as_text(event.get("id")) if event.get("can_resume") else None
                 self.model = as_text(event.get("model"))
             case "call":
@@ -195,7 +196,9 @@ class AcpTurn(VendorTurn):
     def conclude(self, exit_code: int, stderr_tail: str) -> Failure | str:
         if self._ending is None:
             said = f"the agent exited {exit_code} without finishing its turn. {stderr_tail}"
-            return self._logged_failure or Failure(FailureKind.VENDOR_ERROR, said.strip())
+            return self._logged_failure or Failure(
+                FailureKind.VENDOR_ERROR, said.strip(), may_be_the_accounts=not self._has_session
+            )
         if self._ending["type"] == "error":
             return self._weighed(_failure(self._ending, self.request.account))
         reason, answer = self._ending.get("stop_reason"), self._ending.get("answer")
@@ -256,8 +259,10 @@ def _failure(error: dict[str, Any], account: Account) -> Failure:
         case "resume":
             return Failure(FailureKind.SESSION_LOST, said)
         case "launch" | "start":
-            return Failure(FailureKind.LAUNCH_FAILED, f"the agent did not start: {said}")
+            refused = f"the agent did not start: {said}"
         case "model":
             refused = f"the agent did not take the model {account.model}: {said}"
-            return Failure(FailureKind.LAUNCH_FAILED, refused)
-    return failure
+        case _:
+            return failure
+    # Or an Account with a wrong command would take one Task after another, and block them all.
+    return Failure(FailureKind.LAUNCH_FAILED, refused, may_be_the_accounts=True)

@@ -96,7 +96,10 @@ def test_silence_is_a_stall(agent):
 def test_a_busy_turn_is_stopped_by_the_wall_clock(agent):
     agent.wrap(f"echo $$ > {agent.scratch}/pid; exec {{real}}")
     busy = {"shell": "while :; do echo working; sleep 0.1; done"}
-    assert agent.turn(busy, limits=Limits(turn_timeout_ms=2000)).failure.kind == "timed_out"
+    for limit in (2000, 10_000, 60_000):  # on a busy machine, it may run out before the start
+        assert agent.turn(busy, limits=Limits(turn_timeout_ms=limit)).failure.kind == "timed_out"
+        if (agent.scratch / "pid").exists():
+            break
     assert not is_alive(pid_in(agent.scratch / "pid"))
 
 

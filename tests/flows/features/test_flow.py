@@ -65,7 +65,7 @@ def test_an_autonomous_run_sends_back_what_code_can_tell_is_wrong(studio, origin
     assert "\nThink of {{ walruses }}.\n" in studio.cast.prompts("security-reviewer")[0]
     assert (tmp_path / "env").read_text().split() == ["security-reviewer", trace]
     used = studio.fleet.query("SELECT DISTINCT role, model FROM turns WHERE model IS NOT NULL")
-    assert sorted(used) == [("builder", "builder-model"), ("spec-writer", "spec-writer-model")]
+    assert dict(used) == {"backend-builder": "builder-model", "spec-writer": "spec-writer-model"}
 
     studio.fleet.opsee("factory export greet", tmp_path / "out")
     exported = {str(it.relative_to(tmp_path / "out")) for it in (tmp_path / "out").rglob("*.*")}
@@ -286,12 +286,13 @@ def test_a_defect_and_a_weakened_test_are_mended_and_the_pull_request_is_repaire
     commit_app(origin, verify="browser", gates={"test": f"{PYTHON} -m unittest discover -s tests"})
     origin.commit({"tests/test_app.py": TEST_OF_THE_APP})
     defect = {"title": "No greeting", "steps": "Look", "expected": "Hello", "observed": "Soon"}
+    unsure = {"outcome": "done", "summary": "Mended.", "doubts": ["Not tried on a phone."]}
     hiding = "touch src/a/bug; sed -i '/def test_no_bug/,$d' tests/test_app.py"
     script = {
         "work-decomposer": [{"report": {"slices": [planned("a", paths=["src", "tests"])]}}],
         "builder/a": [
             {"shell": f"{writing('a')}; {hiding}"},
-            {"shell": "rm src/a/bug; git checkout origin/trunk -- tests"},
+            {"shell": "rm src/a/bug; git checkout origin/trunk -- tests", "report": unsure},
         ],
         "builder/acceptance_tests": [
             {"shell": "sed s/bug/rude/ tests/test_app.py > tests/test_manners.py"}
@@ -315,6 +316,7 @@ def test_a_defect_and_a_weakened_test_are_mended_and_the_pull_request_is_repaire
     assert "defect" not in " ".join(workshop.tasks(run["initiative"]))
     shown = workshop.opsee("foreman review").stdout
     assert ("Gates passed: test, integration" in shown, "No greeting" in shown) == (True, False)
+    assert "Not tried on a phone." in shown
     assert "Looked." in workshop.opsee("foreman events", run["initiative"]).stdout
 
     github.check(head, "unit", False, "1 failed")
@@ -358,7 +360,8 @@ def test_a_task_is_built_in_part_and_is_done_only_when_the_rest_is_merged(github
         fleet.wait(run["initiative"], expect=1)
         until(lambda: github.status(run["head"], "foreman/ready") == "failure", "not ready")
         assert not fleet.tasks(run["initiative"])["factory/branch"]["ready"]
-        assert "it is partial" in fleet.opsee("foreman why", task).stdout
+        why = fleet.opsee("foreman why", task).stdout
+        assert ("it is partial" in why, "opsee factory continue greet" in why) == (True, True)
         fleet.opsee("foreman recheck", task)
     fleet.wait(run["initiative"], expect=1)
 

@@ -151,3 +151,12 @@ def test_the_fix_of_a_defect_keeps_its_tasks_choices_and_is_told_what_remains(cr
     ]
     assert "\n> It says broken\n> Steps: Click\n" in crew.prompt("other", "implement")
     assert tasks["a"]["ready"]
+
+
+def test_a_run_on_one_acp_agent_is_not_offered_to_another(workshop, origin):
+    for name, agent in (("first", "gemini"), ("second", "gemini"), ("other", "copilot")):
+        command = ("--command", f"{agent} --acp", "--key-env", name.upper())
+        workshop.opsee(f"foreman account add --name {name} --vendor acp", *command)
+    workshop.opsee("foreman submit - --account first --repo", origin.url, stdin=plan("a"))
+    queued = workshop.json("foreman status")["queues"]["by_account"]
+    assert queued == {"first": 1, "second": 1, "other": 0}

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from foreman.forges.gitea import Gitea
 from foreman.forges.github import GitHub
 from tests.support.forge_fixtures import declare
 from tests.support.origin import git
-from tests.support.servers.gitea import MAINTAINER
+from tests.support.servers.gitea import BOT, MAINTAINER
 from tests.support.servers.github import NO_WORKFLOW_SCOPE, TOUCHES_WORKFLOWS, LocalGitHub
 from tests.support.servers.gitlab import LocalGitLab
 
@@ -47,10 +48,12 @@ def assert_untouched(host, before):
     }
 
 
-def test_on_gitea_with_a_full_token_and_a_weak_one(workshop, gitea):
+def test_on_gitea_with_a_full_token_and_a_weak_one(workshop, gitea, monkeypatch):
     declare(workshop, "gitea", gitea.server.url, gitea.token)
     before = gitea.branches()
-    assert list(run(workshop, gitea.url, "--reviewer", MAINTAINER)) == ["read a job's log"]
+    monkeypatch.setattr(Gitea, "hides_writers", lambda _: True)  # as in an organisation
+    warnings = run(workshop, gitea.url, "--reviewer", MAINTAINER)
+    assert list(warnings) == ["read a job's log", "tell who has write access"]
     assert ([it["state"] for it in gitea.pulls()], gitea.branches()) == (["closed"], before)
 
     workshop.env["FORGE_TOKEN"] = gitea.server.token_with("read:repository")
@@ -58,6 +61,20 @@ def test_on_gitea_with_a_full_token_and_a_weak_one(workshop, gitea):
     assert found["push"] == found["write access"] == "failed: Give the token write:repository."
     assert found["identity"] == "failed: Give the token read:user."
     assert (len(gitea.pulls()), gitea.branches()) == (1, before)
+
+
+def test_a_permission_is_not_blamed_for_another_cause(workshop, gitea):
+    server, valid = gitea.server, "failed: Put a valid token in FORGE_TOKEN."
+    declare(workshop, "gitea", server.url, gitea.token)
+    server.api("POST", "/user/repos", {"name": "empty"})
+    rest = {"the other checks": "warning: Mend what failed, and run this again."}
+    empty = run(workshop, f"{server.url}/{BOT}/empty.git", expect=1)
+    assert empty == {"fetch": "failed: None", **rest}  # its detail says to push a first commit
+    mistyped = run(workshop, f"{server.url}/{BOT}/mistyped.git", expect=1)
+    assert mistyped["fetch"].startswith("failed: Check the names")
+
+    workshop.env["FORGE_TOKEN"] = "made-up-and-wrong"
+    assert run(workshop, gitea.url, expect=1) == {"identity": valid, "fetch": valid, **rest}
 
 
 def test_on_github_with_a_full_token_and_a_weak_one(workshop, origin, hub):
@@ -91,6 +108,8 @@ def test_on_gitlab_with_a_full_token_and_a_weak_one(workshop, origin, lab):
     lab.new_pull = with_a_pipeline
     assert run(workshop, lab.git_url, "--reviewer", MAINTAINER, "--branch", "agent/try") == {}
     assert lab.pulls[1].head.startswith("agent/try-")
+    found = run(workshop, lab.git_url, "--reviewer", "nobody", expect=1)
+    assert found["ask for a review"].startswith("failed: Check the names")
 
     lab.denied = ("(POST|PUT) .*",)  # as with the scopes read_api and write_repository
     found = run(workshop, lab.git_url, expect=1)

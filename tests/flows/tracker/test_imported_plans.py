@@ -28,10 +28,13 @@ def test_triage_completes_a_task_from_the_spec_and_a_finished_item_gets_no_turn(
     (folder / "Design.md").write_text("One table.")
     (tmp_path / "private").write_text("A secret.")
     (folder / "plan.md").symlink_to(tmp_path / "private")
-    (folder / "tasks.md").write_text("- [x] 1. Store\n- [ ] 2. Lend\n  - _Requirements: 1.1_")
+    (folder / "tasks.md").write_text(
+        "- [x] 1. Store\n- [ ] 2. Lend\n  - Priority: P1\n  - _Requirements: 1.1_"
+    )
 
     said = live.opsee("foreman submit", folder / "tasks.md", "--repo", origin.url).stdout
     assert "Read as: Kiro, less 1 finished item." in said
+    assert said.split()[said.split().index("OPS-1") :][:4] == ["OPS-1", "2", "added", "high"]
     live.wait(1)
 
     assert {it.name for it in tmp_path.glob("[12].*")} == {"2.triage", "2.implement"}

@@ -28,7 +28,9 @@ def answers(url):
 class Postgres:
     def __init__(self, directory):
         home = Home.open(directory)
-        argv = [*postgres_command(home, Settings()), "--fsync=off"]
+        # Autovacuum would visit every finished test's database once a minute.
+        cheaper = ("fsync", "full_page_writes", "synchronous_commit", "autovacuum")
+        argv = [*postgres_command(home, Settings()), *(f"--{it}=off" for it in cheaper)]
         self._server = Guard(argv, stop_signal=signal.SIGINT, grace=30, stderr=subprocess.DEVNULL)
         self._url = addresses(home, Settings()).database_url
 

@@ -123,6 +123,20 @@ def test_a_run_goes_on_without_a_blocked_slice_and_those_that_need_it():
     assert "Which port?" in feature.files[PR_BODY]
     assert diagnose(feature, {}, {})["classification"] == "terminal"
 
+    child = Desk(script, feature=continuation.child_of(feature, "rest", None, "Use 8080."))
+    child.answer("story")
+    told = prompt_of(child.run(until="work-decomposer"), "work-decomposer")
+    assert ("Which port?" in told, "> Use 8080." in told) == (True, True)
+
+
+def test_a_builders_word_reaches_its_reviewer_and_its_doubts_the_pull_request():
+    said = {"summary": "The finding is wrong.", "doubts": ["Not tried\n# on Windows."]}
+    desk = Desk({"builder/a": [lambda order: Observed("a" * 40, ran(0), **said)]})
+    reviewer = prompt_of(desk.run(until="work-reviewer/a"), "a")
+    assert ("> The finding is wrong." in reviewer, "> - Not tried" in reviewer) == (True, True)
+    assert "> - a: Not tried" in prompt_of(desk.run(until=VALIDATOR), VALIDATOR)
+    assert "\n> - a: Not tried # on Windows.\n" in desk.run().files[PR_BODY]
+
 
 @pytest.mark.parametrize(
     "stuck", [["a", "b"], ["a", "acceptance_tests"]], ids=["nothing merged", "nothing tested"]
@@ -422,6 +436,14 @@ def test_a_child_reuses_the_brief_only_while_it_is_what_was_accepted(spoilt):
     ]
     with pytest.raises(BadInput, match="not a current review"):
         continuation.child_of(parent, "again", "../../x.json", "")
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_continuation_keeps_the_doubts_about_the_work_that_it_proposes(merged):
+    unsure = [lambda order: Observed("a" * 40, ran(0), doubts=["Not tried."])]
+    parent = Desk({"builder/a": unsure, VALIDATOR: [lambda order: Failed("It crashed.")] * 9}).run()
+    child = continuation.child_of(parent, "again", None, "", (parent.head, merged))
+    assert ("a: Not tried." in Desk(feature=child).run().files[PR_BODY]) is not merged
 
 
 def test_a_continuation_names_its_worktrees_even_before_its_branch_is_opened():

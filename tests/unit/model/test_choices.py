@@ -134,6 +134,16 @@ def test_an_escalation_goes_to_another_model_or_vendor_that_may_serve(given, exp
     assert list(map(str, candidates(choices, WORK, preference, FLEET, set()))) == expected
 
 
+def test_an_acp_agent_is_known_by_its_program_and_not_by_its_key():
+    agents = [("A", "gemini --acp"), ("B", "npx @google/gemini-cli --acp"), ("C", "other acp")]
+    accounts = [Account(key, "acp", SourceKind.KEY_ENV, key, command=it) for key, it in agents]
+    found = candidates(Choices(), accounts[0], None, [*map(AccountStatus, accounts)], set())
+    assert list(map(str, found)) == ["account:c"]
+    preference = Preference("A", accounts[0].true_vendor)
+    allowed = eligible("", preference, [*map(AccountStatus, accounts)])
+    assert [it.account.name for it in allowed] == ["A", "B"]
+
+
 def test_an_escalation_avoids_an_account_that_is_out_or_that_the_budget_cannot_see():
     fleet = [*FLEET[:3], AccountStatus(ROUTER, AccountState.UNFUNDED)]
     assert candidates(Choices(), WORK, None, fleet, {Measure.COST}) == []

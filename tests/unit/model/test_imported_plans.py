@@ -68,6 +68,7 @@ SAVED = {
     "lower case": str.lower,
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
     "no-break spaces": lambda text: re.sub(r"(?m)(?<=\w) (?=\w)|(?<=Priority:) ", "\xa0", text),
+    "colour codes": lambda text: re.sub(r"(?m)^(#|- \[).*", "\x1b[1m\\g<0>\x1b[0m", text),
     "trailing spaces": lambda text: text.replace("\n", "  \n"),
 }
 
@@ -170,6 +171,11 @@ def test_spec_kit_keeps_what_its_text_says_of_the_order(said):
     assert order(sample("spec-kit", lambda text: f"{text}\n{said}"))["phase-3"] == "phase-1 phase-2"
 
 
+def test_a_spec_kit_phase_that_only_mentions_a_story_is_waited_for():
+    plan = sample("spec-kit", lambda text: text.split("## Dep")[0].replace("Setup", "Setup (US1)"))
+    assert order(plan) == order(sample("spec-kit"))
+
+
 def test_spec_kit_keeps_an_items_dependency_on_another_phase():
     plan = sample("spec-kit", lambda text: text.replace("depends on T003", "depends on T005"))
     assert order(plan)["phase-2"] == "phase-1 phase-3"
@@ -192,11 +198,37 @@ def test_spec_kit_keeps_an_items_dependency_on_another_phase():
         ("- [ ] T001 A\n- [ ] T002 B\n  Depends on: T001", {"t001-a": "", "t002-b": "t001-a"}),
         ("* [ ] Tint depends on theme", {"tint-depends-on-theme": ""}),
         ("- [ ] ~~A~~\n- [ ] B\n## Done\n- [ ] C\n## Legend\n- [ ] D", {"b": ""}),
+        ("-[ ] A\n[ ] B\n• [ ] C\n\u200b- [ ] D", {"a": "", "b": "", "c": "", "d": ""}),
+        ("# P\n- [ ] A\n  - after: B\n- [ ] B", {"a": "b", "b": ""}),
+        ("- [ ] A\n- [ ] B (after A)", {"a": "", "b-after-a": "a"}),
+        ("- [ ] 1.1 A\n- [ ] 1.2 B", {"1-1-a": "", "1-2-b": "1-1-a"}),
+        ("1. [ ] A\n   Depends on: 2\n2. [ ] B\n3. [ ] C", {"a": "b", "b": "", "c": "a"}),
+        ("- [ ] 1. A\n- [ ] 2. B (depends on 3)\n- [ ] 3. C", {"1": "", "2": "3", "3": "1"}),
+        ("## Task 1\nDepends on: Task 2\n## Task 2\n- [ ] b", {"task-1": "task-2", "task-2": ""}),
+        ("## 1) A (done)\n- [ ] a\n## ~~2) B~~\n- [ ] b\n## 3) C\n- [ ] c", {"3": ""}),
         ("- [ ] A\n\nAs in:\n```\n- [ ] B\n```", {"a": ""}),
     ],
 )
 def test_checklists_as_they_are_found(text, expected):
     assert order(read(text)) == expected
+
+
+def test_a_label_on_a_line_of_its_own_says_what_a_heading_would():
+    plan = read("**High priority**\n- [ ] A\n\nOthers:\n- [ ] B\n\nDone:\n- [ ] C")
+    assert [(it.key, it.priority.name) for it in plan.tasks] == [("a", "HIGH"), ("b", "MEDIUM")]
+
+
+@pytest.mark.parametrize(
+    ("text", "heading"),
+    [
+        ("## Task 1: A\n- [ ] a\n## Clean up\n- [ ] b", "Clean up"),
+        ("## Phase 1\n- [ ] a\n## Phase 2\n- b", "Phase 2"),
+        ("## To do\n- [ ] a\n## Notes\n- [ ] b", "Notes"),
+    ],
+)
+def test_items_that_no_task_holds_are_pointed_out(text, heading):
+    [doubt] = read(text).doubts
+    assert f'under "{heading}" (line 3)' in doubt
 
 
 def test_what_is_on_hold_or_waits_for_the_unknown_does_not_start():
@@ -238,6 +270,23 @@ def test_a_priority_may_be_a_number_and_an_unknown_one_is_pointed_out():
     assert plan.doubts == ('Task "2" has the unknown priority "soon", so it gets medium.',)
 
 
+def test_a_subtask_orders_its_task_and_one_on_hold_is_pointed_out():
+    def task(key, needs, status="pending"):
+        part = {"id": 1, "title": "Part", "dependencies": needs, "status": status}
+        return {"id": key, "title": "A", "subtasks": [part]}
+
+    tasks = [task(1, ["2.1"]), task(2, []), task(3, ["4.1"]), task(4, ["3.1"])]
+    plan = read(json.dumps({"tasks": [*tasks, task(5, [], "blocked")]}))
+    assert order(plan) == {"1": "2", "2": "", "3": "", "4": "3", "5": ""}
+    assert plan.doubts == ("Subtask 5.1 is on hold, so its Task leaves it out.",)
+
+
+def test_a_list_of_tasks_that_pass_or_not_is_ralphs():
+    tasks = [{"id": key, "title": key, "passes": key == "a"} for key in "abc"]
+    plan = read(json.dumps({"tasks": tasks}))
+    assert (plan.format, order(plan)) == ("Ralph", {"b": "", "c": "b"})
+
+
 def test_task_master_is_read_at_its_current_tag_or_with_none():
     tags = {name: {"tasks": [{"id": 1, "title": name}]} for name in ("master", "Next")}
     plan = read(json.dumps(tags), tag="Next")
@@ -270,6 +319,9 @@ def test_ticking_finishes_only_what_has_not_started_and_the_rest_is_still_waited
         ("# Ideas\n## One\n- Cause: x\n### Goal\nSpeed", "can be read are the Foreman's own"),
         ("# Read me\n## Install\nRun it.", "spec-kit, Kiro"),
         ('{"name": "shop", "version": "1"}', "Task Master, Beads"),
+        ('{"master": {"tasks": []}, "next": {"tasks": []}}', "no tasks under any tag"),
+        ('{"tasks": [{"id": "a", "title": "A", "after": "b"}]}', 'the unknown field "id"'),
+        ("1. [ ] A\n   Depends on: 2\n2. [ ] B\n   Depends on: 1", "is in a cycle"),
         ('{"userStories": [{"id": "a"}]}', 'userStories[0]: this item needs its "title"'),
         (beads(("a", {}), ("b", {})) + "\n<<<<<<< HEAD", "line 3: not valid JSON"),
         (beads(("a", {"blocks": "b"}), ("b", {"blocks": "a"})), "is in a cycle"),

@@ -9,6 +9,7 @@ NAMES = names_of("WEB-7", "Key_1", "Fix {id} & ../../HEAD\nnow")
 def test_a_title_cannot_shape_a_branch_name():
     assert branch_name("bot/{Number}-{slug}.{ key }", NAMES) == "bot/7-fix-id-head-now.key-1"
     assert branch_name("bot/{slug}", names_of("WEB-7", "k", "直す")) == "bot/task-7"
+    assert branch_name("bot/{slug}", names_of("WEB-7", "k", "Große Tür")) == "bot/grosse-tur"
     assert branch_name(None, NAMES) == "web-7"
 
 

@@ -13,6 +13,7 @@ from foreman.model.checks.evidence import DiffSize, Evidence, Proof
 from foreman.model.checks.finding import Finding, FindingKind, Severity
 from foreman.model.checks.readiness import Readiness, Standing
 from foreman.model.checks.review import Review, ReviewRound, ReviewStatus
+from foreman.model.task import NO_CRITERIA
 from foreman.pull_requests import description, statuses
 
 HEADINGS = [
@@ -100,6 +101,20 @@ def test_what_was_not_checked_says_so():
     skipped = ReviewRound("abc", "change", ReviewStatus.SKIPPED, reason="it is off.")
     text = description.write(task(), replace(UNCHECKED, review=skipped), [], [])
     assert "**Not reviewed**: it is off." in text
+
+
+@pytest.mark.parametrize(
+    ("own", "draft", "shown"),
+    [
+        (NO_CRITERIA, "## Acceptance Criteria\nIt adds.\n## Verification\nRun it.", "It adds."),
+        (NO_CRITERIA, "It adds.", "It adds."),
+        (NO_CRITERIA, None, NO_CRITERIA),
+        ("It is ours.", "Run it.", "It is ours."),
+    ],
+)
+def test_drafted_criteria_stand_in_only_for_missing_ones(own, draft, shown):
+    *above, last = description.criteria(own, draft).split("\n")
+    assert (last, "an agent drafted" in "".join(above)) == (shown, shown != own)
 
 
 def test_too_much_hostile_text_stays_inert_and_loses_only_the_earliest_turns():

@@ -23,3 +23,5 @@ SET kind = 'task', attempts = 1, held = false, trusted_fields = '{check}',
         t.goal
     )
 FROM proposed p WHERE p.id = t.id;
+
+CREATE INDEX fixes_of_task ON tasks (lands_on_id) WHERE lands_on_id IS NOT NULL;

@@ -10,7 +10,7 @@ from foreman.model.plans.outline import LABEL_LEVEL, RULE, Line, OutlineBlock, o
 from foreman.model.plans.plan import trim
 
 BOX = re.compile(
-    r"\s*(?:[-*+]|\d+[.)])\s+\[(?P<mark>\s*|\s?[-xX✓✔✅~/!?>]\s?)\](?![(\[:])"
+    r"\s*(?:(?:[-*+•]|\d+[.)])\s*)?\[(?P<mark>\s*|\s?[-xX✓✔✅~/!?>]\s?)\](?![(\[:])"
     r"(?P<optional>\\?\*(?=\s))?\s*(?P<text>\S.*)"
 )
 _STRUCK = re.compile(r"~~.+~~\W*(\(.*\))?")
@@ -19,6 +19,7 @@ _CRITERIA = re.compile(
     re.IGNORECASE,
 )
 _BOLD_LABEL = re.compile(r"\s*(?:[-*+] )?\*\*[^*]{1,40}(?::\*\*|\*\*:)")
+_LONE_LABEL = re.compile(r"\*\*([^*]{1,40})\*\*:?|(\w[\w ]{0,40}):")
 _PRIORITY = re.compile(
     r"priority[*_]*:[\W_]{0,6}(\w+)|(\w+)[ -]priority\W*(?:$|[(\[:]|tasks|items)"
     r"|[(\[](critical|urgent|high|medium|low|p\d)[)\]]|^\W*(p\d)\b",
@@ -27,7 +28,7 @@ _PRIORITY = re.compile(
 # Headings that say what became of the items under them, or that those are no work.
 _HEADINGS = {
     Status.DONE: r"(recently )?(done|completed?|finished|shipped)",
-    Status.ABANDONED: r"cancell?ed|dropped|won.?t (do|fix)|archived?",
+    Status.ABANDONED: r"cancell?ed|dropped|won.?t (do|fix)|not doing|archived?",
     Status.HELD: r"blocked|on hold|deferred|waiting|someday|icebox",
 }
 _NO_WORK = re.compile(
@@ -106,15 +107,20 @@ def _box_entries(lines: Sequence[Line], above: tuple[str, ...]) -> tuple[list[En
     entries: list[Entry] = []
     prose: list[Line] = []
     indent: int | None = None
+    over = above
     for line in lines:
         if indent is not None and _continues(line, indent, entries[-1].body):
             entries[-1].body.append(line)
         elif box := box_in(line):
-            entries.append(Entry(line.number, box["text"], above, box))
+            entries.append(Entry(line.number, box["text"], over, box))
             indent = _indent(line)
         else:
             prose.append(line)
             indent = None
+            # `**High priority**` and `Done:` say as much as headings would.
+            if not line.literal and (label := _LONE_LABEL.fullmatch(line.text.strip())):
+                said = label[1] or label[2]
+                over = (*above, said) if priority_in(said) or _status_under(said) else above
     return entries, prose
 
 
@@ -128,7 +134,7 @@ def _continues(line: Line, indent: int, body: Sequence[Line]) -> bool:
     if line.literal or not line.text.strip() or _indent(line) > indent:
         return True
     wrapped = not body or bool(body[-1].text.strip())
-    return wrapped and not re.match(r"\s*([-*+>|_]|\d+[.)])", line.text)
+    return wrapped and not (box_in(line) or re.match(r"\s*([-*+>|_]|\d+[.)])", line.text))
 
 
 def status_of(box: re.Match[str]) -> Status:
@@ -158,10 +164,11 @@ def item_of(entry: Entry, key: str, title: str, *, steps: bool = False) -> Item:
     elif inner:
         status = Status.OPEN if any(map(is_open, inner)) else Status.DONE
     else:
-        ticked = re.search(r"✅|[(\[](done|completed?)[)\]]", entry.title, re.IGNORECASE)
-        status = Status.DONE if ticked else Status.OPEN
+        status = Status.DONE if "✅" in entry.title else Status.OPEN
     if status in (Status.OPEN, Status.HELD):
-        status = next(filter(None, map(_status_under, entry.above[::-1])), status)
+        own = [] if entry.box else re.findall(r"[(\[]([^()\[\]]+)[)\]]", entry.title)
+        status = next(filter(None, map(_status_under, (*own, *entry.above[::-1]))), status)
+        status = Status.ABANDONED if _STRUCK.fullmatch(entry.title[:500]) else status
     text, criteria = _without_criteria(_unticked(entry.body, steps=steps))
     goal = f"{title}\n{text}" if entry.box else text
     labelled = (it.text for it in entry.body if re.match(r"[\W_]*priority", it.text, re.IGNORECASE))
@@ -173,7 +180,7 @@ def item_of(entry: Entry, key: str, title: str, *, steps: bool = False) -> Item:
 
 def _status_under(heading: str) -> Status | None:
     for status, words in _HEADINGS.items():
-        if re.fullmatch(rf"\W*({words})( tasks| items| work)?\W*(\(.*)?", heading, re.IGNORECASE):
+        if re.fullmatch(rf"(?i)\W*({words})( tasks| items| work)?[\W\d]*(\(.*)?", heading):
             return status
     return None
 

@@ -1,9 +1,12 @@
 """What every other tool's plan comes down to, and how that becomes ours."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from itertools import pairwise
 
 from foreman.model.plans.finished import nearest
@@ -85,8 +88,35 @@ def priority_named(written: str) -> str:
 
 
 def chain(items: Sequence[Item]) -> None:
-    for earlier, later in pairwise(items):
-        later.after.append(earlier.key)
+    """One after another as they are listed, except that none goes before what it depends on."""
+    first = {item.key: place for place, item in reversed(list(enumerate(items)))}
+    graph = {n: {first.get(key, n) for key in it.after} - {n} for n, it in enumerate(items)}
+    sorter = TopologicalSorter(graph)
+    with suppress(CycleError):  # which is refused later, by name
+        sorter.prepare()
+    ready, order = sorted(sorter.get_ready()), []
+    while ready:
+        order.append(heappop(ready))
+        sorter.done(order[-1])
+        for place in sorter.get_ready():
+            heappush(ready, place)
+    for earlier, later in pairwise([*order, *sorted(graph.keys() - set(order))]):
+        items[later].after.append(items[earlier].key)
+
+
+def link(later: str, earlier: str, items: Mapping[str, Item]) -> None:
+    """Unless their order is settled: the parts of two items may each need some of the other's."""
+    if not (_follows(later, earlier, items) or _follows(earlier, later, items)):
+        items[later].after.append(earlier)
+
+
+def _follows(later: str, earlier: str, items: Mapping[str, Item]) -> bool:
+    reached, waiting = {later}, [later]
+    while waiting and earlier not in reached:
+        found = {key for key in items[waiting.pop()].after if key in items} - reached
+        reached |= found
+        waiting += found
+    return earlier in reached
 
 
 def as_plan(found: Imported, source: Source) -> Plan:
@@ -99,7 +129,7 @@ def as_plan(found: Imported, source: Source) -> Plan:
     drafts, held, doubts = [], [], list(found.doubts)
     for item in (it for it in found.items if not it.is_finished):
         key = as_key(item.key)
-        if unknown := sorted(graph[key] - graph.keys()):
+        if unknown := sorted(it for it in graph[key] if it not in graph):
             doubts.append(
                 f'Task "{key}" comes after "{clip(unknown[0], 80)}", which is not in the plan, so '
                 "it waits until you label it ready-for-agent."

@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 
 from foreman.errors import BadInput
 from foreman.model.plans.imported import spec_kit
 from foreman.model.plans.imported.checklist import (
     Entry,
     blocks_of,
+    box_in,
     boxes_in,
     is_no_work,
     is_open,
@@ -34,9 +36,12 @@ _GROUP = re.compile(
 _NUMBER = re.compile(r"[*_]*(\d{1,3}(?:\.\d+)*(?=\.)|\d{1,3}(?:\.\d+)+)\\?\.?\s+(.*)")
 _OPEN_ITEM = re.compile(r"^(?:[-*+]|\d+[.)]) +\[ ?\]", re.MULTILINE)
 _STEP_TEXT = re.compile(r"[\s*_-]*(files[*_]*:|step \d)", re.IGNORECASE)
+# A marked one is a dependency whatever it names. Any other is one only if it names an item.
 _DEPENDENCY = re.compile(
-    r"(?:(?P<marked>(?:^[^\w\n]{0,12}|\()_*(?:depends on|blocked by))[*_]*:?"
-    r"|\b(?:after|dependencies)[*_]*:|\b(?:depends on|blocked by):?)[*_]* +(?P<names>[^)\n]+)",
+    r"(?:(?P<marked>(?:^[^\w\n]{0,12}|\()_*(?:depends on|blocked by)"
+    r"|\b(?:depends on|blocked by)(?=[*_]*:))"
+    r"|\b(?:after|dependencies)(?=[*_]*:)|\(after|\b(?:depends on|blocked by))"
+    r"[*_]*:?[*_]* +(?P<names>[^)\n]+)",
     re.IGNORECASE | re.MULTILINE,
 )
 _REMARKS = re.compile(
@@ -50,7 +55,7 @@ _COMMON_TITLE = re.compile(r"(implementation-)?(plan|tasks|task-list|checklist|t
 def read_checklist(text: str, source: Source) -> Imported | None:
     """None if it is in the Foreman's own format, or in none."""
     opening = list(islice(outline(text, whole=True), OPENING_HEADINGS))
-    if any(name in ("key", "after") for block in opening for name in fields_under(block)):
+    if any(map(_has_own_fields, opening)):
         return None
     loose = (it for it in opening if not (it.section and it.level < LABEL_LEVEL))
     if any(map(spec_kit.has_items, loose)) and any(_GROUP.match(it.title) for it in opening):
@@ -71,6 +76,7 @@ def read_checklist(text: str, source: Source) -> Imported | None:
     if not found.items:
         return None
     _number_repeats(found.items)
+    found.doubts += _left_out(rest, found.items)
     title = re.sub(r"(?i)^(tasks|implementation (plan|tasks))\s*[:\u2013—-]\s*", "", heading.title)
     if source.is_feature or _COMMON_TITLE.fullmatch(slug(title)):
         first = next(iter(boxes_in(line for block in blocks for line in block.body)), None)
@@ -86,6 +92,12 @@ def read_checklist(text: str, source: Source) -> Imported | None:
         if (text := text_of(block.body))
     )
     return found
+
+
+def _has_own_fields(block: OutlineBlock) -> bool:
+    """Under a checkbox, they are that item's."""
+    above = replace(block, body=list(takewhile(lambda line: not box_in(line), block.body[:3])))
+    return any(name in ("key", "after") for name in fields_under(above))
 
 
 def _has_own_contracts(blocks: Sequence[OutlineBlock]) -> bool:
@@ -132,7 +144,7 @@ def _spec_kit(
     # A summary may name the phases again, with nothing to do under them.
     entries = [it for it in entries if boxes_in(it.body)]
     items = [_headed(it, _GROUP) for it in entries]
-    spec_kit.link(items, entries, rest)
+    spec_kit.order(items, entries, rest)
     return Imported("spec-kit", "", items), spec_kit.without_instructions(rest)
 
 
@@ -141,7 +153,7 @@ def _steps(
 ) -> tuple[Imported, list[OutlineBlock]]:
     entries, rest = split(blocks, lambda block: bool(_STEP.match(block.title)), boxes=False)
     items = [_headed(it, _STEP) for it in entries]
-    chain(items)
+    _chain_as_stated(items)
     return Imported("step-by-step plan", "", items), rest
 
 
@@ -155,7 +167,7 @@ def _checklist(
         return _kiro(entries), rest
     if not any(_GROUP.match(title) for it in entries for title in it.above):
         found = _plain(entries)
-        if _is_in_order(entries, rest) and not _looks_ahead(found.items):
+        if _is_in_order(entries, rest):
             chain(found.items)
         return found, rest
 
@@ -170,7 +182,7 @@ def _checklist(
         if not (it.box or boxes_in(it.body))
     ]
     items = [_headed(it, _GROUP) for it in entries if it.box or boxes_in(it.body)]
-    chain(items)
+    _chain_as_stated(items)
     return Imported("OpenSpec" if numbers and not whole else "checklist", "", items), rest
 
 
@@ -199,16 +211,17 @@ def _kiro(entries: Sequence[Entry]) -> Imported:
             item.status = Status.OPEN  # under way
         found.items.append(item)
         found.doubts += _ticked_too_soon(item, entry)
-    chain(found.items)
+    _chain_as_stated(found.items)
     return found
 
 
 def _plain(entries: Sequence[Entry]) -> Imported:
     items = [item_of(it, slug(it.title)[:200] or "task", it.title) for it in entries]
     found = Imported("checklist", "", items)
-    # An item is named by its words, or by an id that it starts with.
+    # An item is named by its words, or by a number or an id that it starts with.
     keys = {slug(re.split(r"[:(]", it.title)[0]): it.key for it in items}
-    keys |= {name[1].lower(): it.key for it in items if (name := spec_kit.ID.match(it.title))}
+    keys |= {slug(_number(entry)): it.key for it, entry in zip(items, entries, strict=True)}
+    keys.pop("", None)
     keys |= {it.key: it.key for it in items}
     for item, entry in zip(items, entries, strict=True):
         if headings := [it for it in entry.above if it][1:]:
@@ -224,20 +237,45 @@ def _plain(entries: Sequence[Entry]) -> Imported:
     return found
 
 
+def _number(entry: Entry) -> str:
+    listed = entry.box and re.match(r"\s*(\d+)", entry.box[0])
+    match = spec_kit.ID.match(entry.title) or listed or _NUMBER.match(entry.title)
+    return match[1] if match else ""
+
+
 def _is_in_order(entries: Sequence[Entry], rest: Sequence[OutlineBlock]) -> bool:
     """Its items are numbered, or stand under phases that are no headings."""
-    numbered = sum(
-        bool((it.box and re.match(r"\s*\d", it.box[0])) or spec_kit.ID.match(it.title))
-        for it in entries
-    )
+    numbered = sum(bool(_number(it)) for it in entries)
     lines = (line.text for block in rest for line in block.body if not line.literal)
     phases = sum(bool(re.match(r"(?i)[*_]*(phase|stage|step) \d", text)) for text in lines)
     return 2 * numbered > len(entries) or phases > 1
 
 
-def _looks_ahead(items: Sequence[Item]) -> bool:
-    places = {it.key: place for place, it in enumerate(items)}
-    return any(places.get(key, 0) > place for place, it in enumerate(items) for key in it.after)
+def _chain_as_stated(items: Sequence[Item]) -> None:
+    """For parts that have numbers, by which one may say that it waits for a later one."""
+    keys = {it.key.rpartition("-")[2]: it.key for it in items} | {it.key: it.key for it in items}
+    for item in items:
+        for marked, written in _DEPENDENCY.findall(f"{item.title}\n{item.goal}"):
+            names = (keys.get(slug(name)) for name in re.split(r",| and ", written) if marked)
+            item.after += filter(None, names)
+    chain(items)
+
+
+def _left_out(rest: Sequence[OutlineBlock], items: Sequence[Item]) -> list[str]:
+    """Open checkboxes outside every Task, and a phase whose list has no checkboxes."""
+    keys = {item.key for item in items}
+    kinds = {key.partition("-")[0] for key in keys} & {"phase", "step", "stage", "milestone"}
+    places = []
+    for block in rest:
+        key = slug(group[1]) if (group := _GROUP.match(block.title)) else ""
+        skipped = key.partition("-")[0] in kinds and key not in keys
+        listed = skipped and any(re.match(r"[-*+] |\d+\. ", line.text) for line in block.body)
+        # A legend's or a template's checkboxes are plainly no work, but a note's may be.
+        may_be_work = "note" in block.title.lower() or not is_no_work(block.title)
+        if listed or (may_be_work and any(map(is_open, boxes_in(block.body)))):
+            places.append(f'"{clip(block.title, 80)}" (line {block.line})')
+    said = f"No Task holds the items under {clip(', '.join(places), 500)}, so they get no turn."
+    return [said] if places else []
 
 
 def _ticked_too_soon(item: Item, entry: Entry) -> list[str]:

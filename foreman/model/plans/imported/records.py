@@ -14,6 +14,7 @@ from foreman.model.plans.imported.items import (
     Item,
     Status,
     chain,
+    link,
     status_named,
 )
 from foreman.model.plans.imported.source import File, Source
@@ -22,6 +23,8 @@ from foreman.model.plans.plan import as_key
 from foreman.text import clip, decode
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
+# To read a list with one of these as Task Master's would drop it.
+_NOT_TASK_MASTERS = {"goal", "after", "dependson", "blockedby"}
 _BACKLOG_SECTIONS = {
     "description": "goal",
     "acceptance_criteria": "acceptance",
@@ -90,12 +93,15 @@ def read_document(root: Node, source: Source) -> Imported | None:
     listed = [_Record.of(it) for it in root.value] if isinstance(root.value, list) else [top]
     if listed and all("issuetype" in it.fields for it in listed):
         return _beads(listed, source)
-    if "userstories" in top.fields:
-        return _ralph(top, source)
-    if "title" in top.fields:
+    stories = top.records("userstories") or top.records("stories") or top.records("tasks")
+    if "userstories" in top.fields or any("passes" in it.fields for it in stories):
+        return _ralph(top, stories, source)
+    if "title" in top.fields or any(it.fields.keys() & _NOT_TASK_MASTERS for it in stories):
         return None
     named = root.value.items() if isinstance(root.value, dict) else ()
     tags = {"master": top} if "tasks" in top.fields else {k: _Record.of(it) for k, it in named}
+    if "tasks" not in top.fields and tags and all(map(_is_empty_tag, tags.values())):
+        raise BadInput("this Task Master file has no tasks under any tag.")
     tags = {
         as_key(name): tag
         for name, tag in tags.items()
@@ -117,6 +123,10 @@ def read_json_lines(text: str, source: Source) -> Imported | None:
     return _beads([it for it in records if it.text("type") != "memory"], source)
 
 
+def _is_empty_tag(tag: _Record) -> bool:
+    return "tasks" in tag.fields and not tag.nodes("tasks")
+
+
 def _task_master(tags: Mapping[str, _Record], source: Source) -> Imported:
     wanted = as_key(source.tag) or ("master" if len(tags) > 1 else next(iter(tags)))
     if wanted not in tags:
@@ -126,23 +136,32 @@ def _task_master(tags: Mapping[str, _Record], source: Source) -> Imported:
         )
     found = Imported("Task Master", f"{source.name or 'Task Master'} ({wanted})", [])
     found.idea = "".join(it.text("description") for it in tags[wanted].records("metadata"))
-    earlier: set[str] = set()
+    needs: list[tuple[str, str]] = []
     for task in tags[wanted].records("tasks"):
         item = task.item(["description", "details"], "teststrategy", [])
         # "3.2" is a subtask of task 3, and a subtask's plain "2" is its sibling.
         item.after = [name.partition(".")[0] for name in task.values("dependencies")]
         for subtask in task.records("subtasks"):
             part = subtask.item(["description", "details"], "teststrategy", [])
-            if part.is_finished or part.status == Status.HELD:
+            if part.status == Status.HELD and not item.is_finished:
+                found.doubts.append(
+                    f"Subtask {clip(f'{item.key}.{part.key}', 80)} is on hold, so its Task leaves "
+                    "it out."
+                )
+            if part.status != Status.OPEN:
                 continue
             item.goal += f"\n\n### {item.key}.{part.key} {part.title}\n{part.goal}"
             item.acceptance += f"\n\n{item.key}.{part.key}: {part.acceptance}" * bool(
                 part.acceptance
             )
-            others = {it.partition(".")[0] for it in subtask.values("dependencies") if "." in it}
-            item.after += others & earlier
-        earlier.add(item.key)
+            named = (it.partition(".")[0] for it in subtask.values("dependencies") if "." in it)
+            needs += [(item.key, key) for key in named]
         found.items.append(item)
+    by_key = {item.key: item for item in found.items}
+    # From the end, so that of two tasks that need each other the first still goes first.
+    for later, earlier in reversed(needs):
+        if earlier in by_key:
+            link(later, earlier, by_key)
     if others := tags.keys() - {wanted}:
         found.doubts.append(
             f'Only the tag "{wanted}" was read. For one of {clip(", ".join(sorted(others)), 500)}, '
@@ -151,14 +170,14 @@ def _task_master(tags: Mapping[str, _Record], source: Source) -> Imported:
     return found
 
 
-def _ralph(top: _Record, source: Source) -> Imported:
+def _ralph(top: _Record, stories: Sequence[_Record], source: Source) -> Imported:
     def rank(story: _Record) -> float:
         written = story.text("priority")
         return float(written) if re.fullmatch(r"-?\d+(\.\d+)?", written) else float("inf")
 
     # Its priority is an order: Ralph works on one story at a time, the lowest number first.
     items = []
-    for story in sorted(top.records("userstories"), key=rank):
+    for story in sorted(stories, key=rank):
         item = story.item(["description"], "acceptancecriteria", ["notes"])
         item.status = Status.DONE if story.text("passes").lower() == "true" else item.status
         item.priority = item.priority if rank(story) == float("inf") else ""

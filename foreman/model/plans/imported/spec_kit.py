@@ -1,15 +1,16 @@
 """The order of spec-kit's phases."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from foreman.model.plans.imported.checklist import Entry, boxes_in
-from foreman.model.plans.imported.items import Item
+from foreman.model.plans.imported.items import Item, link
 from foreman.model.plans.outline import OutlineBlock
 
 ID = re.compile(r"[*_\[`]*(T\d{3,}[a-z]?)\b", re.IGNORECASE)
 _NAME = re.compile(r"\b(phase|user story|story|us|t(?=\d{3}))\s*(\d+[a-z]?)\b", re.IGNORECASE)
-_STORY = re.compile(r"\b(user stor(y|ies)|us)\s*\d", re.IGNORECASE)
+# Only at the start: "Foundational (US1)" is ground for the stories, and is not one of them.
+_STORY = re.compile(r"\W*(user stor(y|ies)|us)\s*\d", re.IGNORECASE)
 _NEEDS = re.compile(
     r"(?<!not )(?<!n't )\b(?:depends?(?: only)? on|requires|blocked by|after)\b"
     r"(.*?)(?=\s[-\u2013—]\s|[;.] |\b(?:but|blocks|parallel)\b|$)",
@@ -22,14 +23,14 @@ def has_items(block: OutlineBlock) -> bool:
     return any(ID.match(box["text"]) for box in boxes_in(block.body))
 
 
-def link(phases: Sequence[Item], entries: Sequence[Entry], rest: Sequence[OutlineBlock]) -> None:
+def order(phases: Sequence[Item], entries: Sequence[Entry], rest: Sequence[OutlineBlock]) -> None:
     """Stories run side by side, and any other phase waits for all before it. What the text says
     of phases, stories and items adds to that."""
     common: list[str] = []
     stories: list[str] = []
     keys: dict[str, str] = {}
     for phase, entry in zip(phases, entries, strict=True):
-        if _STORY.search(phase.title):
+        if _STORY.match(phase.title):
             phase.after += common
             stories.append(phase.key)
         else:
@@ -50,8 +51,7 @@ def link(phases: Sequence[Item], entries: Sequence[Entry], rest: Sequence[Outlin
     for subjects, needed in said:
         for later in subjects:
             for earlier in (keys[name] for name in _names(needed) if name in keys):
-                if not (_follows(earlier, later, by_key) or _follows(later, earlier, by_key)):
-                    by_key[later].after.append(earlier)
+                link(later, earlier, by_key)
 
 
 def without_instructions(blocks: Sequence[OutlineBlock]) -> list[OutlineBlock]:
@@ -84,12 +84,3 @@ def _stated(blocks: Sequence[OutlineBlock]) -> Iterator[tuple[str, str]]:
             yield cells[0], "".join(cells[column : column + 1])
         else:
             column = next((n for n, it in enumerate(cells) if "depend" in it.lower()), 0)
-
-
-def _follows(later: str, earlier: str, phases: Mapping[str, Item]) -> bool:
-    reached, waiting = {later}, [later]
-    while waiting and earlier not in reached:
-        found = set(phases[waiting.pop()].after) - reached
-        reached |= found
-        waiting += found
-    return earlier in reached

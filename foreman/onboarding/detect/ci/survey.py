@@ -26,15 +26,25 @@ class Survey:
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     has_jobs: bool = False
+    # Whether a job is there to check the code, even if what it runs cannot be read.
+    has_checks: bool = False
+
+    @property
+    def has_tests(self) -> bool:
+        return bool(self.unclear) or any(it.gate == TEST for it in self.checks)
 
 
 def survey(top: Folder) -> Survey:
     """Only the first job to run a program counts. Later ones vary its version, or run a part."""
     result, taken = Survey(), set[tuple[str, str]]()
-    for job in sorted((*workflows.jobs(top), *gitlab.jobs(top)), key=_rank):
+    jobs, passed_over = sorted((*workflows.jobs(top), *gitlab.jobs(top)), key=_rank), list[str]()
+    for job in jobs:
         result.has_jobs = True
+        result.has_checks |= _is_for_checks(job)
         found = [it for it in checks_in(job.commands, top) if place_of(it, top)]
         tests = list(_varying_tests(job.commands, top))
+        main = _main_tests_if_unclear(job.commands, top)
+        found = [it for it in found if not it.runs <= main]
         secret = [*checks_in(job.with_secrets, top), *_varying_tests(job.with_secrets, top)]
         secret += (it for it in (*found, *tests) if job.shares_secrets and it.gate == TEST)
         for check in secret:
@@ -47,22 +57,48 @@ def survey(top: Folder) -> Survey:
         result.checks += fresh
         result.unclear += (place for it in unclear if (place := place_of(it, top)))
         result.files += [job.file] if fresh else []
-        if job.services and any(it.gate == TEST for it in (*fresh, *unclear)):
-            result.notes.append(f"CI's tests have {', '.join(job.services)}: start that in `setup`")
+        if any(it.gate == TEST for it in (*fresh, *unclear)):
+            result.notes += _services(job)
+        if _is_for_checks(job) and job.commands and not (found or tests or secret):
+            passed_over.append(job.name)
+    if not result.has_tests:
+        result.notes += (note for job in jobs for note in _services(job))
+    if names := ", ".join(dict.fromkeys(passed_over)):
+        result.notes.append(f"No Gate comes from these jobs of CI: {names}")
     return result
 
 
+def _services(job: Job) -> list[str]:
+    names = ", ".join(job.services)
+    return [f"CI's tests have {names}: start that in `setup`"] if names else []
+
+
+def _main_tests_if_unclear(commands: Sequence[Command], top: Folder) -> set[tuple[str, str]]:
+    """A job's first tests are its main ones, and a later run of their program is only a part."""
+    for command in commands:
+        if any(it.gate == TEST for it in checks_in([command], top)):
+            break
+        if runs := {run for it in _varying_tests([command], top) for run in it.runs}:
+            return runs
+    return set()
+
+
 def _varying_tests(commands: Sequence[Command], top: Folder) -> Iterator[Check]:
-    """Those that depend on a variable or a condition."""
+    """Those that depend on a variable, a condition or a browser."""
     for command in commands:
         for leaf in reached_by(command, top):
             known = programs.checker(leaf)
             varies = command.conditional or "$" in command.text + leaf.text
+            varies = varies or programs.needs_a_browser(leaf)
             if known and known.gate == TEST and varies and not leaf.excused:
                 yield Check(TEST, leaf, known.stack, frozenset([known.name]))
 
 
-def _rank(job: Job) -> tuple[bool, ...]:
+def _is_for_checks(job: Job) -> bool:
+    """By its file's name, which tells `test.yml` from `docs.yml` or `codeql.yml`."""
+    return bool(_PLAIN_NAME.fullmatch(job.file.rpartition("/")[2].partition(".")[0] or "ci"))
+
+
+def _rank(job: Job) -> tuple[bool, bool]:
     """The plainest names first."""
-    file = job.file.rpartition("/")[2].partition(".")[0]
-    return tuple(not _PLAIN_NAME.fullmatch(it) for it in (file or "ci", job.name))
+    return not _is_for_checks(job), not _PLAIN_NAME.fullmatch(job.name)

@@ -30,9 +30,8 @@ _SECRET = re.compile(
     r"secrets(?:\.|\[\W*)(?!\w*(?:CODECOV|COVERALLS|SONAR|TURBO|NX_|GRADLE|DEVELOCITY))(\w+)", re.I
 )
 _FOR_INSTALLS = re.compile(r"GITHUB_TOKEN|\w*(?:NPM|NODE_AUTH)\w*")
-_MATRIX_CHOICE = re.compile(
-    r"\b(?:run|make|yarn|pnpm|tox -e) [\w:-]*(\$\{\{ *matrix\.([\w-]+) *\}\})"
-)
+_MATRIX_VALUE = r"\$\{\{ *matrix\.([\w-]+) *\}\}"
+_MATRIX_CHOICE = re.compile(rf"\b(?:run|make|yarn|pnpm|tox -e) [\w:-]*({_MATRIX_VALUE})")
 
 
 def jobs(top: Folder) -> Iterator[Job]:
@@ -137,7 +136,15 @@ def _script(step: Table) -> str:
 
 
 def _for_each_choice(script: str, matrix: Table) -> str:
-    """Where the matrix chooses which script to run, and not just how."""
+    """Where the matrix chooses which script to run, or has only one value to give."""
+
+    def only_value(use: re.Match[str]) -> str:
+        match matrix.get(use[1]):
+            case [str(value)] if "include" not in matrix:
+                return value
+        return use[0]
+
+    script = re.sub(_MATRIX_VALUE, only_value, script)
     if not (choice := _MATRIX_CHOICE.search(script)):
         return script
     values = [it for it in listed(matrix.get(choice[2])) if isinstance(it, str)][:20]

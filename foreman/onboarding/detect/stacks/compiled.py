@@ -41,7 +41,8 @@ def maven(folder: Folder, _checks: Sequence[Check]) -> Project | None:
     start = f"{program} spring-boot:run -Dspring-boot.run.arguments=--server.port={{port}}"
     # It only fills the cache, and cannot find modules that have not been built yet.
     install = f"{program} --fail-never dependency:go-offline"
-    return Project(install, {TEST: [f"{program} verify"]}, start if serves else None)
+    unsigned = " -Dgpg.skip" if "maven-gpg-plugin" in pom else ""  # `verify` is when it signs
+    return Project(install, {TEST: [f"{program} verify{unsigned}"]}, start if serves else None)
 
 
 def gradle(folder: Folder, _checks: Sequence[Check]) -> Project | None:

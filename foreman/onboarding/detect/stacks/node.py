@@ -85,6 +85,8 @@ def _start(folder: Folder, manager: str) -> str | None:
         if not reached or programs.checker(reached[-1]) or any(map(programs.is_harmful, reached)):
             continue
         last = programs.launched(reached[-1])
+        if folder.top.at(last.directory).nearest(*NODE_INSTALLS) != folder.nearest(*NODE_INSTALLS):
+            continue  # another project, such as the docs, which this install does not cover
         for server, options in _SERVERS.items():
             if re.match(rf"(?:{server})(?= |$)", last.line):
                 return f"{run}{' --' * (manager == 'npm')} {options}" if options else run

@@ -7,10 +7,11 @@ from foreman.onboarding.detect.folder import Folder
 from foreman.onboarding.detect.stacks import compiled, node, python, ruby
 from foreman.onboarding.detect.stacks.project import Project
 
+# The first app is the one to start. Beside Rails or Django, Node only serves the assets.
 STACKS: dict[str, Callable[[Folder, Sequence[Check]], Project | None]] = {
     "ruby": ruby.ruby,
-    "node": node.node,
     "python": python.python,
+    "node": node.node,
     "go": compiled.go,
     "rust": compiled.rust,
     "maven": compiled.maven,
