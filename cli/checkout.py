@@ -40,8 +40,8 @@ class _Found:
 
 def tell_of_checkout(
     session: Session, repository: str, upstream: str | None, *, dry_run: bool = False
-) -> None:
-    """`upstream` is as it was typed."""
+) -> str:
+    """`upstream` is as it was typed. Gives this directory's `.git`, if it is a checkout of it."""
     is_here, known = is_origin(repository), known_here(repository)
     request = pb.Checkout(
         repository=repository,
@@ -63,6 +63,7 @@ def tell_of_checkout(
         note(f"Warning: {one_line(noted.warning)}")
     if noted.upstream:
         note(f"This is a fork. Work starts from {one_line(noted.upstream)}, and is proposed there.")
+    return request.git_dir if is_here else ""
 
 
 def known_here(repository: str) -> Repository:

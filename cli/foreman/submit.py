@@ -244,7 +244,7 @@ def _tell_of_checkout(session: Session, request: pb.SubmitRequest, upstream: str
         wanted = pb.RunRequest(initiative=request.initiative)
         repository = call(session, "GetInitiative", wanted).repository
     if repository:
-        tell_of_checkout(session, repository, upstream, dry_run=request.dry_run)
+        request.git_dir = tell_of_checkout(session, repository, upstream, dry_run=request.dry_run)
 
 
 def submit_and_report(

@@ -17,18 +17,22 @@ def note_checkout(connection: Connection, request: pb.Checkout) -> pb.NotedCheck
     url = parse_repository(request.repository).url
     if not re.fullmatch(r"[\w.:%-]{0,255}", request.ssh_hostname):
         raise BadInput("The ssh alias stands for something that is not a host's name.")
-    if request.git_dir[:1] not in ("", "/") or len(request.git_dir) > _LONGEST_PATH:
-        raise BadInput("A checkout is named by its absolute path.")
     known = repositories.find(connection, url)
     upstream, warning = _upstream(connection, request, url, known.upstream_url)
     facts = {
         "upstream_url": upstream,
         "ssh_hostname": request.ssh_hostname or known.ssh_hostname,
-        "git_dir": request.git_dir or known.git_dir,
+        "git_dir": git_dir_from(request.git_dir) or known.git_dir,
     }
     if not (request.dry_run or facts.items() <= asdict(known).items()):
         repositories.change(connection, url, **facts)
     return pb.NotedCheckout(upstream=upstream, warning=warning)
+
+
+def git_dir_from(written: str) -> str:
+    if written[:1] not in ("", "/") or len(written) > _LONGEST_PATH:
+        raise BadInput("A checkout is named by its absolute path.")
+    return written
 
 
 def _upstream(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from foreman.api import warnings
+from foreman.api.checkouts import git_dir_from
 from foreman.api.generated import runs_pb2 as pb
 from foreman.api.terms import account_named, models_from, overlaid, terms_from
 from foreman.db.database import Database, allow_slow_client
@@ -75,6 +76,8 @@ def submit(database: Database, request: pb.SubmitRequest) -> pb.Submission:
             raise BadInput(f"{_NO_ACCOUNT} {unseen}")
         if not request.dry_run:
             breakers.set_terms(connection, reply.initiative, terms)
+            if git_dir := git_dir_from(request.git_dir):
+                initiatives.change(connection, reply.initiative, git_dir=git_dir)
             runs.remember(connection, reply.initiative, tracing.current())
             options = RunOptions(request.once, only_task_id)
             submissions.open_run(connection, reply.initiative, options)

@@ -22,13 +22,21 @@ from foreman.model.checks.readiness import (
 from foreman.model.checks.review import ReviewRound
 from foreman.model.task import FEATURE_BRANCH, TaskState
 
-# The Tasks whose turns made the branch of the Task `t`: itself, its fixes and its merged slices.
+# The Tasks whose turns made the branch of the Task `t`: itself, its fixes and its merged slices,
+# with those of any feature run whose unmerged work it continues.
 _AUTHORS = f"""(
     SELECT t.id, t.identifier
     UNION ALL SELECT id, identifier FROM tasks WHERE lands_on_id = t.id
     UNION ALL SELECT id, identifier FROM tasks
-    WHERE t.key = '{FEATURE_BRANCH}' AND initiative_id = t.initiative_id
-      AND kind = 'slice' AND state = 'done'
+    WHERE t.key = '{FEATURE_BRANCH}' AND kind = 'slice' AND state = 'done'
+      AND initiative_id = ANY(ARRAY(
+        WITH RECURSIVE lineage(id) AS (
+            SELECT t.initiative_id
+            UNION SELECT parent.id FROM lineage JOIN features child USING (id)
+            JOIN features parent ON parent.name = child.continues
+            WHERE child.state->'continuation'->'parent'->>'merged' = 'false'
+        ) SELECT id FROM lineage
+    ))
 ) author"""
 
 # With all that they come after, since a Task is no readier than its blockers. A Task with no

@@ -281,6 +281,8 @@ class Assignment:
     own_gates: tuple[Gate, ...]
     may_change: tuple[str, ...]
     has_issue: bool
+    # The `.git` of the checkout that its Initiative came from, if that is of its repository.
+    git_dir: str | None = None
     # What its branch's latest repair for a clash was for, if it has had one.
     clash: str | None = None
     choices: Choices = field(default_factory=Choices)

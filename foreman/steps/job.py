@@ -93,6 +93,7 @@ class Job:
         """Not before it is needed, since making it can fail."""
         url = self.work.repository_url
         known = self.read(lambda connection: repositories.find(connection, url))
+        known = replace(known, git_dir=self.work.git_dir or known.git_dir)
         return self.host.mirror(self.work.repository_id, url, known)
 
     def await_slot(self) -> None:

@@ -119,12 +119,14 @@ def inbox(connection: Connection, project: str) -> int:
 
 def set_repository(connection: Connection, initiative_id: int, repository: RepositoryUrl) -> None:
     tasks.know_repositories(connection, [repository.identity])
-    known = select(repositories.c.id).where(repositories.c.identity == repository.identity)
+    this = select(repositories).where(repositories.c.identity == repository.identity)
+    known = connection.execute(this).one()
     change(
         connection,
         initiative_id,
-        repository_id=known.scalar_subquery(),
+        repository_id=known.id,
         repository_url=repository.url,
+        git_dir=func.coalesce(initiatives.c.git_dir, known.git_dir),
     )
 
 

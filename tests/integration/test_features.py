@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
+from foreman.checks import results
 from foreman.db import migrate
 from foreman.errors import BadInput, ForemanError
 from foreman.features import commands, orchestrator, orders, requests, scope
@@ -26,6 +27,7 @@ from foreman.tracker import initiatives
 from foreman.views import features as feature_views
 from foreman.views import review
 from tests.support.features.cast import STORY, planned
+from tests.support.store import Store
 
 REPOSITORY = parse_repository("https://git.test/acme/shop")
 
@@ -81,6 +83,29 @@ def test_a_run_that_takes_the_name_of_a_continued_one_is_not_hidden(connection, 
     commands.clean_up(connection, run_id, force=False, dry_run=False)
     commands.start(connection, Feature(name="greet", request="Again"), REPOSITORY, {})
     assert [it.run_id for it in feature_views.outstanding(connection)] == ["child", "greet"]
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_continuation_has_the_doubts_of_each_run_whose_work_it_proposes(database, merged):
+    store, feature = Store(database), Feature(name="first", request="Greet")
+    store.account()
+    for child in ("second", "third", "fourth"):
+        run_id = store.do(commands.start, feature, REPOSITORY, {})
+        said = {"outcome": "done", "summary": "", "decisions": [], "blockers": []}
+        said = json.dumps(said | {"doubts": [feature.name]})
+        built = store.do(tasks.create, run_id, REPOSITORY.url, PlannedTask("a", "A", Contract()))
+        store.sql(f"""
+            UPDATE tasks SET kind = 'slice', state = 'done' WHERE id = {built};
+            UPDATE dispatches SET task_id = {built}, state = 'ended' WHERE run_id = {run_id};
+            INSERT INTO turns (id, run_id, dispatch_id, account_id, report)
+            SELECT gen_random_uuid(), run_id, id, 1, '{said}'
+            FROM dispatches WHERE run_id = {run_id}
+        """)
+        feature.finish("blocked", "It is stuck.")
+        feature = child_of(feature, child, None, "", ("abc", merged and child == "second"))
+    branch = store.do(features.tasks_of, run_id)["factory/branch"].id
+    doubts = results.doubts_in(store.do(results.turn_reports, branch))
+    assert doubts == (["second", "third"] if merged else ["first", "second", "third"])
 
 
 def test_an_exported_steering_file_has_the_hash_that_the_manifest_gives(connection, run_id):

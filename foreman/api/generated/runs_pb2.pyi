@@ -136,6 +136,7 @@ class SubmitRequest(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     PROJECT_FIELD_NUMBER: _builtins.int
+    GIT_DIR_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     STACK_FIELD_NUMBER: _builtins.int
@@ -154,10 +155,12 @@ class SubmitRequest(_message.Message):
     dry_run: _builtins.bool
     project: _builtins.str
     """of a new Initiative"""
-    account: _builtins.str
+    git_dir: _builtins.str
     """Of the rest, what is absent stays as the Run has it.
-    empty, or none, for any
+    of the checkout whose identity its commits take
     """
+    account: _builtins.str
+    """empty, or none, for any"""
     stack: _builtins.bool
     review: _builtins.bool
     """whether a Reviewer reads each change"""
@@ -195,6 +198,7 @@ class SubmitRequest(_message.Message):
         task: _builtins.str | None = ...,
         dry_run: _builtins.bool = ...,
         project: _builtins.str | None = ...,
+        git_dir: _builtins.str = ...,
         account: _builtins.str | None = ...,
         limits: _fleet_pb2.Limits | None = ...,
         stack: _builtins.bool | None = ...,
@@ -210,7 +214,7 @@ class SubmitRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "escalate", b"escalate", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "models", b"models", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_budget", b"_budget", "_budget_tokens", b"_budget_tokens", "_escalate", b"_escalate", "_max_open", b"_max_open", "_period", b"_period", "_project", b"_project", "_review", b"_review", "_stack", b"_stack", "_task", b"_task", "_until", b"_until", "account", b"account", "budget", b"budget", "budget_tokens", b"budget_tokens", "dry_run", b"dry_run", "escalate", b"escalate", "git_dir", b"git_dir", "initiative", b"initiative", "limits", b"limits", "max_open", b"max_open", "models", b"models", "once", b"once", "period", b"period", "plan", b"plan", "project", b"project", "review", b"review", "reviewers", b"reviewers", "sentence", b"sentence", "stack", b"stack", "subject", b"subject", "task", b"task", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account: _TypeAlias = _typing.Literal["account"]  # noqa: Y015
     _WhichOneofArgType__account: _TypeAlias = _typing.Literal["_account", b"_account"]  # noqa: Y015

@@ -51,6 +51,8 @@ initiatives = Table(
     # Where its Tasks go unless they name another. Null until someone says.
     ref("repository_id", "repositories", optional=True),
     Column("repository_url", Text),
+    # The checkout that it came from, so that another's submit cannot change who commits.
+    Column("git_dir", Text),
     required("title"),
     Column("summary", Text, nullable=False, server_default=""),
     required("idea"),

@@ -38,3 +38,24 @@ def test_an_ssh_alias_leads_to_its_code_host_and_commits_have_the_identity_for_w
         assert [pull.head for pull in github.pulls.values()] == ["ops-1"]
         assert "open a draft" in workshop.opsee("foreman forge test --repo", ALIAS).stdout
     assert origin.log("ops-1", "%ae %ce") == ["work@example.com work@example.com"] * 2
+
+
+def test_each_initiative_keeps_the_identity_of_the_checkout_that_it_came_from(
+    workshop, origin, tmp_path
+):
+    other = tmp_path / "other"
+    git(tmp_path, "clone", origin.url, str(other))
+    git(origin.checkout, "config", "user.email", "work@example.com")
+    git(other, "config", "user.email", "home@example.com")
+    workshop.agent(DO_THE_WORK)
+    for workshop.cwd in (origin.checkout, other, origin.checkout):
+        workshop.opsee("foreman submit - --new", stdin=plan("a"))
+    workshop.cwd = other
+    workshop.opsee("foreman submit 3")
+    workshop.cwd = tmp_path
+    workshop.opsee("foreman submit 1")
+    workshop.host()
+    for initiative in (1, 2, 3):
+        workshop.wait(initiative)
+    authors = [origin.log(f"ops-{number}", "%ae") for number in (1, 2, 3)]
+    assert authors == [["work@example.com"], ["home@example.com"], ["home@example.com"]]

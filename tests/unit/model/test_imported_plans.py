@@ -243,6 +243,14 @@ def test_checkboxes_in_our_own_format_leave_it_ours(heading):
     assert (plan.format, plan.tasks[0].contract.acceptance) == ("Foreman", "- [x] T001")
 
 
+@pytest.mark.parametrize("bullet", ["", "- "])
+def test_drawn_checkboxes_are_read_as_typed_ones(bullet):
+    drawn = "".join(f"{bullet}{it}\n" for it in ("☐ Lend", "☑\ufe0f List", "☒ Count", "☐\tFine"))
+    plan = read(f"# Loans\n{drawn}")
+    assert [task.title for task in plan.tasks] == ["Lend", "Fine"]
+    assert plan.tasks == read("# Loans\n- [ ] Lend\n- [x] List\n- [x] Count\n- [ ] Fine").tasks
+
+
 def test_features_with_one_heading_are_not_one_initiative():
     paths = (".kiro/specs/loans/tasks.md", "web/.kiro/specs/loans/tasks.md", "docs/TODO.md", "")
     titles = [read("# Implementation Plan\n- [ ] 1. A", path=path).title for path in paths]

@@ -13,6 +13,8 @@ BOX = re.compile(
     r"\s*(?:(?:[-*+•]|\d+[.)])\s*)?\[(?P<mark>\s*|\s?[-xX✓✔✅~/!?>]\s?)\](?![(\[:])"
     r"(?P<optional>\\?\*(?=\s))?\s*(?P<text>\S.*)"
 )
+# As word processors and some agents draw them.
+_DRAWN_BOX = re.compile(r"\A([-\s*+•\d.)]*)(?:(☐)|[☑☒])\ufe0f?")
 _STRUCK = re.compile(r"~~.+~~\W*(\(.*\))?")
 _CRITERIA = re.compile(
     r"[\s#*_-]{0,16}(?:independent test|acceptance)(?: criteria)?[*_]*(?::[*_]*\s*(.*)|\s*)",
@@ -64,7 +66,8 @@ def blocks_of(text: str) -> Iterator[OutlineBlock]:
 
 
 def box_in(line: Line) -> re.Match[str] | None:
-    return None if line.literal else BOX.fullmatch(line.text.rstrip())
+    typed = _DRAWN_BOX.sub(lambda box: box[1] + ("[ ]" if box[2] else "[x]"), line.text.rstrip())
+    return None if line.literal else BOX.fullmatch(typed)
 
 
 def boxes_in(lines: Iterable[Line]) -> list[re.Match[str]]:

@@ -34,7 +34,7 @@ _GROUP = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[*_]*(\d{1,3}(?:\.\d+)*(?=\.)|\d{1,3}(?:\.\d+)+)\\?\.?\s+(.*)")
-_OPEN_ITEM = re.compile(r"^(?:[-*+]|\d+[.)]) +\[ ?\]", re.MULTILINE)
+_OPEN_ITEM = re.compile(r"^(?:(?:[-*+]|\d+[.)]) +(?:\[ ?\]|☐)|☐)", re.MULTILINE)
 _STEP_TEXT = re.compile(r"[\s*_-]*(files[*_]*:|step \d)", re.IGNORECASE)
 # A marked one is a dependency whatever it names. Any other is one only if it names an item.
 _DEPENDENCY = re.compile(
