@@ -44,9 +44,10 @@ def new_database(postgres):
 def database(postgres):
     from foreman.db.database import Database
 
-    database = Database(postgres.create("migrated"))
+    database = Database(url := postgres.create("migrated"))
     yield database
     database.close()
+    postgres.release(url)
 
 
 @pytest.fixture
@@ -56,6 +57,7 @@ def workshop(postgres, tmp_path, monkeypatch):
 
     with Workshop(tmp_path, postgres.create("migrated"), monkeypatch) as workshop:
         yield workshop
+    postgres.release(workshop.url)
 
 
 @pytest.fixture(scope="session")

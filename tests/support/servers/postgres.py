@@ -5,6 +5,7 @@ import subprocess
 from itertools import count
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from foreman.db import migrate
 from foreman.db.database import Database
@@ -33,6 +34,7 @@ class Postgres:
         argv = [*postgres_command(home, Settings()), *(f"--{it}=off" for it in cheaper)]
         self._server = Guard(argv, stop_signal=signal.SIGINT, grace=30, stderr=subprocess.DEVNULL)
         self._url = addresses(home, Settings()).database_url
+        self._released = set()
 
     def __enter__(self):
         until(lambda: answers(self._url), "Postgres")
@@ -51,3 +53,14 @@ class Postgres:
         with psycopg.connect(self._url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url.replace("/postgres?", f"/{name}?")
+
+    def release(self, url):
+        """It is dropped once no thread that its test left behind is connected to it."""
+        self._released.add(conninfo_to_dict(url)["dbname"])
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            in_use = {
+                name for (name,) in connection.execute("SELECT datname FROM pg_stat_activity")
+            }
+            for name in self._released - in_use:
+                connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        self._released &= in_use
