@@ -12,7 +12,7 @@ _FRIENDLY_EMOJI = re.compile(
     r"|raised_hands|white_check_mark|heavy_check_mark):|\+1|<3"
 )
 _COURTESIES = re.compile(
-    r"""(?:(?:
+    r"""(?>(?:(?:
         lgtm | sgtm | ack | ok | okay | approved? | ship[ ]it | cheers | thx | ty
       | (?:many[ ])?(?:thanks|thank[ ]you) (?:[ ](?:a[ ]lot|so[ ]much|very[ ]much|again))?
         (?:[ ]for[ ](?:this|that|the[ ](?:fix|change|update|answer|explanation|reply|pr)))?
@@ -21,7 +21,7 @@ _COURTESIES = re.compile(
       | (?:very[ ]|really[ ])?(?:nice|great|good|excellent|awesome)(?:[ ](?:work|job|one|stuff))?
       | perfect | cool | neat | well[ ]done | all[ ]good | good[ ]to[ ](?:go|merge) | love[ ]it
       | fine[ ]by[ ]me | works[ ]for[ ]me | (?:that[ ])?makes[ ]sense | got[ ]it | understood
-    )[ ])*+""",
+    )[ ])*)""",
     re.VERBOSE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")

@@ -5,10 +5,10 @@ import re
 _PASSAGES = re.compile(
     r"<(skipTests|maven\.test\.\w++|testFailureIgnore|IsTestProject|VSTestTestCaseFilter)>"
     r"[^<]*+</\1>"
-    r"|(?<=surefire-plugin</artifactId>)(?:(?!</plugin>)[\s\S]){0,5000}+"
+    r"|(?<=surefire-plugin</artifactId>)(?>(?:(?!</plugin>)[\s\S]){0,5000})"
     r"|<Compile Remove=[^>]{0,300}+>"
     r"|(?m:^([ \t]{0,8})(?:test:?|tasks\.[\w.<(\"':]{0,40}[Tt]est[\w>)\"':.]{0,40}) ?\{"
-    r"(?:.{0,300}\}|(?:(?!\n\2\})[\s\S]){0,5000}+\n\2\}),?)"
+    r"(?:.{0,300}\}|(?>(?:(?!\n\2\})[\s\S]){0,5000})\n\2\}),?)"
     r"|(?m:^(?:test\.(?:enabled|onlyIf|ignoreFailures)|script-shell|node-options|ignore-scripts).*)"
 )
 _DEPENDENCY = re.compile(r"(?i:<artifactId>|implementation|PackageReference).*")

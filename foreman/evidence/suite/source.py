@@ -12,7 +12,7 @@ from foreman.evidence.suite.syntax import ASSERTION, SYNTAXES
 _DEEPEST = 3
 _WORD = re.compile(r"\w++")
 _CALL = re.compile(r"\b([A-Za-z_]\w*+)!?\(")
-_TITLE = re.compile(r"""(["'`])((?:(?!\1).){0,300}+)""")
+_TITLE = re.compile(r"""(["'`])((?>(?:(?!\1).){0,300}))""")
 _AFTER_TABLE = re.compile(r"""[)`]\((?=\s*+(?:$|["'`]))""")
 _DECORATOR = re.compile(r"\s*+(?:@(?!test )|#\[|\[[A-Z])")
 _CLOSER = re.compile(r"\s*+(?:[)\]}{]|end\b)")
@@ -30,7 +30,7 @@ _CATCH_ALL = re.compile(
 )
 # Words that say nothing about what is tested.
 _PLAIN = re.compile(
-    r"(?i:assert\w*+|expect|should|to(?:Be|Equal)\w*+|(?:strict|deep|is|are)*+(?:equals?|true|false)"
+    r"(?i:assert\w*+|expect|should|to(?:Be|Equal)\w*+|(?>(?:strict|deep|is|are)*)(?:equals?|true|false)"
     r"|ok|is|be|to|eq|self|this|t|not|and|none|null|nil|test|it|function|func|def|fn|async|await|var"
     r"|let|const|if|return|done|pass|print(?:ln)?|console|logf?|void|public|end|do|testing|\d++)"
 )

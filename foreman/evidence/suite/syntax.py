@@ -6,14 +6,14 @@ Every pattern runs on text that an agent wrote, so each repeat is bounded or pos
 import re
 from dataclasses import dataclass
 
-_DOUBLE = r'"(?:[^"\\\n]|\\.)*+"?'
-_SINGLE = r"'(?:[^'\\\n]|\\.)*+'?"
+_DOUBLE = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
+_SINGLE = r"'(?>(?:[^'\\\n]++|\\.)*)'?"
 _CHARACTER = r"'(?:[^'\\\n]|\\.\w{0,8})'"
-_TRIPLE = r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:""")?'
-_TICKS = r"`(?:[^`\\]|\\[\s\S])*+`?"
-_SLASHES = r"//(?!go:build| \+build| (?:Unordered o|O)utput:).*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
+_TRIPLE = r'"""(?>(?:[^"\\]++|\\[\s\S]|"(?!""))*)(?:""")?'
+_TICKS = r"`(?>(?:[^`\\]++|\\[\s\S])*)`?"
+_SLASHES = r"//(?!go:build| \+build| (?:Unordered o|O)utput:).*|/\*(?>(?:[^*]++|\*(?!/))*)(?:\*/)?"
 _HASH = r"(?<![$\w{])#(?!\[).*"
-_REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![/*\s>])(?:[^/\\\n]|\\.){1,200}+/"
+_REGEX = r"(?:(?<=[(,=:])|(?<=[(,=:] ))/(?![/*\s>])(?>(?:[^/\\\n]|\\.){1,200})/"
 _NEVER = r"\bif\s*+\(?\s*+(?:false|False|0)\s*+(?:[):{]|and\b)|\bfalse\s*+&&|&&\s*+false\b"
 
 
@@ -82,14 +82,14 @@ SYNTAXES = {
     ),
     "rust": _syntax(
         _SLASHES,
-        "|".join((r'"(?:[^"\\]|\\[\s\S])*+"?', _CHARACTER)),
+        "|".join((r'"(?>(?:[^"\\]++|\\[\s\S])*)"?', _CHARACTER)),
         r"\bfn (?P<name>\w++)",
         r"#\[(?:ignore|should_panic|cfg_attr\(.{0,80}ignore)|#!?\[cfg\((?!test\))",
         r"\bprocess::exit\(0\)",
         r"#\[(?:\w{1,20}::)?(?:test|rstest|test_case)\b",
     ),
     "ruby": _syntax(
-        rf"{_HASH}|(?m:^=begin)(?:(?!\n=end)[\s\S])*+",
+        rf"{_HASH}|(?m:^=begin)(?>(?:.++|\n(?!=end))*)",
         f"{_DOUBLE}|{_SINGLE}",
         r"^\s*+(?:def (?P<name>test_\w++)|[xf]?(?:it|specify|scenario|test)(?:[ (]++[\"'{]| do))",
         r"^\s*+(?:skip|pending|omit|x(?:it|specify|describe|context|scenario))\b"

@@ -12,7 +12,7 @@ NODE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 
 _MAKE_VARIABLE = re.compile(r"^(?:export )?([\w.-]+)[ \t]*[:?]{0,2}=[ \t]*(.*)", re.MULTILINE)
 _MAKE_RULE = re.compile(
-    r"^([\w./ -]++)::?+(?!=)([^;#\n]*+)(?:;(.*)|.*)((?:\n(?:\t.*|#.*|if.*|else.*|endif|$))*+)",
+    r"^([\w./ -]++)::?+(?!=)([^;#\n]*+)(?:;(.*)|.*)((?>(?:\n(?:\t.*|#.*|if.*|else.*|endif|$))*))",
     re.MULTILINE,
 )
 _FOLDER_OPTION = re.compile(r" (?:-C|--prefix|--cwd|--dir|--directory)[ =](\S+)")
