@@ -57,6 +57,8 @@ def start(
         connection, projects.of_repository(connection, repository.identity), _TITLE, "", repository
     )
     runs.lock(connection, run_id)
+    # Every check shares this Initiative, so it keeps no checkout of its own.
+    initiatives.change(connection, run_id, git_dir=None)
     task_ids = []
     for host in hosts:
         internal = PlannedTask(f"check-{uuid4().hex}", host.name, Contract(), Priority.CRITICAL)

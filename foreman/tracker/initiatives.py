@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, func, insert, select, text, update
+from sqlalchemy import Connection, case, func, insert, select, text, update
 
 from foreman.db.rows import typed
 from foreman.db.tables import initiatives, repositories, runs
@@ -121,12 +121,13 @@ def set_repository(connection: Connection, initiative_id: int, repository: Repos
     tasks.know_repositories(connection, [repository.identity])
     this = select(repositories).where(repositories.c.identity == repository.identity)
     known = connection.execute(this).one()
+    its_own = case((initiatives.c.repository_id == known.id, initiatives.c.git_dir))
     change(
         connection,
         initiative_id,
         repository_id=known.id,
         repository_url=repository.url,
-        git_dir=func.coalesce(initiatives.c.git_dir, known.git_dir),
+        git_dir=func.coalesce(its_own, known.git_dir),
     )
 
 

@@ -59,3 +59,13 @@ def test_each_initiative_keeps_the_identity_of_the_checkout_that_it_came_from(
         workshop.wait(initiative)
     authors = [origin.log(f"ops-{number}", "%ae") for number in (1, 2, 3)]
     assert authors == [["work@example.com"], ["home@example.com"], ["home@example.com"]]
+
+
+def test_a_check_uses_the_checkout_that_asks_for_it(workshop, origin, tmp_path):
+    origin.gate('test "$(git config user.email)" = home@example.com')
+    other = tmp_path / "other"
+    git(tmp_path, "clone", origin.url, str(other))
+    git(other, "config", "user.email", "home@example.com")
+    workshop.host()
+    for workshop.cwd, code in ((origin.checkout, 1), (other, 0)):
+        assert "Gate test" in workshop.opsee("foreman check", expect=code).stdout
