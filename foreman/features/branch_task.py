@@ -6,7 +6,7 @@ Task, which is repaired, checked again and called ready as any other is.
 
 from sqlalchemy import Connection
 
-from foreman.features import records, scope
+from foreman.features import records, requests, scope
 from foreman.features.state import STORY, Feature
 from foreman.model.plans.plan import MAX_NAME_CHARS
 from foreman.model.task import FEATURE_BRANCH, Kind
@@ -38,9 +38,7 @@ def write_contract(connection: Connection, task_id: int, feature: Feature) -> No
 def hand_over(connection: Connection, run_id: int, feature: Feature) -> None:
     task_id = records.tasks_of(connection, run_id)[FEATURE_BRANCH].id
     lacking = scope.of(feature).lacking
-    request_id = feature.source.task_id if feature.source and not lacking else None
-    if request_id and not tasks.unfinished_among(connection, [request_id]):
-        request_id = None
+    request_id = None if lacking else requests.unfinished(connection, feature)
     tasks.set_columns(
         connection, [task_id], kind=Kind.TASK, held=False, left_out=lacking, request_id=request_id
     )

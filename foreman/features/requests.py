@@ -92,11 +92,17 @@ def _refusal(connection: Connection, task: TaskRow) -> str | None:
     return None
 
 
+def unfinished(connection: Connection, feature: Feature) -> int | None:
+    """The Task that the run was started from, unless that is finished or has gone since."""
+    task_id = feature.source.task_id if feature.source else None
+    return task_id if task_id and tasks.unfinished_among(connection, [task_id]) else None
+
+
 def set_aside(connection: Connection, feature: Feature) -> None:
-    """As its run starts, or a child of that run. A Task that has gone since is left alone."""
-    if not (feature.source and tasks.unfinished_among(connection, [feature.source.task_id])):
+    """As its run starts, or a child of that run."""
+    if not (task_id := unfinished(connection, feature)):
         return
-    task = tasks.lock(connection, feature.source.task_id)
+    task = tasks.lock(connection, task_id)
     if task.state in (TaskState.RUNNING, TaskState.IN_REVIEW):
         stop = f" Stop it first: opsee foreman cancel {task.identifier}"
         how = stop if task.state == TaskState.RUNNING else ""
@@ -113,9 +119,9 @@ def set_aside(connection: Connection, feature: Feature) -> None:
 
 def release(connection: Connection, feature: Feature) -> None:
     """Once its run is forgotten, so that the Task does not go on waiting for it."""
-    if not (feature.source and tasks.unfinished_among(connection, [feature.source.task_id])):
+    if not (task_id := unfinished(connection, feature)):
         return
-    task = tasks.lock(connection, feature.source.task_id)
+    task = tasks.lock(connection, task_id)
     is_wanted = connection.scalar(_BEING_BUILT, {"task": str(task.id)})
     if task.blocked_on == BlockedOn.FEATURE_RUN and not is_wanted:
         block = Block.saying(
@@ -128,7 +134,7 @@ def release(connection: Connection, feature: Feature) -> None:
 
 def report(connection: Connection, feature: Feature) -> None:
     """Tells the Task, and so its issue, how the run has ended."""
-    if feature.source and tasks.unfinished_among(connection, [feature.source.task_id]):
+    if task_id := unfinished(connection, feature):
         how = one_line(feature.ending["reason"] or feature.ending["summary"])
         said = f"Feature run {feature.name} has ended as {feature.status}. {how}"
-        comments.add(connection, feature.source.task_id, said)
+        comments.add(connection, task_id, said)

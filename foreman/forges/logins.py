@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import subprocess
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
-from foreman.guard.children import spawn
+from foreman.guard.children import output_of
 from foreman.model.forge import Server
 
 _SECONDS = 15
@@ -20,22 +19,15 @@ def token_of_login(server: Server, environ: Mapping[str, str]) -> str:
     program = server.cli and shutil.which(server.cli, path=environ.get("PATH"))
     if not program:
         return ""
+
+    def ask(*words: str) -> str:
+        return output_of([program, *words], environ, _SECONDS)
+
     if server.cli == "gh":
-        return _output(environ, program, "auth", "token", "--hostname", server.name)
+        return ask("auth", "token", "--hostname", server.name)
     # A browser login lasts two hours, and this command renews it. --repo only picks the server.
     with _refreshing, suppress(ValueError, KeyError, TypeError):
-        said = _output(environ, program, "auth", "credential-helper", "--repo", f"{server.url}/a/b")
+        said = ask("auth", "credential-helper", "--repo", f"{server.url}/a/b")
         return str(json.loads(said)["token"]["token"])
     # This glab is older than that command, or another process has just renewed the login.
-    return _output(environ, program, "config", "get", "token", "--host", server.name)
-
-
-def _output(environ: Mapping[str, str], *argv: str) -> str:
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with spawn(list(argv), env=environ, cwd="/", **pipes) as process:
-        try:
-            said, _ = process.communicate(timeout=_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            return ""
-    return "" if process.returncode else said.decode(errors="replace").strip()
+    return ask("config", "get", "token", "--host", server.name)

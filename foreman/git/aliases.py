@@ -1,9 +1,8 @@
 """The host that an alias in ssh's configuration stands for."""
 
-import subprocess
 from collections.abc import Mapping
 
-from foreman.guard.children import spawn
+from foreman.guard.children import output_of
 from foreman.model.repository import ssh_host
 
 _PATIENCE_SECONDS = 5
@@ -17,13 +16,7 @@ def ssh_hostname(url: str, ssh_command: str, environ: Mapping[str, str]) -> str 
     if not (alias := ssh_host(url)):
         return None
     script = f'{environ.get("GIT_SSH_COMMAND") or ssh_command or "ssh"} -G "$1"'
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with spawn(["/bin/sh", "-c", script, "ssh", alias], env=environ, cwd="/", **pipes) as process:
-        try:
-            said, _ = process.communicate(timeout=_PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            return None
-    settings = dict(line.partition(" ")[::2] for line in said.decode(errors="replace").splitlines())
-    hostname: str = settings.get("hostname", alias).lower()
+    said = output_of(["/bin/sh", "-c", script, "ssh", alias], environ, _PATIENCE_SECONDS)
+    settings = dict(line.partition(" ")[::2] for line in said.splitlines())
+    hostname = settings.get("hostname", alias).lower()
     return None if hostname == alias.lower() else hostname

@@ -6,7 +6,7 @@ and ends it before giving the Slot back.
 
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foreman.guard import program
@@ -30,6 +30,18 @@ def spawn(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         child = subprocess.Popen(argv, start_new_session=True, **options)
         _started.add(child)
     return child
+
+
+def output_of(argv: Sequence[str], environ: Mapping[str, str], seconds: float) -> str:
+    """Of one of the operator's own programs. Empty if it fails or takes too long."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with spawn(argv, env=environ, cwd="/", **pipes) as process:
+        try:
+            said, _ = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            return ""
+    return "" if process.returncode else said.decode(errors="replace").strip()
 
 
 def kill_strays() -> None:

@@ -32,12 +32,17 @@ class Start:
     conflicts: Sequence[str] = ()
 
 
+def accepted_learnings(mirror: Mirror, default_sha: str, path: str) -> str:
+    """From the default branch: there, a person has accepted them."""
+    accepted = mirror.file(default_sha, path) or b""
+    return newest_part(accepted.decode("utf-8-sig", "replace").strip())
+
+
 def for_worker(
     mirror: Mirror, default_sha: str, work: Assignment, facts: WorkerFacts, start: Start
 ) -> str:
-    # From the default branch: there, a person has accepted them.
-    learnings = start.attempt.recipe.learnings_file
-    accepted = None if start.resumed else mirror.file(default_sha, learnings)
+    path = start.attempt.recipe.learnings_file
+    learnings = "" if start.resumed else accepted_learnings(mirror, default_sha, path)
     step = None if work.brief.refusal else work.step
     begins = step == Step.IMPLEMENT and not work.brief.continued
     return render(
@@ -48,7 +53,7 @@ def for_worker(
         role=mirror.prompts(default_sha).text_for,
         start=start,
         resumed=start.resumed,
-        accepted_learnings=newest_part((accepted or b"").decode("utf-8-sig", "replace").strip()),
+        accepted_learnings=learnings,
         escalation=work.escalation if begins else None,
         repair=work.brief if step == Step.REPAIR else None,
         revise=work.brief if step == Step.REVISE else None,

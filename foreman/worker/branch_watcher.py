@@ -53,11 +53,12 @@ def watch_branches(host: HostContext) -> None:
             if not polling.claim(connection, watch):
                 continue
             tasks = merges.pushed(connection, watch.repository_id)
+            location = code_hosts.location_of(connection, watch.url)
         seen, problem = watch.seen, None
         try:
             if resting := [task for task in tasks if task.at_rest]:
-                seen = _Pass(host, watch).run(resting)
-            remove_spent_bases(host, watch.repository_id, partial(_mirror, host, watch))
+                seen = _Pass(host, watch, location).run(resting)
+            remove_spent_bases(host, watch.repository_id, partial(_mirror, host, watch, location))
         except ForemanError as error:
             if (problem := f"on host {host.name}, {error}") != watch.problem:
                 log.warning("watch.failed", reason=problem)
@@ -69,14 +70,9 @@ def watch_branches(host: HostContext) -> None:
             polling.release(connection, watch, wait, seen, problem)
 
 
-def _location(host: HostContext, watch: Watch) -> Location | None:
-    with host.database.transaction() as connection:
-        return code_hosts.location_of(connection, watch.url)
-
-
-def _mirror(host: HostContext, watch: Watch) -> Mirror:
+def _mirror(host: HostContext, watch: Watch, location: Location | None) -> Mirror:
     mirror = host.mirror(watch.repository_id, watch.url)
-    if location := _location(host, watch):
+    if location:
         with suppress(NoToken):  # git may have credentials of its own
             authorise(host, mirror, location)
     return mirror
@@ -95,11 +91,11 @@ def _upper_first(tasks: Sequence[PushedTask]) -> Sequence[PushedTask]:
 
 
 class _Pass:
-    def __init__(self, host: HostContext, watch: Watch) -> None:
+    def __init__(self, host: HostContext, watch: Watch, location: Location | None) -> None:
         self._host = host
         self._lease = Lease(now() + _LONGEST_PASS_SECONDS)
-        self._mirror = _mirror(host, watch)
-        self._has_api = _location(host, watch) is not None
+        self._mirror = _mirror(host, watch, location)
+        self._has_api = location is not None
         self._remote = self._mirror.list_remote(self._lease, "")
         self._before = _answered.get(self._mirror.path, {})
         self._answered: Answered = {}

@@ -14,9 +14,9 @@ from foreman.model import ending as endings
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.task import TaskState
+from foreman.prompts.compose import accepted_learnings
 from foreman.steps.job import EndsHere, Job
 from foreman.text import storable
-from foreman.tracker.context import newest_part
 
 
 class BranchLost(Exception):
@@ -54,9 +54,8 @@ class OrderContext:
         texts = self.job.read(lambda connection: records.steering_texts(connection, ids))
         mirror, parts = self.job.mirror, prompts.parts_of(self.feature, self.order)
         role = "\n\n".join(mirror.prompts(default_sha).text_for(part).strip() for part in parts)
-        # From the default branch: there, a person has accepted them.
-        accepted = mirror.file(default_sha, mirror.recipe(default_sha).learnings_file) or b""
-        learnings = newest_part(accepted.decode("utf-8-sig", "replace").strip())
+        path = mirror.recipe(default_sha).learnings_file
+        learnings = accepted_learnings(mirror, default_sha, path)
         return prompts.compose(self.feature, self.order, role, texts, commands, learnings)
 
 

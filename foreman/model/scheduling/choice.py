@@ -100,7 +100,7 @@ def in_label(label: str) -> str | None:
     return match[1] if match else None
 
 
-def agent_of(account: Account) -> tuple[str, str]:
+def program_of(account: Account) -> tuple[str, str]:
     """Accounts with the same answer run the same program."""
     return account.true_vendor, account.source if account.vendor == "command" else ""
 

@@ -8,7 +8,7 @@ from foreman.model.fleet.account import Account, AccountStatus
 from foreman.model.outcome import Outcome
 from foreman.model.roles import ESCALATION, WORKER
 from foreman.model.scheduling.budget import Measure
-from foreman.model.scheduling.choice import Choice, agent_of
+from foreman.model.scheduling.choice import Choice, program_of
 from foreman.model.scheduling.choices import Choices
 from foreman.model.scheduling.pins import Preference, eligible
 
@@ -39,18 +39,18 @@ def candidates(
 ) -> list[Choice]:
     """Those chosen for the role, or else any other vendor's. Never what has just `failed`."""
     chosen = [it for it in choices.of(ESCALATION) if it != Choice()]
-    before = agent_of(failed), choices.model(WORKER, failed)
+    before = program_of(failed), choices.model(WORKER, failed)
     found = []
     for status in eligible(choices.route(ESCALATION), preference, accounts, budgeted):
         account, name = status.account, status.account.name.lower()
         model = choices.model(ESCALATION, account)
         suited = [it for it in chosen if it.suits(account)]
         if not chosen:
-            differs = agent_of(account) != agent_of(failed)
+            differs = program_of(account) != program_of(failed)
         else:
             # An Account that is named may have a stronger model in settings of its own.
             named = account.id != failed.id and any(it.account for it in suited)
-            differs = bool(suited) and (named or (agent_of(account), model) != before)
+            differs = bool(suited) and (named or (program_of(account), model) != before)
         if differs and not status.needs_person:
             found.append(Choice(account=name, model=None if model == account.model else model))
     return found
