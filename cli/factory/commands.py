@@ -75,8 +75,8 @@ def start(
     request = pb.StartFeatureRequest(
         request=text, task=task or "", repository=repository, base=base, options=options
     )
-    refuse_bad_prompts(request.repository)
     if repository:
+        refuse_bad_prompts(repository)
         tell_of_checkout(session, repository, upstream)
     elif upstream:
         raise click.UsageError("With --task, --upstream needs --repo.")

@@ -378,3 +378,12 @@ def test_a_task_is_built_in_part_and_is_done_only_when_the_rest_is_merged(github
     child = studio.settle("greet-continuation")
     assert (child["status"], child["base_commit"]) == ("completed", run["head"])
     assert merge(2, child) == "done"
+
+
+def test_a_task_is_not_refused_for_the_prompts_of_some_other_checkout(workshop, origin):
+    origin.commit({".opsee/prompts/wroker.md": "Be brief."})
+    workshop.cwd = origin.checkout
+    assert "matches no role" in workshop.opsee("factory start Greet", expect=2).stderr
+    workshop.opsee("initiative create --title Shop --repo https://git.test/acme/shop")
+    workshop.opsee("task create --initiative 1 --title Greet --description", "Greet, and wave.")
+    assert workshop.json("factory start OPS-1")["external_ref"] == "OPS-1"
