@@ -53,6 +53,8 @@ class Meter:
             try:
                 with self._job.host.database.transaction() as connection:
                     self._store(turn, connection)
+                # Only once that is committed, or two turns could each miss the other's spend.
+                with self._job.host.database.transaction() as connection:
                     account = accounts.by_id(connection, self._account.id)
                     which = self._job.claim.run_id, account, self._turn_id
                     self._left = allowances.left_for(connection, *which)

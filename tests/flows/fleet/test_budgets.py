@@ -1,7 +1,11 @@
 """A budget is a limit, from the submit to the agent's process."""
 
+import threading
+
 import pytest
 
+from foreman.fleet import allowances
+from foreman.queue.record import turns
 from tests.support.fleet import DO_THE_WORK, plan
 from tests.support.waiting import until
 
@@ -46,7 +50,27 @@ def test_a_turn_is_stopped_at_the_budget_and_goes_on_when_it_is_raised(
     assert live.json("foreman cost")["totals"]["cost_usd"] == 2
 
 
-def test_turns_at_once_are_stopped_by_what_they_spend_together(live, origin):
+def test_turns_at_once_are_stopped_by_what_they_spend_together(live, origin, monkeypatch):
+    both, spenders = threading.Barrier(2, timeout=60), set()
+    count, left_for = turns.count, allowances.left_for
+
+    def count_in_step(connection, claim, turn_id, *spend):
+        count(connection, claim, turn_id, *spend)
+        spenders.add(turn_id)
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        both.wait()
+
+    def look_in_step(connection, run_id, account, turn_id):
+        """So that each writes, and then each looks, before either can go on."""
+        left = left_for(connection, run_id, account, turn_id)
+        if turn_id in spenders:
+            both.wait()
+            monkeypatch.setattr(turns, "count", count)
+            spenders.discard(turn_id)
+        return left
+
+    monkeypatch.setattr(turns, "count", count_in_step)
+    monkeypatch.setattr(allowances, "left_for", look_in_step)
     live.agent(TWO_TURNS, "--reports=cost", "--daily-cost=2")
     live.submit(origin, plan("a", "b"))
     stopped = "SELECT FROM turns WHERE outcome = 'over_budget'"
