@@ -84,7 +84,8 @@ def test_two_hundred_pull_requests_stay_under_a_fifth_of_the_hourly_quota(databa
 
     api.merge(200)
     api.say(150, MAINTAINER, "Rename it.")
-    watched.run_for(90)
+    # The poll before it is paid for first, which can take 11 requests. In turn it would take hours.
+    watched.run_for(2 * round(11 * polling.POLLS.seconds_each))
     assert (watched.state_of(200), watched.state_of(150)) == ("done", "running")
 
 

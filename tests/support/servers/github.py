@@ -176,7 +176,7 @@ class LocalGitHub(CodeHost):
     def _permission(self, request, login):
         return 200, {"permission": "read" if login == OUTSIDER else "write"}
 
-    @route("POST", r"/statuses/(\w+)")
+    @route("POST", r"/statuses/([^/]+)")
     def _set_status(self, request, sha):
         if len(request.body["description"]) > 140:
             return _invalid("description is too long (maximum is 140 characters)")
