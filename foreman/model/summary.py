@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from foreman.model.remedies import abridged, closed
 from foreman.model.situation import Section, Situation, situation_of
 from foreman.model.task import TaskState
 from foreman.model.task_view import TaskView
@@ -12,6 +13,14 @@ from foreman.model.task_view import TaskView
 class Listed(NamedTuple):
     task: TaskView
     situation: Situation
+
+    @property
+    def reason(self) -> str:
+        """In brief, and closed if a remedy follows."""
+        if self.task.ready:
+            return abridged(self.task.reason or "")
+        said = abridged(self.situation.reason)
+        return closed(said) if said and self.situation.remedy else said
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,26 @@ class Summary:
     running: Sequence[Listed]
     dropped: Sequence[Listed]
     not_ready: Sequence[Listed]
+
+    @property
+    def next_merge(self) -> str | None:
+        """The first Task to merge of those that are all that some other Task waits for."""
+        ready = {it.task.identifier for it in self.ready}
+        awaited: set[str] = set()
+        for task, _ in self.going_on:
+            if (blockers := {it.identifier for it in task.blockers}) <= ready:
+                awaited |= blockers
+        lowest = (it.task.identifier for it in self.ready if not it.task.blockers)
+        return next((it for it in lowest if it in awaited), None)
+
+    @property
+    def going_on(self) -> list[Listed]:
+        """Those of `waiting` that nobody has to start."""
+        return [it for it in self.waiting if it.situation.section == Section.WAITING]
+
+    @property
+    def unstarted(self) -> list[Listed]:
+        return [it for it in self.waiting if it.situation.section == Section.UNSTARTED]
 
 
 def summarise(tasks: Sequence[TaskView], only_task_id: int | None) -> Summary:
