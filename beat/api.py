@@ -7,6 +7,7 @@ from functools import partial
 from foreman.api.server import start_remote_server, start_server
 from foreman.db import migrate
 from foreman.db.database import Database
+from foreman.fleet import credentials
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.local.signals import StopSignal
@@ -24,10 +25,15 @@ def run_api(
     app = make_app(addresses.broker_url)
     database = Database(addresses.database_url)
     await_servers(home, addresses, app, partial(migrate.upgrade, database))
+    if endpoint:
+        with database.transaction() as connection:
+            credentials.bring_up_to_date(connection)
     stop = StopSignal()
-    plane = ControlPlane(home, home.settings(), environ, database, partial(ask_for_tick, app))
+    plane = ControlPlane(
+        home, home.settings(), environ, database, partial(ask_for_tick, app), endpoint
+    )
     check_targets(plane.settings)
-    servers = [start_remote_server(endpoint, plane)] if endpoint else []
+    servers = [start_remote_server(plane)] if endpoint else []
     servers.append(start_server(home.api_address, plane))
     on_ready()
     stop.wait(float("inf"))

@@ -18,6 +18,7 @@ MEASURES: dict[str, Callable[[Lab], Iterable[Line]]] = {
     "uv": partial(night.measure, night.UV),
     "overhead": slots.overhead,
     "refill": slots.refill,
+    "invited": slots.invited,
     "sandbox": sandbox.measure,
     "dispatches": dispatches.measure,
     "idle": idle.measure,

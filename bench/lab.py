@@ -1,6 +1,8 @@
 """A scratch home with a control plane of its own and a local remote, for one measure."""
 
+import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -98,6 +100,16 @@ class Lab:
     def host(self, name: str, *command: str, slots: int = 8) -> "subprocess.Popen[bytes]":
         options = ("--name", name, "--slots", str(slots), "--account", "agent")
         return self.start(name, [*(command or [OPSEE]), "foreman", "worker", *options])
+
+    def invited_host(self, name: str) -> "subprocess.Popen[bytes]":
+        """Restarts the control plane with a port, through which this host reaches the servers."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.opsee("foreman down")
+        self.opsee(f"foreman up --detach --no-worker --api {port}")
+        invite = json.loads(self.opsee("foreman host invite --json", name))["invite"]
+        options = ("--join", invite, "--slots", "8", "--account", "agent")
+        return self.start(name, [OPSEE, "foreman", "worker", *options])
 
     def number(self, query: str, url: str | None = None) -> float:
         with psycopg.connect(url or self.database_url) as connection:

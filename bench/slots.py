@@ -3,11 +3,11 @@
 import shlex
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, permutations
 from pathlib import Path
 
 from bench.lab import Lab, plan
-from bench.results import Line, percentile, timed
+from bench.results import Line, percentile, timed, within
 
 # Adding a worktree can fail while another is half made.
 _BY_HAND = """
@@ -45,6 +45,24 @@ def refill(lab: Lab) -> Iterator[Line]:
         gap = percentile(ours, rank)
         measure = f"One agent's exit to the next one's start, p{rank}, against `xargs`"
         yield Line(measure, gap, percentile(baseline, rank), "ms", f"≤ {limit:,} ms", gap <= limit)
+
+
+def invited(lab: Lab) -> Iterator[Line]:
+    """The two hosts take turns, so that a change in the machine's speed falls on both."""
+    stamps = lab.path / "out" / "stamps"
+    lab.add_account(shlex.join([sys.executable, "-I", "-S", "-c", _STAMPED, str(stamps)]), cap=1)
+    lab.invited_host("invited")
+    lab.host("direct")
+    gaps: dict[str, list[float]] = {"invited": [], "direct": []}
+    for number, (working, resting) in enumerate(list(permutations(gaps)) * 4):
+        lab.opsee("foreman host drain", resting)
+        lab.opsee("foreman host undrain", working)
+        lab.submit(plan(f"Work {number}", 26), "--wait")
+        gaps[working] += _gaps(stamps)
+    measure = "That gap at p50 on an invited host, against one that reaches the servers directly"
+    yield within(
+        1.2, measure, percentile(gaps["invited"], 50), percentile(gaps["direct"], 50), "ms"
+    )
 
 
 def _by_hand(lab: Lab, agent: str, *, tasks: int, cap: int) -> float:

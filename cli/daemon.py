@@ -41,6 +41,10 @@ def _serve(home: Home, role: list[str], ready: Path) -> None:
             from beat.api import run_api
 
             run_api(home, where, ready.touch, *map(Endpoint.parse, address))
+        case ["gateway", address]:
+            from beat.gateway import run_gateway
+
+            run_gateway(home, where, Endpoint.parse(address), ready.touch)
         case ["beat"]:
             from beat.schedule import run_beat
 

@@ -52,9 +52,15 @@ class Session:
     def ensure_fleet(self) -> RunningFleet:
         if not self.fleet.running() and self.remote:
             raise BadInput(
-                f"This home's commands go to {self.remote.url}, and a host cannot join through "
-                "the API. Set OPSEE_DATABASE_URL and OPSEE_BROKER_URL to that fleet's servers, or "
-                "start one here with: opsee foreman up"
+                f"This home's commands go to {self.remote.url}, and a host cannot join with a "
+                "token. Get a line for it with `opsee foreman host invite NAME`, or start a fleet "
+                "here with: opsee foreman up"
+            )
+        is_own = self.fleet.running() or (self.home.path / "postgres").exists()
+        if not is_own and (hosts := self.home.joined_as()):
+            raise BadInput(
+                f'This home has only the host "{hosts[0]}", of a fleet elsewhere. Run this on that '
+                "fleet's control plane, or first log in to it with: opsee login"
             )
         return self.fleet.ensure(
             lambda: note(

@@ -1,7 +1,7 @@
-# A fleet on one Docker host. It wants three passwords in .env: see docs/deploying.md.
+# A fleet on one Docker host. It wants three passwords and an invite in .env: see docs/deploying.md.
 name: opsee-foreman
 
-# The servers have no TLS, and no port outside this file's own network.
+# The servers have no TLS, and no port outside their own network.
 x-servers: &servers
   OPSEE_DATABASE_URL: postgresql://opsee:${POSTGRES_PASSWORD:?set it in docker/.env}@postgres/opsee?sslmode=disable
   OPSEE_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in docker/.env}@redis
@@ -16,7 +16,6 @@ x-foreman: &foreman
   build:
     context: ..
     dockerfile: docker/Dockerfile
-  environment: *servers
   # The Accounts' keys, code hosts' tokens, and any OPSEE_* setting.
   env_file:
     - path: secrets.env
@@ -38,6 +37,7 @@ services:
     environment:
       POSTGRES_USER: opsee
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env}
+    networks: [servers]
     volumes: ["postgres:/var/lib/postgresql/data"]
     restart: unless-stopped
     healthcheck:
@@ -58,6 +58,7 @@ services:
         END
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in docker/.env}
+    networks: [servers]
     restart: unless-stopped
     healthcheck:
       <<: *checked
@@ -65,16 +66,21 @@ services:
 
   control:
     <<: *foreman
-    command: [with-certificate, opsee, foreman, up, --no-worker, --dashboard, "0.0.0.0:8080"]
+    command:
+      [with-certificate, opsee, foreman, up, --no-worker, --api, "0.0.0.0:7443", --dashboard, "0.0.0.0:8080"]
+    environment: *servers
+    networks: [default, servers]
+    volumes: ["control:/home/foreman/.opsee"]
     ports: ["127.0.0.1:8080:8080"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
 
-  # Each replica has a home of its own: docker compose up --detach --scale worker=4
+  # It has none of the servers' passwords. Its volume keeps the credential that it got for the invite.
   worker:
     <<: *foreman
-    command: [opsee, foreman, worker, --all-accounts]
+    command: [opsee, foreman, worker, --all-accounts, --join, "${INVITE:-}"]
+    volumes: ["worker:/home/foreman/.opsee"]
     shm_size: 1gb
 
   flower:
@@ -85,10 +91,16 @@ services:
     environment:
       <<: *servers
       OPSEE_FLOWER_PASSWORD: ${FLOWER_PASSWORD:?set it in docker/.env}
+    networks: [servers]
     ports: ["127.0.0.1:5555:5555"]
     healthcheck:
       <<: *checked
       test: [CMD, curl, --fail, --silent, --insecure, "https://127.0.0.1:5555/healthcheck"]
 
+networks:
+  servers:
+
 volumes:
   postgres:
+  control:
+  worker:

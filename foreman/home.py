@@ -109,3 +109,21 @@ class Home:
     @property
     def api_address(self) -> str:
         return f"unix://{self.api_socket}"
+
+    @property
+    def remote_api_socket(self) -> Path:
+        """Where the gateway passes calls on to. Each needs a token."""
+        return self.sockets / "remote.sock"
+
+    @property
+    def authority_file(self) -> Path:
+        """Not among the secrets, which may be deleted to change them: every host pins it."""
+        return self.path / "authority.pem"
+
+    def membership_file(self, host: str) -> Path:
+        return self.hosts / host / "credential.json"
+
+    def joined_as(self) -> list[str]:
+        """Its hosts that joined a fleet by invite."""
+        there = (host.name for host in self.hosts.iterdir())
+        return sorted(name for name in there if self.membership_file(name).exists())

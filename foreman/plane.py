@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from foreman.db.database import Database
 from foreman.home import Home
+from foreman.model.fleet.endpoint import Endpoint
 from foreman.settings import Settings
 
 
@@ -15,3 +16,5 @@ class ControlPlane:
     environ: Mapping[str, str] = field(repr=False)
     database: Database
     ask_for_tick: Callable[[], None]
+    # Where the gateway listens, if it does.
+    endpoint: Endpoint | None = None

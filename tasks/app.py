@@ -35,6 +35,7 @@ def make_app(broker_url: str) -> Celery:
     app.conf.update(
         # Celery's default takes any certificate. The URL's own ssl_ options replace this.
         broker_use_ssl=broker_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        broker_transport="tasks.gateway:Transport" if "ssl_server_name=" in broker_url else None,
         accept_content=["json"],
         task_ignore_result=True,
         task_publish_retry=False,
@@ -58,10 +59,10 @@ def make_app(broker_url: str) -> Celery:
 
 def _check_url(broker_url: str) -> None:
     """The library's own errors come later, as tracebacks, and quote a part of the password."""
+    if broker_url.startswith("redis+socket:"):
+        return
     try:
-        database = parse_url(broker_url)["virtual_host"]
-        if database and not broker_url.startswith("redis+socket:"):
-            int(database.strip("/") or 0)
+        int((parse_url(broker_url)["virtual_host"] or "").strip("/") or 0)
     except (KeyError, ValueError):
         raise BadInput(
             "OPSEE_BROKER_URL cannot be read. Write it like "

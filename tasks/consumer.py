@@ -14,6 +14,7 @@ log = structlog.get_logger()
 
 # A full thread pool fetches again only when its event loop wakes, which unprompted takes a second.
 _WAKE_SECONDS = 0.02
+_RECENT_SECONDS = 4
 _DEAF_SECONDS = 10
 
 
@@ -25,6 +26,10 @@ class Hearing:
 
     def note(self) -> None:
         self._heard_at = time.monotonic()
+
+    @property
+    def is_recent(self) -> bool:
+        return time.monotonic() - self._heard_at < _RECENT_SECONDS
 
     @property
     def deaf(self) -> bool:

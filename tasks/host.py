@@ -1,7 +1,6 @@
 """The process of a Worker host."""
 
 import os
-import resource
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -12,8 +11,10 @@ import structlog
 
 from foreman.errors import ForemanError
 from foreman.home import Home
+from foreman.local.limits import allow_more_files
 from foreman.local.servers import Addresses
 from foreman.local.signals import StopSignal
+from foreman.model.fleet.host import Drained
 from foreman.model.scheduling.schedule import host_queue
 from foreman.worker.accounts import Listed
 from foreman.worker.host import WorkerHost
@@ -26,7 +27,6 @@ log = structlog.get_logger()
 
 _ROUNDS_PER_PING = 4
 _LAST_CHANCE_SECONDS = 22
-_FILES = 10_000
 
 
 def run_host(
@@ -39,12 +39,13 @@ def run_host(
     labels: Iterable[str] = (),
     *,
     supervised: bool = True,
+    drained: Drained | None = None,
 ) -> None:
     """`on_ready` is told why the host can take no work, if that is so."""
     environ = dict(os.environ)  # as the operator set it, before Celery changes it
     # Celery puts the working directory on sys.path, and it may be someone's repository.
     os.chdir(home.path)
-    _allow_more_files()
+    allow_more_files()
     app = make_app(addresses.broker_url)
     show_to_flower(app)
     host = WorkerHost(
@@ -64,8 +65,8 @@ def run_host(
 
     stop = StopSignal()
     threading.Thread(target=_enforce, args=[stop], daemon=True).start()
-    host.join(slots)
-    announce = partial(on_ready, host.cannot_confine)
+    host.join(slots, drained=drained)
+    announce = partial(on_ready, host.idle_because)
     try:
         consumer = start_consumer(
             app, f"host@{name}", slots, lambda: host.queues, announce, hearing
@@ -80,6 +81,8 @@ def run_host(
                 hearing.note()  # a full host reads nothing, on purpose
             elif round_number % _ROUNDS_PER_PING == 0:
                 ping(app, host_queue(host.id))
+            if round_number % 2 and hearing.is_recent:
+                host.note_listening()
             host.keep_up(consuming=not hearing.deaf)
     finally:
         host.leave()
@@ -87,13 +90,6 @@ def run_host(
         log.info("host.removed", host=name)
         # It stays if a supervisor would start it again, to join as if it had never been removed.
         stop.wait(float("inf") if supervised else 0)
-
-
-def _allow_more_files() -> None:
-    """Each connection out of a sandbox takes two, and many systems start with only 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 < soft < (wanted := _FILES if hard < 0 else min(hard, _FILES)):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _enforce(stop: StopSignal) -> None:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import quote
 
 import structlog
 from celery import Celery
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from foreman.db import migrate
 from foreman.db.database import Database
-from foreman.errors import Unavailable
+from foreman.errors import NotAllowed, Unavailable
 from foreman.home import Home
 from foreman.local.servers import Addresses
+from foreman.model.fleet.invite import REVOKED
 from tasks.app import check_broker
 
 log = structlog.get_logger()
@@ -39,6 +41,9 @@ def await_database(home: Home, addresses: Addresses, database: Database) -> None
 
 
 def _await(home: Home, variable: str, url: str, check: Callable[[], None]) -> None:
+    remedy = f"Check the server and {variable}."
+    if quote(str(home.hosts)) in url:  # where an invited host keeps the certificate that it trusts
+        remedy = "Check that the control plane is up with --api, and that its port is open."
     patience = _EMBEDDED_SECONDS if str(home.sockets) in url else _CONFIGURED_SECONDS
 
     def explain(state: RetryCallState) -> None:
@@ -47,14 +52,22 @@ def _await(home: Home, variable: str, url: str, check: Callable[[], None]) -> No
 
     try:
         Retrying(
-            retry=retry_if_exception_type(Unavailable),
+            retry=retry_if_exception(_may_pass),
             stop=stop_after_delay(patience),
             wait=wait_fixed(0.1),
             before_sleep=explain,
             reraise=True,
         )(check)
     except Unavailable as error:
-        raise Unavailable(f"{error} Check the server and {variable}.") from error
+        if not _may_pass(error):
+            raise NotAllowed(
+                f"This host cannot start: {REVOKED}. Give it --join with a new invite."
+            ) from None
+        raise Unavailable(f"{error} {remedy}") from error
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, Unavailable) and REVOKED not in str(error)
 
 
 def require_schema(database: Database) -> None:

@@ -55,7 +55,8 @@ def workshop(postgres, tmp_path, monkeypatch):
     """A fleet in this process, with no host and no Account yet."""
     from tests.support.workshop import Workshop
 
-    with Workshop(tmp_path, postgres.create("migrated"), monkeypatch) as workshop:
+    url = postgres.create("migrated")
+    with Workshop(tmp_path, url, monkeypatch, postgres.as_a_host(url)) as workshop:
         yield workshop
     postgres.release(workshop.url)
 

@@ -1,6 +1,7 @@
 """`token`, `login`, `logout` and `whoami`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +15,8 @@ from foreman.api.generated.access_pb2_grpc import AccessStub
 from foreman.api.login import Login, Remote, check_token, parse_address, read_authority
 from foreman.api.roles import Role
 from foreman.errors import BadInput, NotAllowed
+from foreman.model.fleet.endpoint import Endpoint
+from foreman.model.fleet.invite import read_fingerprint
 
 
 @click.group()
@@ -96,6 +99,7 @@ def revoke(session: Session, name: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("url", required=False)
+@click.option("--fingerprint", help="That of the fleet's own certificate, as `up` prints it.")
 @click.option(
     "--ca-file",
     type=click.Path(path_type=Path),
@@ -103,7 +107,9 @@ def revoke(session: Session, name: str, as_json: bool) -> None:
 )
 @json_option
 @pass_session
-def login(session: Session, url: str | None, ca_file: Path | None, as_json: bool) -> None:
+def login(
+    session: Session, url: str | None, fingerprint: str | None, ca_file: Path | None, as_json: bool
+) -> None:
     """Point this home's commands at a fleet on another machine.
 
     The token is OPSEE_API_TOKEN, or is read from the terminal or from stdin.
@@ -112,6 +118,8 @@ def login(session: Session, url: str | None, ca_file: Path | None, as_json: bool
     Example:
       opsee login https://foreman.example.com:7443 --ca-file ca.pem
     """
+    if fingerprint and ca_file:
+        raise click.UsageError("Give either --fingerprint or --ca-file.")
     settings, kept = session.home.settings(), Login(session.home)
     if not url and kept.file.exists() and session.remote:
         try:
@@ -125,8 +133,13 @@ def login(session: Session, url: str | None, ca_file: Path | None, as_json: bool
     address = parse_address(url)
     if not ca_file and settings.api_ca_file:
         ca_file = session.home.path / Path(settings.api_ca_file).expanduser()
-    authority = read_authority(ca_file) if ca_file else kept.authority_for(address)
-    remote = Remote(address, check_token(settings.api_token or _ask_for_token()), authority)
+    if fingerprint:
+        from foreman.api.pinning import find_fleet
+
+        fleet = find_fleet([Endpoint.parse(address)], read_fingerprint(fingerprint))
+    else:
+        fleet = Remote(address, "", read_authority(ca_file)) if ca_file else kept.trusting(address)
+    remote = replace(fleet, token=check_token(settings.api_token or _ask_for_token()))
     api = session.dial(remote)
     kept.write(remote)
     _show(api, remote, as_json, "Logged in as")

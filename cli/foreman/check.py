@@ -27,6 +27,7 @@ _COLOURS = {"passed": "green", "failed": "red", "warning": "yellow", "skipped": 
 @click.option("--branch", metavar="NAME", help="Try this pushed branch [the default branch].")
 @click.option("--repo", metavar="URL", help="The repository [this checkout's origin].")
 @upstream_option
+@click.option("--host", metavar="NAME", help="Try it on this host alone [every host].")
 @json_option
 @pass_session
 def check(
@@ -35,19 +36,20 @@ def check(
     branch: str | None,
     repo: str | None,
     upstream: str | None,
+    host: str | None,
     as_json: bool,
 ) -> None:
     """Try a Run Recipe on each host, with no agent.
 
-    Each host runs the install, the setup, every Gate, the app and the teardown in a fresh
-    Workspace. Nothing is pushed and no Account is used. Exits 1 if a step fails, or if no host
-    has the labels that the recipe requires.
+    Each host, even a draining one, runs the install, the setup, every Gate, the app and the
+    teardown in a fresh Workspace. Nothing is pushed and no Account is used. Exits 1 if a step
+    fails, or if no host has the labels that the recipe requires.
 
     \b
     Example:
       opsee foreman check --recipe .opsee/config.yaml
     """
-    request = pb.StartCheckRequest(repository=repository_of(repo), branch=branch)
+    request = pb.StartCheckRequest(repository=repository_of(repo), branch=branch, host=host)
     if recipe:
         request.recipe, request.recipe_name = recipe.read(_MAX_RECIPE_BYTES + 1), recipe.name
         if len(request.recipe) > _MAX_RECIPE_BYTES:
@@ -62,7 +64,8 @@ def check(
     elif passed:
         say(f"\nThe recipe works on {plural(len(passed), 'host')}: {', '.join(passed)}.")
     else:
-        say("\nNo host has the labels that the recipe requires.")
+        tried = ", ".join(it.host for it in hosts)
+        say(f"\nNo host that was tried ({tried}) has the labels that the recipe requires.")
     if failed or not passed:
         sys.exit(1)
 

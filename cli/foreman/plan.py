@@ -94,7 +94,7 @@ def _hosts_here(session: Session) -> list[fleet_pb2.Host]:
     """Only a host of this home can be handed this terminal."""
     ours = {path.read_text() for path in session.home.hosts.glob("*/id")}
     hosts = session.api.call(session.api.stub(ForemanStub).GetStatus, fleet_pb2.Nothing()).hosts
-    return [host for host in hosts if host.id in ours and host.state == "up"]
+    return [host for host in hosts if host.id in ours and host.takes_work]
 
 
 def _choose(session: Session, name: str | None) -> tuple[fleet_pb2.Account, str]:

@@ -59,6 +59,16 @@ def install(session: Session, worker: bool, start: bool, options: tuple[str, ...
     home, manager = session.home, manager_of(session.home)
     given = _parse(options, worker)
     _check(given, home)
+    if (invite := given.get("join")) is not None:
+        from foreman.local import membership
+
+        # Now, so that the service's file holds no invite, and a bad one is this command's error.
+        joined = membership.join(home, invite, given["name"])
+        say(f'Joined the fleet at {joined.address} as "{joined.name}".')
+        options = tuple(it for it in options if it not in ("--join", invite, f"--join={invite}"))
+        if len(home.joined_as()) > 1 and not given["name"]:
+            options, given["name"] = (*options, "--name", joined.name), joined.name
+    options = tuple("--drained-if-new" if it == "--drained" else it for it in options)
     file = manager.file_for(_role(worker, given.get("name")))
     env, withheld = split_environment(os.environ, [field.name for field in fields(Settings)])
     program = str(Path(sysconfig.get_path("scripts"), "opsee"))

@@ -203,7 +203,7 @@ def run(
     def has_hosts() -> bool:
         api = session.connect()
         return any(
-            host.state == "up"
+            host.takes_work
             for host in api.call(api.stub(ForemanStub).GetStatus, fleet_pb2.Nothing()).hosts
         )
 

@@ -17,6 +17,7 @@ from foreman.home import Home
 from foreman.local.fleet import machine_name
 from foreman.local.fleet_files import FleetSpec, Mode, sandbox_variables
 from foreman.model.fleet.endpoint import Endpoint
+from foreman.model.fleet.host import Drained, read_labels
 from foreman.web.links import link
 
 sandbox_option = click.option(
@@ -27,13 +28,14 @@ sandbox_option = click.option(
 SERVICES = {
     "dashboard": "Serve the Dashboard. A bare port is on loopback; elsewhere it needs TLS.",
     "flower": "Serve Flower. Off loopback it needs TLS and OPSEE_FLOWER_PASSWORD.",
-    "api": "Serve the API over TLS to those with a token. Needs OPSEE_API_TLS_CERT and _KEY.",
+    "api": "Open one port, with TLS, for invited hosts and for those with a token.",
 }
 _TITLES = {"dashboard": "The Dashboard", "flower": "Flower", "api": "The API"}
 _LETTING_IN = {
     "dashboard": "/. To let someone in: opsee token create NAME",
     "flower": "/",
-    "api": ". To let someone in: opsee token create NAME",
+    "api": ". To let someone in: opsee token create NAME. To add a machine: opsee foreman host "
+    "invite NAME",
 }
 
 
@@ -132,7 +134,8 @@ def env(session: Session) -> None:
 
 
 @click.command()
-@click.option("--name", help="The host's name [this machine's].")
+@click.option("--join", metavar="INVITE", help="From `host invite`. Later starts need none.")
+@click.option("--name", help="The host's name [the invite's, or this machine's].")
 @slots_option
 @click.option(
     "--account",
@@ -148,15 +151,19 @@ def env(session: Session) -> None:
     multiple=True,
     help="Something this host has, such as gpu, that a recipe may require. May be repeated.",
 )
+@click.option("--drained", flag_value=Drained.ALWAYS, help="Take no work until `host undrain`.")
+@click.option("--drained-if-new", "drained", flag_value=Drained.IF_NEW, hidden=True)
 @sandbox_option
 @pass_session
 def worker(
     session: Session,
+    join: str | None,
     name: str | None,
     slots: int | None,
     accounts: tuple[str, ...],
     all_accounts: bool,
     labels: tuple[str, ...],
+    drained: Drained | None,
     sandbox: bool | None,
 ) -> None:
     """Run a Worker host in the foreground.
@@ -170,13 +177,19 @@ def worker(
     pairs = (written.partition("=") for written in accounts)
     listed = None if all_accounts else {key.lower(): source or None for key, _, source in pairs}
 
+    from foreman.local import membership
     from foreman.local.servers import Addresses
     from foreman.logs import log_to_stderr
     from tasks.host import run_host
 
     settings = session.home.settings()
     addresses = Addresses(settings.database_url, settings.broker_url)
-    if not (addresses.database_url and addresses.broker_url):
+    read_labels(labels)  # before an invite is spent
+    home = session.home
+    joined = membership.find(home, name) if join is None else membership.join(home, join, name)
+    if joined:
+        name, addresses = joined.name, joined.addresses(home)
+    elif not (addresses.database_url and addresses.broker_url):
         local = session.ensure_fleet().variables
         addresses = Addresses(
             addresses.database_url or local["OPSEE_DATABASE_URL"],
@@ -197,6 +210,7 @@ def worker(
         ),
         labels,
         supervised=False,
+        drained=drained,
     )
 
 
@@ -207,7 +221,7 @@ def _warn_of_unfit_hosts(session: Session) -> None:
     with suppress(ForemanError):
         api = session.connect()
         for host in api.call(api.stub(ForemanStub).ListHosts, Nothing()).hosts:
-            if host.state == "unfit":
+            if host.state == "unfit" and not host.takes_work:
                 note(f'Host "{host.name}" takes no work: {host.reason}')
 
 
@@ -227,6 +241,10 @@ def describe_ports(home: Home, ports: Mapping[str, str]) -> Iterator[str]:
         else:
             where = link(home, service, address)
         yield f"{_TITLES[service]} is at {where}"
+        if service == "api":
+            from foreman.api.fleet_authority import authority_of
+
+            yield f"The fleet's fingerprint is {authority_of(home).digest.hex()}"
 
 
 def _prints_to_journal() -> bool:

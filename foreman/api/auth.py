@@ -10,18 +10,20 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from hashlib import sha256
 from typing import Any
+from urllib.parse import unquote
 
 import structlog
 from grpc import ServicerContext, StatusCode
 from sqlalchemy import Connection, Row, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from foreman.api.roles import CallLimit, Role, TokenHolder, only_reads, role_needed
+from foreman.api.roles import JOIN, CallLimit, Role, TokenHolder, only_reads, role_needed
 from foreman.db.rows import typed
 from foreman.db.tables import NOW, api_tokens
 from foreman.errors import BadInput, ForemanError
+from foreman.fleet import credentials
+from foreman.model.secrets.digest import digest_of
 from foreman.plane import ControlPlane
 
 log = structlog.get_logger()
@@ -69,6 +71,11 @@ class AccessControl:
         self._lock = threading.Lock()
 
     def admit(self, method: str, context: ServicerContext) -> RemoteContext:
+        if method == JOIN:  # whose token is an invite's secret, and good for nothing else
+            with self._database.transaction() as connection:
+                _, name = credentials.invited(connection, bearer(context.invocation_metadata()))
+            log.info("api.called", method=method, holder=name, peer=_peer(context))
+            return RemoteContext(context, TokenHolder(name, Role.VIEWER))
         holder = self._holder(context)
         with self._lock:
             wait = self._allowances[holder.name].spend(time.monotonic())
@@ -81,14 +88,14 @@ class AccessControl:
             )
         needed, about = role_needed(method), {"method": method, "holder": holder.name}
         if not holder.role.covers(needed):
-            log.warning("api.denied", **about, peer=context.peer())
+            log.warning("api.denied", **about, peer=_peer(context))
             raise CallRefused(
                 StatusCode.PERMISSION_DENIED,
                 f'{method} needs the {needed} role, and token "{holder.name}" has the '
                 f"{holder.role} role. Ask an admin for another token.",
             )
         if not only_reads(method):
-            log.info("api.called", **about, peer=context.peer())
+            log.info("api.called", **about, peer=_peer(context))
         return RemoteContext(context, holder)
 
     def _holder(self, context: ServicerContext) -> TokenHolder:
@@ -103,6 +110,11 @@ class AccessControl:
         )
 
 
+def _peer(context: ServicerContext) -> str:
+    """The gateway names its end of the connection after the caller."""
+    return unquote(context.peer().partition(":")[2])
+
+
 def bearer(metadata: Any) -> str:
     scheme, _, secret = str(dict(metadata).get("authorization", "")).partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
@@ -110,7 +122,7 @@ def bearer(metadata: Any) -> str:
 
 def is_same(offered: str, secret: str) -> bool:
     """In a time that gives nothing away."""
-    return secrets.compare_digest(_digest(offered), _digest(secret))
+    return secrets.compare_digest(digest_of(offered), digest_of(secret))
 
 
 def is_remote(context: ServicerContext | None) -> bool:
@@ -135,7 +147,7 @@ def create(
         name=holder.name,
         role=holder.role,
         created_by=by,
-        digest=_digest(secret),
+        digest=digest_of(secret),
         expires_at=NOW + lifetime if lifetime else None,
     )
     if connection.scalar(row.on_conflict_do_nothing().returning(_token.id)) is None:
@@ -153,7 +165,7 @@ def holder_of(connection: Connection, secret: str) -> TokenHolder | None:
     unnoted = or_(_token.last_used_at.is_(None), _token.last_used_at < NOW - timedelta(minutes=1))
     row = connection.execute(
         select(api_tokens, unnoted.label("unnoted")).where(
-            _token.digest == _digest(secret), _UNREVOKED, current
+            _token.digest == digest_of(secret), _UNREVOKED, current
         )
     ).first()
     if row is None:
@@ -181,8 +193,3 @@ def revoke(connection: Connection, token_id: int) -> None:
 
 def _typed(row: Row[Any]) -> TokenRow:
     return typed(TokenRow, row, role=Role(row.role))
-
-
-def _digest(secret: str) -> str:
-    # A fast hash is enough: 192 random bits cannot be guessed at any speed.
-    return sha256(secret.encode(errors="replace")).hexdigest()

@@ -23,6 +23,7 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
 )
+_NO_PROXY = ("grpc.enable_http_proxy", 0)
 
 
 class Client:
@@ -36,10 +37,11 @@ class Client:
         if isinstance(address, Remote):
             os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or it narrates a failed handshake
             trust = grpc.ssl_channel_credentials(address.authority.encode() or None)
-            self._channel = grpc.secure_channel(f"dns:///{address.address}", trust, _OPTIONS)
+            pinned = (("grpc.ssl_target_name_override", address.server_name), _NO_PROXY)
+            options = (*_OPTIONS, *(pinned if address.server_name else ()))
+            self._channel = grpc.secure_channel(f"dns:///{address.address}", trust, options)
         else:
-            options = (*_OPTIONS, ("grpc.enable_http_proxy", 0))
-            self._channel = grpc.insecure_channel(address, options)
+            self._channel = grpc.insecure_channel(address, (*_OPTIONS, _NO_PROXY))
 
     def stub(self, kind: Callable[[grpc.Channel], Stub]) -> Stub:
         """A service's methods, for `call`."""
@@ -80,8 +82,9 @@ class Client:
 def _unreachable(remote: Remote, said: str) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in said:
         return (
-            f"The certificate of {remote.url} is expired or not trusted. If a private authority "
-            "signed it, name that with `opsee login --ca-file` or OPSEE_API_CA_FILE."
+            f"The certificate of {remote.url} is expired or not trusted. If the fleet made it, "
+            "give `opsee login` the --fingerprint that `up` prints. If a private authority signed "
+            "it, name that with --ca-file or OPSEE_API_CA_FILE."
         )
     if "Hostname Verification" in said:
         return (

@@ -19,6 +19,8 @@ class Remote:
     token: str = field(default="", repr=False)
     # PEM text of the authority to trust, in place of the public ones.
     authority: str = field(default="", repr=False)
+    # The name that its certificate must have, if that is not the one in its address.
+    server_name: str = ""
 
     @property
     def url(self) -> str:
@@ -60,7 +62,7 @@ def configured(home: Home) -> Remote | None:
         return None
     if settings.api_ca_file:
         authority = read_authority(home.path / Path(settings.api_ca_file).expanduser())
-        remote = replace(remote, authority=authority)
+        remote = replace(remote, authority=authority, server_name="")
     if not (settings.api_token or remote.token):
         raise BadInput(
             f"OPSEE_API_URL names the fleet at {remote.url}, and there is no token for it. "
@@ -83,12 +85,12 @@ class Login:
                 f"{self.file} is not a login. Run `opsee logout`, then log in."
             ) from None
 
-    def authority_for(self, address: str) -> str:
-        """So that a new token for the same fleet needs no --ca-file."""
+    def trusting(self, address: str) -> Remote:
+        """So that a new token for the same fleet needs no --fingerprint or --ca-file."""
         with suppress(BadInput):  # the next login replaces a damaged file
             if (last := self.read()) and last.address == address:
-                return last.authority
-        return ""
+                return last
+        return Remote(address)
 
     def write(self, remote: Remote) -> None:
         from foreman.git.config import replace_file

@@ -136,6 +136,7 @@ def host(it: Host) -> pb.Host:
         accounts=it.accounts,
         labels=it.shown_labels,
         sandbox=it.sandbox,
+        takes_work=it.takes_work,
     )
 
 

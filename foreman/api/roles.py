@@ -32,6 +32,7 @@ _SUBMITTERS = {
     "NoteCheckout",
 }
 _ADMINS_READ = {"ListTokens"}
+JOIN = "JoinFleet"
 
 
 def only_reads(method: str) -> bool:

@@ -30,10 +30,8 @@ from foreman.api.services.runs import Runs
 from foreman.api.services.tasks import Tasks
 from foreman.api.services.tracker import Tracker
 from foreman.api.services.views import Views
-from foreman.api.tls import server_credentials
 from foreman.db import migrate
-from foreman.errors import BadInput, ForemanError, Unavailable
-from foreman.model.fleet.endpoint import Endpoint
+from foreman.errors import BadInput, ForemanError, NotAllowed, Unavailable
 from foreman.model.plans.plan import MAX_BYTES
 from foreman.plane import ControlPlane
 from foreman.telemetry import tracing
@@ -58,6 +56,7 @@ SERVICES: dict[Callable[[ControlPlane], object], Callable[[Any, Any], None]] = {
 }
 _CODES = (
     (BadInput, grpc.StatusCode.INVALID_ARGUMENT),
+    (NotAllowed, grpc.StatusCode.UNAUTHENTICATED),
     (Unavailable, grpc.StatusCode.UNAVAILABLE),
     (ForemanError, grpc.StatusCode.FAILED_PRECONDITION),
 )
@@ -70,17 +69,11 @@ def start_server(address: str, plane: ControlPlane) -> grpc.Server:
     return server
 
 
-def start_remote_server(endpoint: Endpoint, plane: ControlPlane) -> grpc.Server:
-    """With threads of its own, so that no flood keeps the home's owner from revoking a token."""
-    credentials = server_credentials(plane.home, plane.settings)
+def start_remote_server(plane: ControlPlane) -> grpc.Server:
+    """Behind the gateway. It has threads of its own, so that no flood keeps the home's owner from
+    revoking a token."""
     server = _server(plane, AccessControl(plane))
-    try:
-        server.add_secure_port(str(endpoint), credentials)
-    except RuntimeError:
-        raise ForemanError(
-            f"The API cannot listen on {endpoint}: the port is taken, or the address is not this "
-            "machine's."
-        ) from None
+    server.add_insecure_port(f"unix://{plane.home.remote_api_socket}")
     server.start()
     return server
 

@@ -1,9 +1,7 @@
-"""The certificate that the API shows on TCP, and the Dashboard and Flower off loopback."""
+"""The certificate that the settings name, for the API and for the Dashboard and Flower."""
 
 import ssl
 from pathlib import Path
-
-import grpc
 
 from foreman.errors import BadInput
 from foreman.home import Home
@@ -11,8 +9,12 @@ from foreman.model.fleet.endpoint import Endpoint
 from foreman.settings import Settings
 
 
+def names_a_certificate(settings: Settings) -> bool:
+    return bool(settings.api_tls_cert or settings.api_tls_key)
+
+
 def certificate_files(
-    home: Home, settings: Settings, rule: str = "The API listens on TCP only with TLS."
+    home: Home, settings: Settings, rule: str = "The API has half of a pair."
 ) -> tuple[Path, Path]:
     """The chain and its key, once they are known to be a pair."""
     if not (settings.api_tls_cert and settings.api_tls_key):
@@ -38,20 +40,3 @@ def web_certificate(home: Home, settings: Settings, endpoint: Endpoint) -> tuple
         return None
     rule = f"{endpoint} is not on loopback, so it is served only with TLS."
     return certificate_files(home, settings, rule)
-
-
-def server_credentials(home: Home, settings: Settings) -> grpc.ServerCredentials:
-    """Read again for each connection, so that a renewed certificate needs no restart."""
-
-    def read() -> grpc.ServerCertificateConfiguration:
-        files = certificate_files(home, settings)
-        chain, key = (file.read_text("utf-8-sig", "replace").encode() for file in files)
-        return grpc.ssl_server_certificate_configuration([(key, chain)])
-
-    def renewed() -> grpc.ServerCertificateConfiguration | None:
-        try:
-            return read()
-        except (BadInput, OSError):
-            return None  # half replaced: the last good pair stays
-
-    return grpc.dynamic_ssl_server_credentials(read(), renewed)  # type: ignore[arg-type]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, create_engine, text
+import psycopg
+from sqlalchemy import Connection, create_engine, event, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -21,7 +22,7 @@ _CONNECT_ARGS = {
     "keepalives_interval": 1,
 }
 # A process that is frozen inside a transaction must not keep its locks.
-_OPTIONS = "-c idle_in_transaction_session_timeout=5s -c jit=off"
+_SETTINGS = "SET idle_in_transaction_session_timeout = '5s'; SET jit = off"
 _PROGRAM_LIMIT_EXCEEDED = "54"
 _TRY_LOCK = text("SELECT pg_try_advisory_lock(hashtextextended(:name, 0))")
 _UNLOCK = text("SELECT pg_advisory_unlock(hashtextextended(:name, 0))")
@@ -37,16 +38,23 @@ class Database:
         self, url: str, *, connections: int = 8, autocommit: bool = False, lock_seconds: int = 0
     ) -> None:
         """A wait for a lock raises `Unavailable` after `lock_seconds`, unless that is 0."""
-        parsed, options = parse_url(url), f"{_OPTIONS} -c lock_timeout={lock_seconds}s"
+        parsed, settings = parse_url(url), f"{_SETTINGS}; SET lock_timeout = '{lock_seconds}s'"
         self._engine = create_engine(
             parsed,
-            connect_args={**_CONNECT_ARGS, **tls_options(parsed), "options": options},
+            connect_args={**_CONNECT_ARGS, **tls_options(parsed)},
             pool_size=connections,
             max_overflow=0,
             pool_pre_ping=True,
             hide_parameters=True,
             isolation_level="AUTOCOMMIT" if autocommit else "READ COMMITTED",
         )
+
+        # Not as the `options` of the connection, which PgBouncer refuses and a URL may have.
+        @event.listens_for(self._engine, "connect")
+        def configure(driver: psycopg.Connection, _: object) -> None:
+            driver.execute(settings)
+            driver.commit()
+
         self._reader = self._engine.execution_options(postgresql_readonly=True)
 
     @contextmanager
@@ -78,6 +86,12 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def driver_of(connection: Connection) -> psycopg.Connection:
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, psycopg.Connection)
+    return driver
 
 
 def allow_slow_client(connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """Bringing a database to the schema that this release expects."""
 
+from importlib.metadata import version
 from pathlib import Path
 
 from sqlalchemy import Connection, text
@@ -8,7 +9,7 @@ from foreman.db.database import Database, allow_slow_client
 from foreman.errors import ForemanError
 
 # The newest migration, named here so that a host need not load Alembic to check it.
-REVISION = "0024"
+REVISION = "0025"
 _MIGRATION_LOCK = 0x6F70_7365_6501
 
 
@@ -24,7 +25,7 @@ def refuse_newer(revision: str | None, whose: str) -> None:
     if revision and revision > REVISION:
         raise ForemanError(
             f"{whose} has schema {revision}, and this release knows only up to {REVISION}. "
-            "Upgrade opsee on this machine."
+            f"opsee {version('opsee-foreman')} is too old for it. Upgrade opsee on this machine."
         )
 
 

@@ -6,14 +6,17 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Connection, delete, select, text, update
+from sqlalchemy import Connection, case, delete, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.tables import NOW, dispatches, hosts, offers
 from foreman.errors import BadInput
+from foreman.fleet import host_faults
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
-from foreman.model.fleet.host import Host, Incarnation
+from foreman.model.fleet.host import Drained, Host, HostFault, Incarnation, without_shared_faults
 from foreman.queue import reservations, runs
+
+_LISTENS_FOR = timedelta(seconds=4)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ def join(
     *,
     all_accounts: bool,
     labels: Collection[str] = (),
+    drained: Drained | None = None,
 ) -> Incarnation:
+    """Whoever has started it again may have mended it, so its marks go."""
+    host_faults.clear(connection, [host_id])
     fresh = {
         "name": name,
         "slots": slots,
@@ -46,14 +52,16 @@ def join(
         "labels": sorted(labels),
         "unfit": None,
         "removed": False,
+        "role": func.current_user(),
+        "listening_until": None,
     }
     again = fresh | {
         "incarnation": hosts.c.incarnation + 1,
-        "draining": hosts.c.draining & ~hosts.c.removed,
+        "draining": drained == Drained.ALWAYS
+        or case((hosts.c.removed, drained == Drained.IF_NEW), else_=hosts.c.draining),
     }
-    upsert = (
-        insert(hosts).values(id=host_id, **fresh).on_conflict_do_update("hosts_pkey", set_=again)
-    )
+    new = insert(hosts).values(id=host_id, draining=bool(drained), **fresh)
+    upsert = new.on_conflict_do_update("hosts_pkey", set_=again)
     return Incarnation(
         host_id, connection.execute(upsert.returning(hosts.c.incarnation)).scalar_one()
     )
@@ -89,6 +97,12 @@ def orders(connection: Connection, host_id: UUID) -> Orders:
 def set_unfit(connection: Connection, me: Incarnation, reason: str | None) -> None:
     this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
     connection.execute(this.values(unfit=reason))
+
+
+def note_listening(connection: Connection, me: Incarnation) -> None:
+    """A lease outlasts a dead host by far, and work that is sent there meanwhile only waits."""
+    this = update(hosts).where(hosts.c.id == me.host_id, hosts.c.incarnation == me.number)
+    connection.execute(this.values(listening_until=NOW + _LISTENS_FOR))
 
 
 def offer(connection: Connection, host_id: UUID, problems: Mapping[int, str | None]) -> None:
@@ -160,8 +174,10 @@ def present(connection: Connection) -> list[Host]:
                    coalesce(work.crashes >= :alone, false) AS taken,
                    coalesce(clock_timestamp() BETWEEN h.alive_until AND h.awaited_until, false)
                        AS awaited,
-                   ARRAY(SELECT repository_id FROM unreached
-                         WHERE host_id = h.id AND until > clock_timestamp()) AS unreached,
+                   coalesce(h.listening_until < clock_timestamp(), false) AS silent,
+                   (SELECT json_agg(json_build_array(r.id, r.identity, f.reason) ORDER BY r.id)
+                    FROM host_faults f JOIN repositories r ON r.id = f.repository_id
+                    WHERE f.host_id = h.id AND f.until > clock_timestamp()) AS faults,
                    ARRAY(SELECT a.name FROM offers o JOIN accounts a ON a.id = o.account_id
                          WHERE o.host_id = h.id AND a.removed_at IS NULL
                            AND o.problem IS NULL AND o.quarantine IS NULL
@@ -171,26 +187,28 @@ def present(connection: Connection) -> list[Host]:
         """),
         {"alone": CRASHES_BEFORE_ISOLATION},
     )
-    return [_host(**row._asdict()) for row in rows]
+    return without_shared_faults([_host(**row._asdict()) for row in rows])
 
 
-def _host(labels: list[str], accounts: list[str], unreached: list[int], **columns: Any) -> Host:
+def _host(labels: list[str], accounts: list[str], faults: list[Any] | None, **columns: Any) -> Host:
     return Host(
         labels=frozenset(labels),
         accounts=tuple(accounts),
-        unreached=frozenset(unreached),
+        faults=tuple(HostFault(*it) for it in faults or ()),
         **columns,
     )
 
 
 def set_draining(connection: Connection, name: str, *, draining: bool) -> list[Host]:
     """It lasts through restarts. Two homes can give one name, and then it means both hosts."""
-    named = [host.id for host in _named(connection, name)]
+    ids = [host.id for host in named(connection, name)]
     # Taking a host back also takes back a removal that was waiting for its work to end.
-    _set(connection, named, draining=draining, **({} if draining else {"removed": False}))
+    _set(connection, ids, draining=draining, **({} if draining else {"removed": False}))
+    if not draining:
+        host_faults.clear(connection, ids)
     runs.wake_those_with_queued_work(connection)
-    reservations.cancel_on_hosts(connection, named)
-    return [host for host in present(connection) if host.id in named]
+    reservations.cancel_on_hosts(connection, ids)
+    return [host for host in present(connection) if host.id in ids]
 
 
 def remove(connection: Connection, name: str) -> list[Host]:
@@ -199,24 +217,31 @@ def remove(connection: Connection, name: str) -> list[Host]:
         hosts.c.name == name, hosts.c.stopped_at.is_not(None), ~hosts.c.removed
     )
     gone = [Host(host_id, name, slots=0, live=False) for host_id in connection.scalars(stopped)]
-    named = _named(connection, name, may_be_none=bool(gone))
+    meant = named(connection, name, may_be_none=bool(gone))
     # A machine that was set up again has its old name. The one to forget is the one that is lost.
-    named = [host for host in named if not host.live] or named
-    ids = [host.id for host in (*named, *gone)]
+    meant = [host for host in meant if not host.live] or meant
+    ids = [host.id for host in (*meant, *gone)]
     _set(connection, ids, draining=True, removed=True)
     reservations.cancel_on_hosts(connection, ids)
     busy = [host for host in present(connection) if host.id in ids and host.live and host.used]
     _set(connection, list(set(ids) - {host.id for host in busy}), stopped_at=NOW)
-    return busy or [replace(host, used=0, live=False) for host in named or gone]
+    return busy or [replace(host, used=0, live=False) for host in meant or gone]
 
 
-def _named(connection: Connection, name: str, *, may_be_none: bool = False) -> list[Host]:
+def retire(connection: Connection, role: str) -> None:
+    """The hosts of a revoked credential. Their leases are left to lapse, as their turns stop."""
+    ids = list(connection.scalars(select(hosts.c.id).where(hosts.c.role == role)))
+    _set(connection, ids, draining=True, removed=True, stopped_at=NOW)
+    reservations.cancel_on_hosts(connection, ids)
+
+
+def named(connection: Connection, name: str, *, may_be_none: bool = False) -> list[Host]:
     known = present(connection)
-    named = [host for host in known if name.lower() in (host.name.lower(), str(host.id))]
-    if not (named or may_be_none):
+    meant = [host for host in known if name.lower() in (host.name.lower(), str(host.id))]
+    if not (meant or may_be_none):
         have = f"There is: {', '.join(h.name for h in known)}." if known else "None is up."
         raise BadInput(f'No host is named "{name}". {have}')
-    return named
+    return meant
 
 
 def _set(connection: Connection, host_ids: list[UUID], **values: object) -> None:

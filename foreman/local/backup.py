@@ -20,6 +20,7 @@ from foreman.db.database import Database
 from foreman.db.tables import api_tokens
 from foreman.db.url import parse_url, tls_options
 from foreman.errors import BadInput, ForemanError, Unavailable
+from foreman.fleet import credentials
 from foreman.guard.process import Guard
 from foreman.local import servers
 from foreman.local.fleet import LocalFleet
@@ -55,7 +56,9 @@ class DatabaseAdmin:
         try:
             with tempfile.TemporaryDirectory(dir=file.parent, prefix=".opsee-") as scratch:
                 draft = Path(scratch, "backup")
-                self._run("pg_dump", "--format=custom", f"--file={draft}", connect=True)
+                self._run(
+                    "pg_dump", "--format=custom", "--no-privileges", f"--file={draft}", connect=True
+                )
                 draft.chmod(0o600)
                 draft.replace(file)
         except OSError as error:
@@ -80,6 +83,7 @@ class DatabaseAdmin:
             self._run("psql", *options, "-c", emptying, "-f", script.name, connect=True)
         migrate.upgrade(self._database)
         with self._database.transaction() as connection:
+            credentials.withdraw_invites(connection)
             revoked = select(api_tokens.c.name).where(api_tokens.c.revoked_at == now)
             return sorted(connection.scalars(revoked))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from foreman.api.tls import certificate_files, web_certificate
+from foreman.api.tls import certificate_files, names_a_certificate, web_certificate
 from foreman.errors import BadInput
 from foreman.home import Home
 from foreman.model.fleet.endpoint import Endpoint
@@ -10,7 +10,7 @@ from foreman.model.fleet.endpoint import Endpoint
 
 def check_ports(home: Home, ports: Mapping[str, str]) -> None:
     settings = home.settings()
-    if "api" in ports:
+    if "api" in ports and names_a_certificate(settings):
         certificate_files(home, settings)
     flower = ports.get("flower")
     if flower and not Endpoint.parse(flower).is_loopback and not settings.flower_password:

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
 from foreman.errors import BadInput, ForemanError
 from foreman.git.config import replace_file
 from foreman.home import Home
@@ -52,13 +54,20 @@ class Unit:
 class ManagerCommand:
     argv: Sequence[str]
     fine: Sequence[int] = (0,)
+    # The exit codes after which it is tried again, for as long as a service may take to stop.
+    not_yet: Sequence[int] = ()
 
     def __str__(self) -> str:
         return shlex.join(self.argv)
 
     def run(self) -> None:
         try:
-            done = subprocess.run(self.argv, capture_output=True, text=True, errors="replace")
+            done = Retrying(
+                retry=retry_if_result(lambda ran: ran.returncode in self.not_yet),
+                stop=stop_after_delay(STOP_SECONDS + 5),
+                wait=wait_fixed(0.25),
+                retry_error_callback=lambda last: last.outcome and last.outcome.result(),
+            )(subprocess.run, self.argv, capture_output=True, text=True, errors="replace")
         except OSError as error:
             raise ForemanError(f"`{self}` could not be run: {error.strerror}.") from None
         if done.returncode not in self.fine:
@@ -150,8 +159,9 @@ class Launchd(Manager):
         return launchd_agent(unit, file.stem)
 
     def starting(self, file: Path) -> list[ManagerCommand]:
-        load = ManagerCommand(["launchctl", "bootstrap", f"gui/{os.getuid()}", str(file)])
-        return [*self.stopping(file), load]
+        load = ["launchctl", "bootstrap", f"gui/{os.getuid()}", str(file)]
+        # `bootout` returns while the old process is still stopping.
+        return [*self.stopping(file), ManagerCommand(load, not_yet=(5, 37))]
 
     def stopping(self, file: Path) -> list[ManagerCommand]:
         # 3 and 5: not loaded.
@@ -210,12 +220,12 @@ def systemd_unit(unit: Unit) -> str:
 def launchd_agent(unit: Unit, label: str) -> str:
     import plistlib  # not at the top: every command loads this module
 
-    # launchd has no EnvironmentFile.
-    load_secrets = 'set -a; [ ! -f "$0" ] || . "$0"; exec "$@"'
+    # launchd has no EnvironmentFile, and a shell would expand a $ in a password.
+    load_secrets = [sys.executable, "-P", "-m", "foreman.service_env", unit.secrets_file]
     agent = {
         "Label": label,
         "Comment": unit.description,
-        "ProgramArguments": ["/bin/sh", "-c", load_secrets, unit.secrets_file, *unit.argv],
+        "ProgramArguments": [*load_secrets, *unit.argv],
         "WorkingDirectory": unit.directory,
         "EnvironmentVariables": dict(unit.env),
         "RunAtLoad": True,

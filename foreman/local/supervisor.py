@@ -83,7 +83,8 @@ class Supervisor:
 
     def _start_all(self) -> None:
         # Ours first: they wait for the servers, and load while Postgres makes its directory.
-        for role, address in ({"api": "", "beat": "", "tick": ""} | self._spec.ports).items():
+        roles = {"api": "", "beat": "", "tick": ""} | self._spec.ports
+        for role, address in (roles | ({"gateway": roles["api"]} if roles["api"] else {})).items():
             self._add_own(role, [role, address] if address else [role], stop_order=1)
         slots = str(self._spec.slots or self._settings.slots)
         for name in self._spec.hosts:

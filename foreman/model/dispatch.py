@@ -102,6 +102,8 @@ class DispatchBrief:
     red_base: str | None = None
     green_base: str | None = None
     disk_waits: int = 0
+    # The ids of the hosts that it has left, after a failure that may have been theirs.
+    failed_on: Sequence[str] = ()
     # For `check`: the branch to try, and the recipe's files if they are not that branch's own.
     branch: str | None = None
     recipe: Mapping[str, str] | None = None

@@ -96,11 +96,15 @@ class Meaning:
     agents_fault: bool = False
     # The Worker would get no further turn in which to hear any steering that waits.
     last_turn: bool = False
+    # Another host might not meet it.
+    may_be_the_hosts: bool = False
 
 
 _NO_FAULT = Meaning()
 _FAILURE = Meaning(failure=True)
 _UNDELIVERED = Meaning(failure=True, undelivered=True)
+_OF_A_HOST = Meaning(failure=True, may_be_the_hosts=True)
+_OF_A_HOSTS_TOKEN = Meaning(failure=True, undelivered=True, may_be_the_hosts=True)
 _FAILED_CHECK = Meaning(failure=True, failed_check=True)
 # The fleet is working as it should, so no Breaker counts it.
 _HELD = Meaning(failed_check=True)
@@ -142,14 +146,14 @@ MEANINGS = {
     Outcome.REVIEW_QUESTION: Meaning(blocked_on=BlockedOn.ANSWER, failed_check=True),
     Outcome.NO_REVIEW: _FAILED_CHECK,
     Outcome.CRASHED: _FAILURE,
-    Outcome.HOST_ERROR: _FAILURE,
-    Outcome.GIT_FAILED: _FAILURE,
-    Outcome.SETUP_FAILED: _FAILURE,
+    Outcome.HOST_ERROR: _OF_A_HOST,
+    Outcome.GIT_FAILED: _OF_A_HOST,
+    Outcome.SETUP_FAILED: _OF_A_HOST,
     Outcome.RECIPE_INVALID: _UNDELIVERED,
     Outcome.UNREACHABLE: _UNDELIVERED,
     Outcome.PUSH_REJECTED: _UNDELIVERED,
-    Outcome.FORGE_REFUSED: _UNDELIVERED,
-    Outcome.NO_ACCESS: _UNDELIVERED,
+    Outcome.FORGE_REFUSED: _OF_A_HOSTS_TOKEN,
+    Outcome.NO_ACCESS: _OF_A_HOSTS_TOKEN,
     Outcome.NO_TERMINAL: _FAILURE,
     Outcome.NOT_ORDERED: _FAILURE,
     Outcome.RATE_LIMITED: _FAILURE,
@@ -159,7 +163,7 @@ MEANINGS = {
     Outcome.STALLED: _AGENTS_FAULT,
     Outcome.TIMED_OUT: _AGENTS_FAULT,
     Outcome.VENDOR_UNAVAILABLE: _FAILURE,
-    Outcome.LAUNCH_FAILED: _FAILURE,
+    Outcome.LAUNCH_FAILED: _OF_A_HOST,
     Outcome.INVALID_REPORT: _AGENTS_FAULT,
     Outcome.MAX_TURNS: _AGENTS_FAULT,
     Outcome.VENDOR_ERROR: _AGENTS_FAULT,

@@ -26,7 +26,7 @@ _CLAIM = text("""
       AND EXISTS (
           SELECT FROM hosts
           WHERE id = :host AND incarnation = :incarnation AND stopped_at IS NULL
-            AND NOT draining AND unfit IS NULL
+            AND (NOT draining OR d.step = 'check') AND unfit IS NULL
             AND string_to_array(lower(d.needs), ',') <@ (labels || ('host:' || id))
       )
       AND (d.slot IS NULL OR EXISTS (

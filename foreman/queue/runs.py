@@ -105,12 +105,14 @@ def lock_available(connection: Connection, run_ids: Sequence[int]) -> Sequence[i
     return connection.scalars(wanted.with_for_update(key_share=True, skip_locked=True)).all()
 
 
-def lock_soon(connection: Connection, run_ids: Sequence[int]) -> Sequence[int]:
+def lock_soon(
+    connection: Connection, run_ids: Sequence[int], milliseconds: int = _SOON_MS
+) -> Sequence[int]:
     """As `lock_available`, but it queues for a moment: a busy Run's lock is seldom free."""
     wanted = select(runs.c.id).where(runs.c.id.in_(run_ids)).order_by(runs.c.id)
     try:
         with connection.begin_nested():
-            limit_lock_waits(connection, _SOON_MS)
+            limit_lock_waits(connection, milliseconds)
             locked = connection.scalars(wanted.with_for_update(key_share=True)).all()
             limit_lock_waits(connection, 0)
     except OperationalError as error:

@@ -41,10 +41,16 @@ class Capacity:
             self._take_room(self._offering.get(account_id, set()))
 
     def place(self, waiting: Waiting) -> Reservation | None:
+        if waiting.step == Step.CHECK and (made := self._place_check(waiting)):
+            return made
         home = None if waiting.judges else self._place_of_home(waiting)
         if home is not None and self._hosts[home].awaited:
             return None
         accounts, able = self._options_for(waiting)
+        # Its session is worth a short wait, unless that host has already died under it.
+        is_away = home is not None and home in self._room and self._hosts[home].silent
+        if is_away and home not in able and not waiting.crashes:
+            return None
         if waiting.runs_alone:
             return self._place_alone(waiting, able, accounts)
         if home is None or home not in able:
@@ -62,7 +68,7 @@ class Capacity:
         run = self._snapshot.runs[waiting.run_id]
         preference = run.preference
         session = None if waiting.judges else waiting.session_account_id
-        where = (waiting.needs, waiting.repository_id)
+        where = (waiting.needs, waiting.repository_id, waiting.failed_on)
         key = (
             waiting.needs_slot,
             waiting.step == Step.REVIEW,
@@ -105,11 +111,21 @@ class Capacity:
         return allowed
 
     def _able(self, waiting: Waiting, accounts: Iterable[AccountStatus]) -> set[int]:
-        """Those that lately failed to reach its repository, only if all of them have."""
+        """One that is silent, or has failed this Task or its repository, only if all are so."""
         able = {host for host in self._room if not self._hosts[host].lacks(waiting.needs)}
         if waiting.needs_slot:
             able &= {host for status in accounts for host in self._offering[status.account.id]}
-        return {h for h in able if waiting.repository_id not in self._hosts[h].unreached} or able
+        able = {h for h in able if self._hosts[h].id not in waiting.failed_on} or able
+        able = {h for h in able if not self._hosts[h].has_failed(waiting.repository_id)} or able
+        return {h for h in able if not self._hosts[h].silent} or able
+
+    def _place_check(self, waiting: Waiting) -> Reservation | None:
+        """On a draining host, so that it can prove itself before it is given work."""
+        for host in self._hosts:
+            is_free = host.live and host.used < host.slots and not host.unfit
+            if host.draining and is_free and not host.lacks(waiting.needs):
+                return Reservation(waiting.id, host_queue(host.id), host_id=host.id)
+        return None
 
     def _place_alone(
         self, waiting: Waiting, able: Set[int], accounts: list[AccountStatus]

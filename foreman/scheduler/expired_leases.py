@@ -12,6 +12,8 @@ from foreman.text import rfc3339
 
 # Ticks come every second, so a shorter gap is only a busy machine.
 _SHORTEST_OUTAGE_SECONDS = 3
+# Longer than a host waits for a Run's lock, or a rescue would lose its place to every busy one.
+_LOCK_MILLISECONDS = 2500
 
 # A host that is alive under the same start, or was silent only while the schedule was, did not die.
 _LAPSED = text("""
@@ -48,7 +50,7 @@ def settle_lapsed(connection: Connection) -> None:
     """By now the guards of a lapsed lease have ended its processes, so its Slot is free."""
     if not (lapsed := connection.execute(_LAPSED).all()):
         return
-    locked = runs.lock_soon(connection, [row.run_id for row in lapsed])
+    locked = runs.lock_soon(connection, [row.run_id for row in lapsed], _LOCK_MILLISECONDS)
     # Read again: before the locks were taken, a host could have been settling one itself.
     for row in connection.execute(_LAPSED).all():
         if row.run_id in locked:

@@ -1,12 +1,13 @@
 """The schedule's lock, and the bounded snapshot that a tick decides on."""
 
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import Connection, Row, text
 
 from foreman.fleet import accounts, hosts
 from foreman.model.dispatch import Stage, Step
-from foreman.model.fleet.host import HostState, read_needs
+from foreman.model.fleet.host import read_needs
 from foreman.model.scheduling.schedule import (
     MOST_PREPARATIONS,
     MOST_RESERVATIONS,
@@ -32,6 +33,7 @@ _HEADS = text("""
     SELECT head.* FROM lanes, LATERAL (
         SELECT id, run_id, task_id, priority, route, stage, home_host_id, session_account_id,
                step, needs, repository_id, crashes, attempt_id, defect, prepared_on,
+               brief->'failed_on' AS failed_on,
                CASE WHEN step = 'review' THEN (
                    SELECT account_id FROM attempts WHERE id = attempt_id
                ) END AS author_id
@@ -56,9 +58,7 @@ def read_snapshot(connection: Connection) -> Snapshot:
     unclaimed = connection.scalars(_UNCLAIMED).all()
     present = hosts.present(connection)
     room = {
-        host.id: host.slots - host.used
-        for host in present
-        if host.state == HostState.UP and not host.taken
+        host.id: host.slots - host.used for host in present if host.takes_work and not host.taken
     }
     free_slots = sum(len(status.free_slots) for status in statuses)
     # At least one, so that every lane is seen even when nothing can start.
@@ -88,4 +88,5 @@ def _waiting(head: Row[Any]) -> Waiting:
         defect=head.defect,
         author_id=head.author_id,
         prepared_on=head.prepared_on,
+        failed_on=frozenset(map(UUID, head.failed_on or ())),
     )

@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
+
+from sqlalchemy import Connection
 
 from foreman.errors import BadInput
-from foreman.fleet import accounts
+from foreman.fleet import accounts, host_faults
 from foreman.git import history
 from foreman.git.config import DEFAULT_IDENTITY
 from foreman.git.errors import GitFailed, RemoteFailed
@@ -12,7 +15,7 @@ from foreman.git.prompt_files import BadPromptFile
 from foreman.git.workspace.workspace import Workspace
 from foreman.guard.program import now
 from foreman.guard.running import Captured
-from foreman.maintenance.recipe_checks import Tried, of_command, once_merged
+from foreman.maintenance.recipe_checks import Tried, of_command, once_merged, outcome_of, report
 from foreman.model.checks.verdict import INSTALL_BROWSER
 from foreman.model.ending import Ending
 from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, SandboxLevel
@@ -44,7 +47,13 @@ def check_recipe(job: Job) -> Ending:
             _try_it_all(job)
     except (GitFailed, RemoteFailed, BadInput) as error:
         _note(job, Tried("repository", "failed", redact(str(error), job.secrets)))
+    job.record(partial(_clear_if_passed, job))
     return Ending(Outcome.RECIPE_CHECKED)
+
+
+def _clear_if_passed(job: Job, connection: Connection) -> None:
+    if outcome_of(report(connection, job.claim.task_id).steps) == "passed":
+        host_faults.clear(connection, [job.host.id], job.work.repository_id)
 
 
 def _try_it_all(job: Job) -> None:

@@ -11,6 +11,7 @@ from foreman.fleet import hosts
 from foreman.guard.lease import Lease, LeaseTerms
 from foreman.guard.program import now
 from foreman.model.fleet.host import Incarnation
+from foreman.model.fleet.invite import REVOKED
 
 log = structlog.get_logger()
 
@@ -29,7 +30,7 @@ class Heartbeat(threading.Thread):
         self._me = me
         self._terms = terms
         self._leases = leases
-        self._failing = False
+        self._failing = self.is_refused = False
         self._renewed_at = now()
 
     @property
@@ -46,7 +47,7 @@ class Heartbeat(threading.Thread):
             except Unavailable as error:
                 if not self._failing:
                     log.warning("heartbeat.failing", reason=str(error))
-                self._failing = True
+                self._failing, self.is_refused = True, REVOKED in str(error)
             time.sleep(_RETRY_SECONDS if self._failing else self._terms.renew_every)
 
     def _renew(self) -> bool:

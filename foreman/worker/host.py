@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from foreman.db import migrate
 from foreman.db.database import Database, limit_lock_waits
-from foreman.errors import AlreadyRunning, ForemanError, Unavailable
+from foreman.errors import AlreadyRunning, ForemanError, NotAllowed, Unavailable
 from foreman.fleet import accounts, assignment, hosts, remote_commands
 from foreman.git.config import replace_file
 from foreman.git.runner import Git
@@ -24,7 +24,8 @@ from foreman.local.fleet_files import FleetFiles
 from foreman.local.locks import FileLock, wait_until
 from foreman.model.dispatch import Assignment
 from foreman.model.fleet.account import SourceKind, check_name, check_source
-from foreman.model.fleet.host import BROWSER, read_labels
+from foreman.model.fleet.host import BROWSER, Drained, read_labels
+from foreman.model.fleet.invite import REVOKED
 from foreman.model.scheduling.schedule import account_queue, host_queue
 from foreman.periodic import PeriodicJobs
 from foreman.queue import lifecycle, reservations, runs
@@ -100,7 +101,7 @@ class WorkerHost:
         self._account_queues: set[str] = set()
         self.removed = False
 
-    def join(self, slots: int) -> None:
+    def join(self, slots: int, *, drained: Drained | None = None) -> None:
         with self.database.transaction() as connection:
             limit_lock_waits(connection, 0)
             for name in self._listed or ():
@@ -119,7 +120,11 @@ class WorkerHost:
                 self._terms.seconds,
                 all_accounts=self._listed is None,
                 labels=host.labels,
+                drained=drained,
             )
+            [me] = hosts.named(connection, str(host.id))
+            # Why it takes no work, as it starts.
+            self.idle_because = self.cannot_confine or me.reason
             # The last start's guards stopped with it. A copy elsewhere stops at its next renewal.
             hosts.cut_leases_short(connection, host.id, self._terms.renew_every + _DYING_SECONDS)
             self._report(connection)
@@ -129,6 +134,8 @@ class WorkerHost:
 
     def keep_up(self, *, consuming: bool = True) -> None:
         """Called twice a second: Accounts, the disk and the fleet's orders change under a host."""
+        if self._heartbeat.is_refused:
+            raise NotAllowed(f'Host "{self._context.name}" has stopped: {REVOKED}.')
         if not self._heartbeat.is_alive():
             raise ForemanError(
                 f'Host "{self._context.name}" can no longer renew its leases: a copy of it has '
@@ -143,6 +150,10 @@ class WorkerHost:
         except Unavailable:
             self._offered = None
         self._prepared.follow(() if self._stopping.is_set() else self._to_prepare)
+
+    def note_listening(self) -> None:
+        with suppress(Unavailable), self.database.transaction() as connection:
+            hosts.note_listening(connection, self._me)
 
     @property
     def queues(self) -> set[str]:

@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import Connection
 
 from foreman.errors import BadInput, Interrupted, LeaseLost
-from foreman.fleet import reach
+from foreman.fleet.host_faults import mark_unreachable
 from foreman.git.errors import GitFailed, PushRejected, RemoteFailed
 from foreman.git.prompt_files import BadPromptFile
 from foreman.guard.running import GuardLost
@@ -19,7 +19,7 @@ from foreman.model.outcome import Outcome
 from foreman.model.secrets.redaction import redact
 from foreman.pull_requests.repair_causes import Cause
 from foreman.queue import lifecycle
-from foreman.steps import code_host, full_disk
+from foreman.steps import code_host, full_disk, host_faults
 from foreman.steps.change import escalate, pull_request
 from foreman.steps.host_context import HostContext
 from foreman.steps.job import EndsHere, Job
@@ -69,6 +69,7 @@ def carry_out(job: Job) -> None:
 
 
 def _settle(job: Job, ending: Ending, connection: Connection) -> None:
+    ending = host_faults.moved(connection, job, ending)
     ending = escalate.escalated(connection, job.work, ending)
     ending = lifecycle.settle(connection, job.claim.dispatch_id, ending)
     escalate.announce(connection, job.work, ending)
@@ -109,7 +110,8 @@ def _ending_of(job: Job) -> Ending:
     except RemoteFailed as error:
         if job.preparation:
             return endings.interrupted(str(error))
-        others_may = job.record(lambda connection: reach.leave_to_others(connection, job.claim))
+        said = storable(redact(str(error), job.secrets))
+        others_may = job.record(lambda connection: mark_unreachable(connection, job.claim, said))
         # A remote that has never answered is more likely mistyped than down.
         outage = others_may or (job.work.repository_reached and not error.denied)
         return endings.remote_unreachable(

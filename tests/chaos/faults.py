@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import psutil
 import redis
 
-from tests.chaos.machines import SERVERS
+from tests.chaos.machines import SERVERS, UP
 from tests.support.waiting import until
 
 
@@ -114,6 +114,13 @@ def second_beat(fleet):
     beat.wait()
 
 
+@contextmanager
+def restart_control_plane(fleet):
+    fleet.opsee("foreman down")
+    yield
+    fleet.opsee(UP)
+
+
 def kill_service(word):
     @contextmanager
     def kill(fleet):
@@ -138,14 +145,15 @@ class Fault:
 
 
 FAULTS = (
-    Fault("kill -9 a host", kill_host, "host", (0, 1.25), 14, loses_host=True),
+    Fault("kill -9 a host", kill_host, "host", (0, 1.25), 12, loses_host=True),
     Fault("freeze a host", freeze_host, "host", (1.25, 1.5), 10, loses_host=True),
     Fault("partition a host", partition, "host", (1.25, 1.5), 10, loses_host=True),
     Fault("kill -9 a guard", kill_guard, "guard", (0, 0), 9),
     Fault("kill -9 Redis", kill_server, "redis", (0, 0.2), 7, delays=True),
     Fault("flush Redis", flush_redis, "redis", (0, 0), 7, delays=True),
     Fault("restart Postgres", crash_postgres, "postgres", (0, 0.4), 6, delays=True),
-    Fault("double every message", double_messages, "redis", (0.2, 0.4), 8),
+    Fault("double every message", double_messages, "redis", (0.2, 0.4), 5),
+    Fault("restart the control plane", restart_control_plane, "fleet", (0, 0.25), 3, delays=True),
     Fault("cut a host's power", cut_power, "host", (0.25, 1.25), 5, loses_host=True),
     Fault("kill -9 the tick", kill_service("tick"), "fleet", (0.2, 0.2), 2, delays=True),
     Fault("kill -9 the git server", kill_server, "git", (0.1, 0.4), 3, delays=True),
@@ -154,6 +162,7 @@ FAULTS = (
     Fault("partition a host briefly", partition, "host", (0.1, 0.4), 5),
     Fault("run a second beat", second_beat, "fleet", (0.5, 0.5), 3),
     Fault("kill -9 beat", kill_service("beat"), "fleet", (0.2, 0.2), 2, delays=True),
+    Fault("kill -9 the gateway", kill_service("gateway"), "fleet", (0.2, 0.2), 2, delays=True),
     Fault("lose Postgres for long", crash_postgres, "postgres", (1.25, 1.25), 1, delays=True),
 )
 

@@ -11,6 +11,7 @@ from tests.support.waiting import until
 
 SERVERS = "10.77.0.1"
 NETWORK = "10.77.0.0/24"
+UP = f"foreman up --detach --no-worker --api {SERVERS}:7443"
 _NOBODY = "02:00:00:00:00:ff"
 
 
@@ -33,8 +34,10 @@ class Machine:
         self.name = f"host{number}"
         self.process = None
         self.log = fleet.scratch / f"{self.name}.log"
-        self._argv = [fleet.program, "foreman", "worker", "--name", self.name, *options]
+        invite = fleet.json("foreman host invite", self.name)["invite"]
+        self._argv = [fleet.program, "foreman", "worker", "--join", invite, *options]
         self._env = fleet.env | {"OPSEE_HOME": str(fleet.scratch / self.name)}
+        del self._env["OPSEE_DATABASE_URL"], self._env["OPSEE_BROKER_URL"]
         self._holder = subprocess.Popen(["unshare", "--net", "sleep", "infinity"])
         pid = self._holder.pid
         until(lambda: _namespace_of(pid) != _namespace_of("self"), "a network namespace")

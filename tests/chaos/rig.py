@@ -1,4 +1,4 @@
-"""The fleet of a chaos run: real servers on TCP, a control plane, and the hosts."""
+"""The fleet of a chaos run: real servers on TCP, a control plane, and hosts that it invites."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ from foreman.home import Home
 from foreman.local.servers import postgres_command, redis_command
 from foreman.settings import Settings
 from tests.chaos import agent
-from tests.chaos.machines import NETWORK, SERVERS, Machine, make_network
+from tests.chaos.machines import NETWORK, SERVERS, UP, Machine, make_network
 from tests.support.fleet import Fleet
 from tests.support.origin import Origin, git
 from tests.support.waiting import until
@@ -60,7 +60,7 @@ class Rig:
             OPSEE_SANDBOX="false",  # the observer must see each agent's process
             **env,
         )
-        self.fleet.opsee("foreman up --detach --no-worker")
+        self.fleet.opsee(UP)
         command = shlex.join([sys.executable, "-I", "-S", agent.__file__, f"{scratch}/observer"])
         for name, cap in caps.items():
             options = ("--name", name, "--cap", cap, "--command", command)

@@ -1,6 +1,7 @@
 """The API over TLS, from another home."""
 
 import json
+import re
 import subprocess
 from importlib import import_module
 
@@ -12,42 +13,14 @@ from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated import runs_pb2
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.api.generated.runs_pb2_grpc import RunsStub
-from foreman.api.login import Remote
 from foreman.api.roles import CallLimit, Role, role_needed
-from foreman.api.server import MAX_REQUEST_BYTES, start_remote_server
+from foreman.api.server import MAX_REQUEST_BYTES
 from foreman.errors import BadInput, ForemanError, Unavailable
-from foreman.model.fleet.endpoint import Endpoint
 from tests.support.certificates import issue
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
+from tests.support.served import Served
 from tests.support.servers.receiver import free_port
 from tests.support.tools import ROOT, pinned_program, write_program
-
-
-class Served:
-    def __init__(self, workshop):
-        self.workshop, self.tls = workshop, workshop.scratch / "tls"
-        self.address, self._ends = f"127.0.0.1:{free_port()}", []
-        workshop.env |= issue(self.tls)
-
-    def start(self):
-        server = start_remote_server(Endpoint.parse(self.address), self.workshop.plane)
-        self._ends.append(lambda: server.stop(0).wait())
-        return self
-
-    def token(self, name, role):
-        return self.workshop.opsee("token create --role", role, name).stdout.strip()
-
-    def client(self, token):
-        client = Client(Remote(self.address, token, (self.tls / "ca.pem").read_text()))
-        self._ends.append(client.close)
-        return client
-
-    def laptop(self):
-        return Fleet(self.workshop.scratch / "laptop")
-
-    def stop(self):
-        for end in reversed(self._ends):
-            end()
 
 
 @pytest.fixture
@@ -93,6 +66,7 @@ def test_a_person_logs_in_runs_a_plan_and_is_shut_out_when_revoked(served, works
 
     laptop.opsee("foreman pause 1")
     assert [event["who"] for event in workshop.events(1, "control")] == ["ana"]
+    assert re.search(r"api.called.* method=PauseRun peer=127.0.0.1:\d+", workshop._logs(whole=True))
 
     plain = f"http://{served.address}"
     assert "always uses TLS" in laptop.opsee("login", plain, stdin=secret, expect=2).stderr
@@ -126,6 +100,7 @@ def test_every_method_refuses_a_stranger_and_each_role_below_its_own(served):
         for role, token in tokens.items():
             let_in = role.covers(role_needed(method.rpartition("/")[2]))
             wanted = "INVALID_ARGUMENT" if let_in else "PERMISSION_DENIED"
+            wanted = "UNAUTHENTICATED" if method.endswith("/JoinFleet") else wanted
             assert code(method, f"Bearer {token}").name == wanted, method
 
 
@@ -214,7 +189,7 @@ def test_a_certificate_for_another_name_is_called_that(served):
 
 def test_the_port_is_not_opened_without_a_certificate(tmp_path):
     fleet = Fleet(tmp_path, OPSEE_FLOWER_PASSWORD="made-up")
-    for port in ("--api 7443", "--dashboard 0.0.0.0:8080", "--flower 0.0.0.0:5555"):
+    for port in ("--dashboard 0.0.0.0:8080", "--flower 0.0.0.0:5555"):
         assert "only with TLS" in fleet.opsee(f"foreman up {port}", expect=2).stderr
     mixed = issue(tmp_path / "a") | {
         "OPSEE_API_TLS_KEY": issue(tmp_path / "b")["OPSEE_API_TLS_KEY"]

@@ -1,13 +1,16 @@
 """What the tick makes of hosts that die, restart or were only cut off."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from foreman.fleet import control_plane, hosts, reach
+from foreman.fleet import control_plane, host_faults, hosts
 from foreman.model import ending as endings
 from foreman.model.dispatch import Stage
-from foreman.queue import leases
+from foreman.queue import leases, reservations, runs
 from tests.support.fleet import plan
 from tests.support.store import Store
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -114,14 +117,53 @@ def test_a_repository_is_left_to_other_hosts_until_each_has_failed(store):
     first = store.host()
     [claim] = store.start(first)
     second = store.host(slots=1)
-    assert store.do(reach.leave_to_others, claim)
+    assert store.do(host_faults.mark_unreachable, claim, "no answer")
     store.settle(claim, endings.interrupted("unreachable"))
     [dispatch_id] = store.reserve()
     assert store.claim(dispatch_id, first) is None
     claim = store.claim(dispatch_id, second)
-    assert not store.do(reach.leave_to_others, claim)
+    assert not store.do(host_faults.mark_unreachable, claim, "no answer")
     store.settle(claim, endings.interrupted("unreachable"))
     assert all(store.start(first))
+
+
+def test_a_host_that_has_just_fallen_silent_is_sent_nothing_while_another_listens(store):
+    def sent_to():
+        store.reserve()
+        found = store.sql("SELECT host_id FROM dispatches WHERE state = 'reserved'")
+        store.do(reservations.cancel_in_run, 1)
+        return [host for (host,) in found]
+
+    def hush(me):
+        store.sql(f"UPDATE hosts SET listening_until = now() WHERE id = '{me.host_id}'")
+
+    store.submit(plan("a"))
+    roomy, small = store.host(), store.host(slots=1)
+    hush(roomy)
+    assert sent_to() == [small.host_id]
+    store.sql(f"UPDATE dispatches SET home_host_id = '{roomy.host_id}'")
+    assert sent_to() == []
+    store.sql("UPDATE dispatches SET crashes = 1")
+    assert sent_to() == [small.host_id]
+    hush(small)
+    assert sent_to() == [roomy.host_id]
+
+
+def test_a_rescue_keeps_its_place_in_the_queue_for_a_busy_runs_lock(store):
+    store.submit(plan("a"))
+    store.start(me := store.host())
+    fall_silent(store, me)
+    queued_for_a_while = """
+        SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE NOT granted AND waitstart < now() - interval '1s' AND datname = current_database()
+    """
+    with ThreadPoolExecutor() as pool:
+        with store.database.transaction() as busy:
+            runs.lock(busy, 1)
+            tick = pool.submit(store.reserve)
+            until(lambda: tick.done() or store.sql(queued_for_a_while), "the tick to wait")
+        tick.result()
+    assert crashes(store) == {1: 1}
 
 
 def test_ticks_that_others_ask_for_do_not_pass_for_a_beat(store):

@@ -24,7 +24,7 @@ class Network:
     def __init__(self, scratch, *names):
         """The first label of each name is that machine's own."""
         require(shutil.which("ip", path=_PATH), "iproute2")
-        self.scratch, self._guards = scratch, []
+        self.scratch, self._guards, self._names = scratch, [], names
         hosts = scratch / "hosts"
         lines = [f"10.0.0.{number} {name}\n" for number, name in enumerate(names, 1)]
         hosts.write_text("".join(["127.0.0.1 localhost\n", *lines]))
@@ -60,10 +60,22 @@ class Network:
     def machine(self, name, **env):
         return Machine(self, name, env)
 
+    def open_only(self, name, port):
+        """From now on, the router passes nothing but connections to that port of that machine."""
+        at = f"10.0.0.{self._names.index(name) + 1}"
+        rules = f"""
+            rule add priority 1 to {at} ipproto tcp dport {port} table main
+            rule add priority 2 from {at} ipproto tcp sport {port} table main
+            rule add priority 3 from 10.0.0.0/25 prohibit
+        """
+        argv = [*self.enter(None), "ip", "-batch", "-"]
+        subprocess.run(argv, input=rules, text=True, env={"PATH": _PATH}, check=True)
+
     def enter(self, name):
+        """A machine, or with None the router."""
         pid = self._holder.pid
         as_me = [] if _IS_ROOT else ["--user", "--preserve-credentials"]
-        net = f"--net=/proc/{pid}/root/run/netns/{name}"
+        net = f"--net=/proc/{pid}/root/run/netns/{name}" if name else "--net"
         return ["nsenter", f"--target={pid}", *as_me, "--mount", net]
 
     def keep(self, guard):

@@ -38,10 +38,12 @@ _BEAT_SECONDS = 0.25
 
 
 class Workshop(Fleet):
-    def __init__(self, scratch, url, monkeypatch):
+    endpoint = None
+
+    def __init__(self, scratch, url, monkeypatch, hosts_url=None):
         # Unconfined, which is quicker. `flows/sandbox` and the acceptance tests are confined.
         super().__init__(scratch, OPSEE_RETRY_BACKOFF_SECONDS="0.1", OPSEE_SANDBOX="false")
-        self.url, self.hosts = url, {}
+        self.url, self.hosts, self._hosts_url = url, {}, hosts_url or url
         self._patch, self._databases, self._faults = monkeypatch, [], []
         self._wake, self._closing = threading.Event(), False
         self._beat = threading.Thread(target=self._keep_time, daemon=True)
@@ -60,7 +62,7 @@ class Workshop(Fleet):
 
         def remember(database, url, **options):
             open_database(database, url, **options)
-            if url == self.url:
+            if url in (self.url, self._hosts_url):
                 opened.append(database)
 
         monkeypatch.setattr(Database, "__init__", remember)
@@ -83,7 +85,8 @@ class Workshop(Fleet):
     @cached_property
     def plane(self):
         home = Home.open(self.home)
-        plane = ControlPlane(home, home.settings(), self.env, Database(self.url), self._wake.set)
+        database, wake = Database(self.url), self._wake.set
+        plane = ControlPlane(home, home.settings(), self.env, database, wake, self.endpoint)
         self._server = start_server(home.api_address, plane)
         self._client = Client(home.api_address, home.secret("api"))
         self._jobs = PeriodicJobs(jobs.JOBS, plane)
@@ -108,12 +111,12 @@ class Workshop(Fleet):
         assert done.returncode == expect, f"{done.stdout}\n{done.stderr}\n{self._logs()}"
         return done
 
-    def host(self, name="north", *, slots=8, listed=None, env=None, **options):
+    def host(self, name="north", *, slots=8, listed=None, env=None, drained=None, **options):
         environ = self.env | (env or {})
         host = worker.WorkerHost(
-            self.plane.home, name, listed, environ, self.url, self._wake.set, **options
+            self.plane.home, name, listed, environ, self._hosts_url, self._wake.set, **options
         )
-        host.join(slots)
+        host.join(slots, drained=drained)
         self.hosts[name] = host
         self._wake.set()
         return host

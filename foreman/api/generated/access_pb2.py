@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66oreman/api/proto/access.proto\x12\x10opsee.foreman.v1\"\x1d\n\rCallerRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"$\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\"Z\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x11\n\x04\x64\x61ys\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0c\n\x04user\x18\x04 \x01(\tB\x07\n\x05_days\"B\n\x08NewToken\x12&\n\x05token\x18\x01 \x01(\x0b\x32\x17.opsee.foreman.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x13\n\x11ListTokensRequest\"\"\n\x12RevokeTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x9f\x01\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x12\n\ncreated_by\x18\x03 \x01(\t\x12\x12\n\ncreated_at\x18\x04 \x01(\t\x12\x17\n\nexpires_at\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x19\n\x0clast_used_at\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_expires_atB\x0f\n\r_last_used_at\"4\n\tTokenList\x12\'\n\x06tokens\x18\x01 \x03(\x0b\x32\x17.opsee.foreman.v1.Token2\xbf\x02\n\x06\x41\x63\x63\x65ss\x12\x46\n\tGetCaller\x12\x1f.opsee.foreman.v1.CallerRequest\x1a\x18.opsee.foreman.v1.Caller\x12O\n\x0b\x43reateToken\x12$.opsee.foreman.v1.CreateTokenRequest\x1a\x1a.opsee.foreman.v1.NewToken\x12N\n\nListTokens\x12#.opsee.foreman.v1.ListTokensRequest\x1a\x1b.opsee.foreman.v1.TokenList\x12L\n\x0bRevokeToken\x12$.opsee.foreman.v1.RevokeTokenRequest\x1a\x17.opsee.foreman.v1.Tokenb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66oreman/api/proto/access.proto\x12\x10opsee.foreman.v1\"\x1d\n\rCallerRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"$\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\"Z\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x11\n\x04\x64\x61ys\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x0c\n\x04user\x18\x04 \x01(\tB\x07\n\x05_days\"B\n\x08NewToken\x12&\n\x05token\x18\x01 \x01(\x0b\x32\x17.opsee.foreman.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x13\n\x11ListTokensRequest\"\"\n\x12RevokeTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x9f\x01\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x12\n\ncreated_by\x18\x03 \x01(\t\x12\x12\n\ncreated_at\x18\x04 \x01(\t\x12\x17\n\nexpires_at\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x19\n\x0clast_used_at\x18\x06 \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_expires_atB\x0f\n\r_last_used_at\"4\n\tTokenList\x12\'\n\x06tokens\x18\x01 \x03(\x0b\x32\x17.opsee.foreman.v1.Token\"o\n\rInviteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07\x61\x64\x64ress\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07seconds\x18\x03 \x01(\x03H\x01\x88\x01\x01\x12\x0c\n\x04user\x18\x04 \x01(\tB\n\n\x08_addressB\n\n\x08_seconds\"e\n\tNewInvite\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06invite\x18\x02 \x01(\t\x12\x12\n\nexpires_at\x18\x03 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\x12\x11\n\taddresses\x18\x05 \x03(\t\"J\n\x0bJoinRequest\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06schema\x18\x02 \x01(\t\x12\x11\n\x04name\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_name\"G\n\x0eHostCredential\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06secret\x18\x02 \x01(\t\x12\x17\n\x0f\x62roker_database\x18\x03 \x01(\x05\"!\n\x11RevokeHostRequest\x12\x0c\n\x04name\x18\x01 \x01(\t2\xb1\x04\n\x06\x41\x63\x63\x65ss\x12\x46\n\tGetCaller\x12\x1f.opsee.foreman.v1.CallerRequest\x1a\x18.opsee.foreman.v1.Caller\x12O\n\x0b\x43reateToken\x12$.opsee.foreman.v1.CreateTokenRequest\x1a\x1a.opsee.foreman.v1.NewToken\x12N\n\nListTokens\x12#.opsee.foreman.v1.ListTokensRequest\x1a\x1b.opsee.foreman.v1.TokenList\x12L\n\x0bRevokeToken\x12$.opsee.foreman.v1.RevokeTokenRequest\x1a\x17.opsee.foreman.v1.Token\x12J\n\nInviteHost\x12\x1f.opsee.foreman.v1.InviteRequest\x1a\x1b.opsee.foreman.v1.NewInvite\x12L\n\tJoinFleet\x12\x1d.opsee.foreman.v1.JoinRequest\x1a .opsee.foreman.v1.HostCredential\x12V\n\nRevokeHost\x12#.opsee.foreman.v1.RevokeHostRequest\x1a#.opsee.foreman.v1.RevokeHostRequestb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,6 +47,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TOKEN']._serialized_end=498
   _globals['_TOKENLIST']._serialized_start=500
   _globals['_TOKENLIST']._serialized_end=552
-  _globals['_ACCESS']._serialized_start=555
-  _globals['_ACCESS']._serialized_end=874
+  _globals['_INVITEREQUEST']._serialized_start=554
+  _globals['_INVITEREQUEST']._serialized_end=665
+  _globals['_NEWINVITE']._serialized_start=667
+  _globals['_NEWINVITE']._serialized_end=768
+  _globals['_JOINREQUEST']._serialized_start=770
+  _globals['_JOINREQUEST']._serialized_end=844
+  _globals['_HOSTCREDENTIAL']._serialized_start=846
+  _globals['_HOSTCREDENTIAL']._serialized_end=917
+  _globals['_REVOKEHOSTREQUEST']._serialized_start=919
+  _globals['_REVOKEHOSTREQUEST']._serialized_end=952
+  _globals['_ACCESS']._serialized_start=955
+  _globals['_ACCESS']._serialized_end=1516
 # @@protoc_insertion_point(module_scope)

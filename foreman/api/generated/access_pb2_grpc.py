@@ -54,6 +54,21 @@ class AccessStub:
                 request_serializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeTokenRequest.SerializeToString,
                 response_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.Token.FromString,
                 _registered_method=True)
+        self.InviteHost = channel.unary_unary(
+                '/opsee.foreman.v1.Access/InviteHost',
+                request_serializer=foreman_dot_api_dot_proto_dot_access__pb2.InviteRequest.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.NewInvite.FromString,
+                _registered_method=True)
+        self.JoinFleet = channel.unary_unary(
+                '/opsee.foreman.v1.Access/JoinFleet',
+                request_serializer=foreman_dot_api_dot_proto_dot_access__pb2.JoinRequest.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.HostCredential.FromString,
+                _registered_method=True)
+        self.RevokeHost = channel.unary_unary(
+                '/opsee.foreman.v1.Access/RevokeHost',
+                request_serializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.SerializeToString,
+                response_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.FromString,
+                _registered_method=True)
 
 
 class AccessServicer:
@@ -84,6 +99,25 @@ class AccessServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def InviteHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def JoinFleet(self, request, context):
+        """Its token is the invite's secret.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AccessServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -106,6 +140,21 @@ def add_AccessServicer_to_server(servicer, server):
                     servicer.RevokeToken,
                     request_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeTokenRequest.FromString,
                     response_serializer=foreman_dot_api_dot_proto_dot_access__pb2.Token.SerializeToString,
+            ),
+            'InviteHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.InviteHost,
+                    request_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.InviteRequest.FromString,
+                    response_serializer=foreman_dot_api_dot_proto_dot_access__pb2.NewInvite.SerializeToString,
+            ),
+            'JoinFleet': grpc.unary_unary_rpc_method_handler(
+                    servicer.JoinFleet,
+                    request_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.JoinRequest.FromString,
+                    response_serializer=foreman_dot_api_dot_proto_dot_access__pb2.HostCredential.SerializeToString,
+            ),
+            'RevokeHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeHost,
+                    request_deserializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.FromString,
+                    response_serializer=foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -216,6 +265,87 @@ class Access:
             '/opsee.foreman.v1.Access/RevokeToken',
             foreman_dot_api_dot_proto_dot_access__pb2.RevokeTokenRequest.SerializeToString,
             foreman_dot_api_dot_proto_dot_access__pb2.Token.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InviteHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Access/InviteHost',
+            foreman_dot_api_dot_proto_dot_access__pb2.InviteRequest.SerializeToString,
+            foreman_dot_api_dot_proto_dot_access__pb2.NewInvite.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def JoinFleet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Access/JoinFleet',
+            foreman_dot_api_dot_proto_dot_access__pb2.JoinRequest.SerializeToString,
+            foreman_dot_api_dot_proto_dot_access__pb2.HostCredential.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/opsee.foreman.v1.Access/RevokeHost',
+            foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.SerializeToString,
+            foreman_dot_api_dot_proto_dot_access__pb2.RevokeHostRequest.FromString,
             options,
             channel_credentials,
             insecure,

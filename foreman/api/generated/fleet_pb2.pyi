@@ -699,6 +699,7 @@ class Host(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     SANDBOX_FIELD_NUMBER: _builtins.int
+    TAKES_WORK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     state: _builtins.str
     """up, draining, unfit or lost"""
@@ -709,6 +710,8 @@ class Host(_message.Message):
     id: _builtins.str
     sandbox: _builtins.str
     """bubblewrap, landlock, off or unavailable"""
+    takes_work: _builtins.bool
+    """An unfit host may, if its fault is with only some repositories."""
     @_builtins.property
     def accounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -725,10 +728,11 @@ class Host(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         id: _builtins.str = ...,
         sandbox: _builtins.str | None = ...,
+        takes_work: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_sandbox", b"_sandbox", "reason", b"reason", "sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_sandbox", b"_sandbox", "accounts", b"accounts", "id", b"id", "labels", b"labels", "name", b"name", "reason", b"reason", "sandbox", b"sandbox", "slots", b"slots", "state", b"state", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_sandbox", b"_sandbox", "accounts", b"accounts", "id", b"id", "labels", b"labels", "name", b"name", "reason", b"reason", "sandbox", b"sandbox", "slots", b"slots", "state", b"state", "takes_work", b"takes_work", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
@@ -746,16 +750,22 @@ class HostList(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HOSTS_FIELD_NUMBER: _builtins.int
+    ABSENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hosts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Host]: ...
+    @_builtins.property
+    def absent(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that joined by invite and are not in `hosts`. They can start again until revoked."""
+
     def __init__(
         self,
         *,
         hosts: _abc.Iterable[Global___Host] | None = ...,
+        absent: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent", b"absent", "hosts", b"hosts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

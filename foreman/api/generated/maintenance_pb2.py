@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#foreman/api/proto/maintenance.proto\x12\x10opsee.foreman.v1\"*\n\x12StartDoctorRequest\x12\x14\n\x0crepositories\x18\x01 \x03(\t\"\x1e\n\x10GetDoctorRequest\x12\n\n\x02id\x18\x01 \x01(\x03\"i\n\rDoctorFinding\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\x12\x10\n\x03\x66ix\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_fix\"^\n\x0c\x44octorReport\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x31\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1f.opsee.foreman.v1.DoctorFinding\x12\x0f\n\x07\x61waited\x18\x03 \x03(\t\"|\n\x11StartCheckRequest\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x13\n\x06\x62ranch\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06recipe\x18\x03 \x01(\x0cH\x01\x88\x01\x01\x12\x13\n\x0brecipe_name\x18\x04 \x01(\tB\t\n\x07_branchB\t\n\x07_recipe\"1\n\x0c\x43heckTickets\x12\x0f\n\x07tickets\x18\x01 \x03(\x03\x12\x10\n\x08warnings\x18\x02 \x03(\t\"9\n\x0b\x43heckReport\x12*\n\x05hosts\x18\x01 \x03(\x0b\x32\x1b.opsee.foreman.v1.HostCheck\"V\n\tHostCheck\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12*\n\x05steps\x18\x03 \x03(\x0b\x32\x1b.opsee.foreman.v1.CheckStep\"t\n\tCheckStep\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x0b\x64uration_ms\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x05 \x01(\tB\x0e\n\x0c_duration_ms\"S\n\x0eStartGcRequest\x12\x0f\n\x07\x64ry_run\x18\x01 \x01(\x08\x12\x1c\n\x0folder_than_days\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x12\n\x10_older_than_days\"F\n\tGcStarted\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1b.opsee.foreman.v1.GcFinding\"\x1a\n\x0cGetGcRequest\x12\n\n\x02id\x18\x01 \x01(\t\"g\n\tGcAnswers\x12-\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1b.opsee.foreman.v1.GcFinding\x12\x15\n\rawaited_hosts\x18\x02 \x03(\t\x12\x14\n\x0c\x61\x62sent_hosts\x18\x03 \x03(\t\"\xc3\x01\n\tGcFinding\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x11\n\x04host\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04path\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x19\n\x0ckept_because\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08saved_as\x18\x07 \x01(\tH\x03\x88\x01\x01\x42\x07\n\x05_hostB\x07\n\x05_pathB\x0f\n\r_kept_becauseB\x0b\n\t_saved_as2\xe1\x03\n\x0bMaintenance\x12S\n\x0bStartDoctor\x12$.opsee.foreman.v1.StartDoctorRequest\x1a\x1e.opsee.foreman.v1.DoctorReport\x12O\n\tGetDoctor\x12\".opsee.foreman.v1.GetDoctorRequest\x1a\x1e.opsee.foreman.v1.DoctorReport\x12Q\n\nStartCheck\x12#.opsee.foreman.v1.StartCheckRequest\x1a\x1e.opsee.foreman.v1.CheckTickets\x12I\n\x08GetCheck\x12\x1e.opsee.foreman.v1.CheckTickets\x1a\x1d.opsee.foreman.v1.CheckReport\x12H\n\x07StartGc\x12 .opsee.foreman.v1.StartGcRequest\x1a\x1b.opsee.foreman.v1.GcStarted\x12\x44\n\x05GetGc\x12\x1e.opsee.foreman.v1.GetGcRequest\x1a\x1b.opsee.foreman.v1.GcAnswersb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#foreman/api/proto/maintenance.proto\x12\x10opsee.foreman.v1\"*\n\x12StartDoctorRequest\x12\x14\n\x0crepositories\x18\x01 \x03(\t\"\x1e\n\x10GetDoctorRequest\x12\n\n\x02id\x18\x01 \x01(\x03\"i\n\rDoctorFinding\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\x12\x10\n\x03\x66ix\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_fix\"^\n\x0c\x44octorReport\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x31\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1f.opsee.foreman.v1.DoctorFinding\x12\x0f\n\x07\x61waited\x18\x03 \x03(\t\"\x98\x01\n\x11StartCheckRequest\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x13\n\x06\x62ranch\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06recipe\x18\x03 \x01(\x0cH\x01\x88\x01\x01\x12\x13\n\x0brecipe_name\x18\x04 \x01(\t\x12\x11\n\x04host\x18\x05 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_branchB\t\n\x07_recipeB\x07\n\x05_host\"1\n\x0c\x43heckTickets\x12\x0f\n\x07tickets\x18\x01 \x03(\x03\x12\x10\n\x08warnings\x18\x02 \x03(\t\"9\n\x0b\x43heckReport\x12*\n\x05hosts\x18\x01 \x03(\x0b\x32\x1b.opsee.foreman.v1.HostCheck\"V\n\tHostCheck\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12*\n\x05steps\x18\x03 \x03(\x0b\x32\x1b.opsee.foreman.v1.CheckStep\"t\n\tCheckStep\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x0b\x64uration_ms\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x05 \x01(\tB\x0e\n\x0c_duration_ms\"S\n\x0eStartGcRequest\x12\x0f\n\x07\x64ry_run\x18\x01 \x01(\x08\x12\x1c\n\x0folder_than_days\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x12\n\x10_older_than_days\"F\n\tGcStarted\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1b.opsee.foreman.v1.GcFinding\"\x1a\n\x0cGetGcRequest\x12\n\n\x02id\x18\x01 \x01(\t\"g\n\tGcAnswers\x12-\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1b.opsee.foreman.v1.GcFinding\x12\x15\n\rawaited_hosts\x18\x02 \x03(\t\x12\x14\n\x0c\x61\x62sent_hosts\x18\x03 \x03(\t\"\xc3\x01\n\tGcFinding\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x11\n\x04host\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04path\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x19\n\x0ckept_because\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08saved_as\x18\x07 \x01(\tH\x03\x88\x01\x01\x42\x07\n\x05_hostB\x07\n\x05_pathB\x0f\n\r_kept_becauseB\x0b\n\t_saved_as2\xe1\x03\n\x0bMaintenance\x12S\n\x0bStartDoctor\x12$.opsee.foreman.v1.StartDoctorRequest\x1a\x1e.opsee.foreman.v1.DoctorReport\x12O\n\tGetDoctor\x12\".opsee.foreman.v1.GetDoctorRequest\x1a\x1e.opsee.foreman.v1.DoctorReport\x12Q\n\nStartCheck\x12#.opsee.foreman.v1.StartCheckRequest\x1a\x1e.opsee.foreman.v1.CheckTickets\x12I\n\x08GetCheck\x12\x1e.opsee.foreman.v1.CheckTickets\x1a\x1d.opsee.foreman.v1.CheckReport\x12H\n\x07StartGc\x12 .opsee.foreman.v1.StartGcRequest\x1a\x1b.opsee.foreman.v1.GcStarted\x12\x44\n\x05GetGc\x12\x1e.opsee.foreman.v1.GetGcRequest\x1a\x1b.opsee.foreman.v1.GcAnswersb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,26 +39,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DOCTORFINDING']._serialized_end=238
   _globals['_DOCTORREPORT']._serialized_start=240
   _globals['_DOCTORREPORT']._serialized_end=334
-  _globals['_STARTCHECKREQUEST']._serialized_start=336
-  _globals['_STARTCHECKREQUEST']._serialized_end=460
-  _globals['_CHECKTICKETS']._serialized_start=462
-  _globals['_CHECKTICKETS']._serialized_end=511
-  _globals['_CHECKREPORT']._serialized_start=513
-  _globals['_CHECKREPORT']._serialized_end=570
-  _globals['_HOSTCHECK']._serialized_start=572
-  _globals['_HOSTCHECK']._serialized_end=658
-  _globals['_CHECKSTEP']._serialized_start=660
-  _globals['_CHECKSTEP']._serialized_end=776
-  _globals['_STARTGCREQUEST']._serialized_start=778
-  _globals['_STARTGCREQUEST']._serialized_end=861
-  _globals['_GCSTARTED']._serialized_start=863
-  _globals['_GCSTARTED']._serialized_end=933
-  _globals['_GETGCREQUEST']._serialized_start=935
-  _globals['_GETGCREQUEST']._serialized_end=961
-  _globals['_GCANSWERS']._serialized_start=963
-  _globals['_GCANSWERS']._serialized_end=1066
-  _globals['_GCFINDING']._serialized_start=1069
-  _globals['_GCFINDING']._serialized_end=1264
-  _globals['_MAINTENANCE']._serialized_start=1267
-  _globals['_MAINTENANCE']._serialized_end=1748
+  _globals['_STARTCHECKREQUEST']._serialized_start=337
+  _globals['_STARTCHECKREQUEST']._serialized_end=489
+  _globals['_CHECKTICKETS']._serialized_start=491
+  _globals['_CHECKTICKETS']._serialized_end=540
+  _globals['_CHECKREPORT']._serialized_start=542
+  _globals['_CHECKREPORT']._serialized_end=599
+  _globals['_HOSTCHECK']._serialized_start=601
+  _globals['_HOSTCHECK']._serialized_end=687
+  _globals['_CHECKSTEP']._serialized_start=689
+  _globals['_CHECKSTEP']._serialized_end=805
+  _globals['_STARTGCREQUEST']._serialized_start=807
+  _globals['_STARTGCREQUEST']._serialized_end=890
+  _globals['_GCSTARTED']._serialized_start=892
+  _globals['_GCSTARTED']._serialized_end=962
+  _globals['_GETGCREQUEST']._serialized_start=964
+  _globals['_GETGCREQUEST']._serialized_end=990
+  _globals['_GCANSWERS']._serialized_start=992
+  _globals['_GCANSWERS']._serialized_end=1095
+  _globals['_GCFINDING']._serialized_start=1098
+  _globals['_GCFINDING']._serialized_end=1293
+  _globals['_MAINTENANCE']._serialized_start=1296
+  _globals['_MAINTENANCE']._serialized_end=1777
 # @@protoc_insertion_point(module_scope)

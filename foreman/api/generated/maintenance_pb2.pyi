@@ -135,12 +135,15 @@ class StartCheckRequest(_message.Message):
     BRANCH_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
     RECIPE_NAME_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
     repository: _builtins.str
     branch: _builtins.str
     """Tried in place of the default branch."""
     recipe: _builtins.bytes
     """Tried in place of the branch's own recipe. The name's extension picks the format."""
     recipe_name: _builtins.str
+    host: _builtins.str
+    """The only host to try it on."""
     def __init__(
         self,
         *,
@@ -148,17 +151,22 @@ class StartCheckRequest(_message.Message):
         branch: _builtins.str | None = ...,
         recipe: _builtins.bytes | None = ...,
         recipe_name: _builtins.str = ...,
+        host: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_recipe", b"_recipe", "branch", b"branch", "recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_host", b"_host", "_recipe", b"_recipe", "branch", b"branch", "host", b"host", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_recipe", b"_recipe", "branch", b"branch", "recipe", b"recipe", "recipe_name", b"recipe_name", "repository", b"repository"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch", b"_branch", "_host", b"_host", "_recipe", b"_recipe", "branch", b"branch", "host", b"host", "recipe", b"recipe", "recipe_name", b"recipe_name", "repository", b"repository"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__branch: _TypeAlias = _typing.Literal["branch"]  # noqa: Y015
     _WhichOneofArgType__branch: _TypeAlias = _typing.Literal["_branch", b"_branch"]  # noqa: Y015
+    _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
+    _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
     _WhichOneofReturnType__recipe: _TypeAlias = _typing.Literal["recipe"]  # noqa: Y015
     _WhichOneofArgType__recipe: _TypeAlias = _typing.Literal["_recipe", b"_recipe"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__branch) -> _WhichOneofReturnType__branch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__recipe) -> _WhichOneofReturnType__recipe | None: ...
 

@@ -17,6 +17,7 @@ from foreman.fleet import (
     account_health,
     accounts,
     code_hosts,
+    credentials,
     hosts,
     remote_commands,
 )
@@ -99,7 +100,7 @@ class Foreman(ForemanServicer):
 
     def ListHosts(self, request: pb.Nothing, context: ServicerContext) -> pb.HostList:
         with self._plane.database.transaction() as connection:
-            return pb.HostList(hosts=map(messages.host, hosts.present(connection)))
+            return _host_list(connection, hosts.present(connection))
 
     def DrainHost(self, request: pb.HostRequest, context: ServicerContext) -> pb.HostList:
         return self._change_host(partial(hosts.set_draining, draining=True), request)
@@ -140,7 +141,7 @@ class Foreman(ForemanServicer):
         self, change: Callable[[Connection, str], list[Host]], request: pb.HostRequest
     ) -> pb.HostList:
         with self._changing() as connection:
-            return pb.HostList(hosts=map(messages.host, change(connection, request.name)))
+            return _host_list(connection, change(connection, request.name))
 
     @contextmanager
     def _changing(self) -> Iterator[Connection]:
@@ -174,3 +175,9 @@ def _code_host(server: Server, problem: str | None = None) -> pb.CodeHost:
         app_id=server.app_id,
         allow_http=server.allow_http,
     )
+
+
+def _host_list(connection: Connection, shown: list[Host]) -> pb.HostList:
+    present = {host.name for host in hosts.present(connection)}
+    absent = (name for name in credentials.names(connection) if name not in present)
+    return pb.HostList(hosts=map(messages.host, shown), absent=absent)

@@ -1,6 +1,5 @@
 """`doctor`, `check` and `gc`: what the control plane can see, and the hosts' own answers."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from uuid import UUID
@@ -11,6 +10,7 @@ from sqlalchemy import Connection
 
 from foreman.api.generated import maintenance_pb2 as pb
 from foreman.api.generated.maintenance_pb2_grpc import MaintenanceServicer
+from foreman.broker import redis_client
 from foreman.db import migrate
 from foreman.errors import BadInput, ForemanError
 from foreman.fleet import accounts, control_plane, hosts
@@ -19,7 +19,6 @@ from foreman.maintenance.findings import Finding, failed, judge_accounts, judge_
 from foreman.maintenance.recipe_checks import Tried, outcome_of
 from foreman.maintenance.retention import Collectable
 from foreman.model.dispatch import DispatchBrief
-from foreman.model.fleet.host import HostState
 from foreman.model.recipe.recipe import read_recipe
 from foreman.model.repository import parse_repository
 from foreman.model.scheduling.wait_reasons import not_taking_work
@@ -69,8 +68,10 @@ class Maintenance(MaintenanceServicer):
         repository = parse_repository(request.repository)
         brief = DispatchBrief(branch=request.branch or None, recipe=_recipe_files(request))
         with self._plane.database.transaction() as connection:
-            known = hosts.present(connection)
-            if not (able := [host for host in known if host.state == HostState.UP]):
+            known = (
+                hosts.named(connection, request.host) if request.host else hosts.present(connection)
+            )
+            if not (able := [host for host in known if host.live and not host.unfit]):
                 none = "No host is up. Start one with: opsee foreman up --detach"
                 raise ForemanError(not_taking_work(known) or none)
             tickets = recipe_checks.start(connection, repository, able, brief)
@@ -118,11 +119,8 @@ def _database(connection: Connection) -> Iterator[Finding]:
 
 
 def _broker(url: str) -> Finding:
-    # Celery's spellings, which redis-py does not know.
-    url = url.replace("redis+socket://", "unix://")
-    url = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda word: word[1].lower(), url)
     try:
-        with redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=2) as client:
+        with redis_client(url) as client:
             client.ping()
     except (redis.RedisError, ValueError) as error:
         return failed("Redis", str(error), "Start the server, or correct OPSEE_BROKER_URL.")

@@ -26,13 +26,14 @@ from foreman.db.tables.fleet import (
     accounts,
     api_tokens,
     digests,
+    host_credentials,
+    host_faults,
     hosts,
     last_tick,
     offers,
     remote_commands,
     run_traces,
     secret_variables,
-    unreached,
 )
 from foreman.db.tables.issues import mirrored_issues, mirrors
 from foreman.db.tables.maintenance import checkup_answers, checkups, sweeps
@@ -80,6 +81,8 @@ __all__ = [
     "features",
     "fencing_tokens",
     "forges",
+    "host_credentials",
+    "host_faults",
     "hosts",
     "initiatives",
     "last_tick",
@@ -111,7 +114,6 @@ __all__ = [
     "trial_task_ids",
     "trials",
     "turns",
-    "unreached",
     "verdicts",
     "watches",
 ]

@@ -71,6 +71,8 @@ hosts = Table(
     Column("unfit", Text),  # the host's own reason for taking no work
     moment("awaited_until"),  # after an outage, its Tasks wait for it until then
     moment("reported_lost_at"),
+    Column("role", Text),  # the Postgres role that it last started with
+    moment("listening_until"),  # after which new work goes to other hosts
 )
 
 offers = Table(
@@ -84,12 +86,31 @@ offers = Table(
     moment("quarantined_at"),
 )
 
-unreached = Table(
-    "unreached",
+# A repository's work that went wrong on a host, in a way that may not happen on another.
+host_faults = Table(
+    "host_faults",
     metadata,
     Column("host_id", ForeignKey("hosts.id"), primary_key=True),
     Column("repository_id", ForeignKey("repositories.id"), primary_key=True),
     required("until", DateTime(timezone=True)),
+    required("reason"),
+)
+
+# An invite, and then the credential of the host that used it. Only digests of secrets are kept.
+host_credentials = Table(
+    "host_credentials",
+    metadata,
+    serial(),
+    *map(required, ("name", "created_by")),
+    Column("invite_digest", Text, nullable=False, unique=True),
+    stamp("created_at"),
+    required("expires_at", DateTime(timezone=True)),  # of the invite
+    Column("digest", Text, unique=True),
+    Column("role", Text),
+    moment("revoked_at"),
+    partial_index(
+        "invited_names", text("lower(name)"), condition="revoked_at IS NULL", unique=True
+    ),
 )
 
 # The days whose digest has been sent.

@@ -31,6 +31,10 @@ class Endpoint:
             )
         return cls((match[1] or match[2] or "127.0.0.1").lower(), int(match[3]))
 
+    @staticmethod
+    def is_host(name: str) -> bool:
+        return bool(_WRITTEN.fullmatch(f"{name}:1"))
+
     @property
     def is_loopback(self) -> bool:
         return is_loopback(self.host)

@@ -1,8 +1,8 @@
 """Hosts as the fleet sees them: their state, and what each has that work may need."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from uuid import UUID
 
@@ -40,8 +40,24 @@ class SandboxLevel(StrEnum):
 class HostState(StrEnum):
     UP = "up"
     DRAINING = "draining"  # finishes what it has, because a person said so
-    UNFIT = "unfit"  # takes no work until its own trouble passes
+    UNFIT = "unfit"  # takes no work, or none of some repository's, until its trouble passes
     LOST = "lost"
+
+
+class Drained(StrEnum):
+    """When a host starts as a draining one."""
+
+    ALWAYS = "always"
+    IF_NEW = "if-new"  # for a service, whose restart must not undo `host undrain`
+
+
+@dataclass(frozen=True)
+class HostFault:
+    """What has lately gone wrong with a repository's work on one host."""
+
+    repository_id: int
+    repository: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -55,10 +71,11 @@ class Host:
     unfit: str | None = None
     labels: frozenset[str] = frozenset()
     accounts: tuple[str, ...] = ()
-    # The repositories that it has lately failed to reach.
-    unreached: frozenset[int] = frozenset()
+    faults: tuple[HostFault, ...] = ()
     # Silent only since an outage, so its Tasks wait for it a little longer.
     awaited: bool = False
+    # It has not said for a few seconds that it hears its queues, though it is not yet lost.
+    silent: bool = False
     # Running a Task that must have a host to itself.
     taken: bool = False
 
@@ -68,7 +85,12 @@ class Host:
             return HostState.LOST
         if self.draining:
             return HostState.DRAINING
-        return HostState.UNFIT if self.unfit else HostState.UP
+        return HostState.UNFIT if self.unfit or self.faults else HostState.UP
+
+    @property
+    def takes_work(self) -> bool:
+        """One with a fault still takes other repositories' work."""
+        return self.live and not (self.draining or self.unfit)
 
     @property
     def most_prepared(self) -> int:
@@ -95,8 +117,20 @@ class Host:
             f"opsee foreman host remove {self.name}",
             HostState.DRAINING: "it takes no new work until: "
             f"opsee foreman host undrain {self.name}",
-            HostState.UNFIT: self.unfit,
+            HostState.UNFIT: self.unfit or self._passed_over(),
         }.get(self.state)
+
+    def _passed_over(self) -> str | None:
+        if not self.faults:
+            return None
+        return (
+            f"other hosts take the work of {', '.join(it.repository for it in self.faults)}, since "
+            f"{self.faults[0].reason.rstrip('.')}. Once that is mended, run this in its checkout: "
+            f"opsee foreman check --host {self.name}"
+        )
+
+    def has_failed(self, repository_id: int) -> bool:
+        return any(fault.repository_id == repository_id for fault in self.faults)
 
     def lacks(self, needs: frozenset[str]) -> frozenset[str]:
         return needs - self.labels - {f"host:{self.id}"} if needs else needs
@@ -108,6 +142,20 @@ class Incarnation:
 
     host_id: UUID
     number: int
+
+
+def without_shared_faults(hosts: Sequence[Host]) -> list[Host]:
+    """A fault that every working host has is none of theirs."""
+
+    def own(host: Host) -> tuple[HostFault, ...]:
+        working = [it for it in hosts if it.takes_work]
+        return tuple(
+            fault
+            for fault in host.faults
+            if not all(it.has_failed(fault.repository_id) for it in working)
+        )
+
+    return [replace(host, faults=own(host)) if host.faults else host for host in hosts]
 
 
 def read_labels(written: Iterable[str]) -> frozenset[str]:

@@ -50,6 +50,7 @@ class Waiting:
     # For a review: the Account that wrote the change.
     author_id: int | None = None
     prepared_on: UUID | None = None
+    failed_on: frozenset[UUID] = frozenset()
 
     @property
     def can_be_prepared(self) -> bool:

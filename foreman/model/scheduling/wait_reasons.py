@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from foreman.model.checks.verdict import INSTALL_BROWSER
 from foreman.model.dispatch import Step
 from foreman.model.fleet.account import AccountStatus
-from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, Host, HostState, SandboxLevel
+from foreman.model.fleet.host import BROWSER, GET_BUBBLEWRAP, Host, SandboxLevel
 from foreman.model.scheduling import pins
 from foreman.model.scheduling.breakers import overspent
 from foreman.model.scheduling.budget import Measure
@@ -107,7 +107,7 @@ def delay(demand: Demand, accounts: Sequence[AccountStatus], hosts: Sequence[Hos
     able = _serving(demand, accounts, able) if demand.needs_slot else able
     if not able:
         return "no host is up. Start one with `opsee foreman up`."
-    if all(host.state != HostState.UP for host in able):
+    if not any(host.takes_work for host in able):
         return not_taking_work(able)
     return None
 

@@ -32,7 +32,9 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
     shared, own = triggered(job, progress, sha), recipe.beside_its_gates(job.work.own_gates)
     job.record(lambda connection: _note_round(connection, job, attempt, shared, own))
     digest = replace(recipe, gates=(*recipe.gates, *own)).digest()
-    checks, recorded = f"{digest[:16]}{job.work.brief.recheck or ''}", {}
+    brief, recorded = job.work.brief, {}
+    # What failed on a host that it has since left is run again.
+    checks = f"{digest[:16]}{brief.recheck or ''}{'+' * len(brief.failed_on)}"
     if job.work.stage == Stage.GATES:  # after a round that was cut short, or that waited
         recorded = job.read(lambda c: gate_results.of_round(c, job.claim, attempt, sha, checks))
     twin = before_the_restack(job, sha)

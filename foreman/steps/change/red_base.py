@@ -14,7 +14,8 @@ from foreman.model.dispatch import GateResult
 from foreman.model.ending import Ending
 from foreman.model.recipe.recipe import Gate, Recipe
 from foreman.queue.record import attempts
-from foreman.steps.job import Job
+from foreman.steps import host_faults
+from foreman.steps.job import EndsHere, Job
 from foreman.steps.progress import Progress
 from foreman.steps.run_gate import GateCheckout
 from foreman.steps.workspace.setup import recipe_for
@@ -80,10 +81,16 @@ def _failure(
     result = checkout.run(gate) if gate else checkout.prepare()
     failure = red_base.failure_on_base(result) if result and not result.passed else None
 
-    def record(connection: Connection) -> None:
-        red_base.remember(connection, question, failure)
+    def record(connection: Connection) -> Ending | None:
         if result:
             job.event(connection, "base_gate", passed=result.passed, **asdict(result))
+        # A host that lacks a tool must not tell the whole fleet that the base is red.
+        said = f"the base fails its checks. {failure}"
+        if failure and (elsewhere := host_faults.try_another(connection, job, said)):
+            return elsewhere
+        red_base.remember(connection, question, failure)
+        return None
 
-    job.record(record)
+    if elsewhere := job.record(record):
+        raise EndsHere(elsewhere)
     return failure

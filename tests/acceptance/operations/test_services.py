@@ -73,7 +73,8 @@ def test_it_starts_reports_and_removes_only_its_own_homes_service(machine, tmp_p
 @pytest.mark.parametrize(
     "options",
     [
-        *("--detach", "--worker", "--slotz 3", "--flower http", "--api 7443"),
+        *("--detach", "--worker", "--slotz 3", "--flower http", "--api 0"),
+        "--worker --all-accounts --join opsee://cut/short",
         "--worker --all-accounts --label a/b",
     ],
 )
@@ -90,6 +91,24 @@ def test_the_secrets_are_read_as_systemd_reads_them():
             check_secrets(unread, "service.env")
 
 
+@pytest.mark.parametrize("line", [r"A=pa\ss", r'A="pa\$s"', "A='open", 'A="a"b"'])
+def test_a_value_that_systemd_would_change_is_refused(line):
+    check_secrets("A='pa\\ss'\nB=it's\nC=\"pa$word\"", "service.env")
+    with pytest.raises(BadInput, match="line 1 has a backslash or a quote"):
+        check_secrets(line, "service.env")
+
+
+def test_a_launch_agent_is_loaded_once_the_old_one_has_gone(tmp_path, monkeypatch):
+    asked = tmp_path / "asked"
+    busy = f"echo $1 >> {asked}; [ $1 = bootout ] || [ $(wc -l < {asked}) -gt 3 ] || exit 5"
+    write_program(tmp_path / "launchctl", busy)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
+    launchd = Launchd(Home(tmp_path), tmp_path)
+    for step in launchd.starting(launchd.file_for("")):
+        step.run()
+    assert asked.read_text().split() == ["bootout", *["bootstrap"] * 3]
+
+
 def test_a_command_uses_the_database_that_the_service_does(tmp_path, monkeypatch):
     monkeypatch.delenv("OPSEE_DATABASE_URL", raising=False)
     (tmp_path / "service.env").write_text(f"OPSEE_DATABASE_URL={SECRETS['OPSEE_DATABASE_URL']}\n")
@@ -103,7 +122,7 @@ def test_it_is_not_started_without_the_database_that_this_shell_uses(machine):
 
 
 def test_a_launch_agent_loads_the_secrets_and_replaces_the_loaded_one(tmp_path):
-    (secrets := tmp_path / "service.env").write_text("WORK_KEY=made-up\n")
+    (secrets := tmp_path / "service.env").write_text("WORK_KEY=pa$word `id` #1\n")
     launchd = Launchd(Home(tmp_path), tmp_path)
     file = launchd.file_for("")
     launchd.write(file, Unit(launchd.mark, ["printenv", "WORK_KEY"], "/", {}, str(secrets), "log"))
@@ -111,7 +130,7 @@ def test_a_launch_agent_loads_the_secrets_and_replaces_the_loaded_one(tmp_path):
     agent = plistlib.loads(file.read_bytes())
 
     assert (agent["Label"], agent["KeepAlive"]) == ("io.opsee.foreman", {"SuccessfulExit": False})
-    assert subprocess.check_output(agent["ProgramArguments"]) == b"made-up\n"
+    assert subprocess.check_output(agent["ProgramArguments"]) == b"pa$word `id` #1\n"
     assert list(map(str, launchd.starting(file))) == [
         f"launchctl bootout gui/{os.getuid()}/io.opsee.foreman",
         f"launchctl bootstrap gui/{os.getuid()} {file}",

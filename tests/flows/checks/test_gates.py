@@ -95,7 +95,8 @@ def test_tasks_wait_out_a_red_base_with_no_fix_turn(watchful, origin, tmp_path, 
 
     until(waits, "both Tasks to wait")
     assert states(fleet, initiative) == {waiting}
-    assert (tmp_path / "runs").read_text().split().count(red) == 1
+    # A second host confirms it, and until then each Task asks for itself.
+    assert (tmp_path / "runs").read_text().split().count(red) in (2, 3)
 
     origin.commit({"state": "green"})
     until(lambda: states(fleet, initiative) == {"in_review"}, "both to go on")

@@ -149,7 +149,8 @@ def test_a_teams_first_night(spring, workshop, origin, tmp_path, allowed_signers
 
     gates = [(event["gate"], event["passed"]) for event in fleet.events(initiative, "gate")]
     own = ("verification", True)
-    assert gates == [("api", True), own, own, ("web", False), ("web", True)]
+    on_each_host = [("web", False)] * 2
+    assert gates == [("api", True), own, own, *on_each_host, ("web", True)]
     turns = fleet.events(initiative, "spend")
     assert sorted(turn["step"] for turn in turns) == ["implement"] * 3 + ["verify"]
     assert [turn["account"] for turn in turns] == ["early", "late", "late", "late"]

@@ -26,7 +26,7 @@ def test_an_unmerged_recipe_is_tried_on_each_host_with_no_agent(live, origin, tm
     before = origin.branches()
     (tmp_path / "new.yaml").write_text(RECIPE)
     check = "foreman check --recipe new.yaml --repo", origin.url
-    assert "No host has the labels" in live.opsee(*check, expect=1).stdout
+    assert "(north) has the labels" in live.opsee(*check, expect=1).stdout
 
     live.host("good", labels=["big"])
     assert "The recipe works on 1 host: good." in live.opsee(*check).stdout

@@ -62,7 +62,8 @@ def test_hosts_that_cannot_reach_a_repository_leave_it_to_one_that_can(workshop,
     initiative, tasks = workshop.work_through(origin, plan("a", "b"))
     assert hosts_used(workshop, initiative) == ["south", "south"]
     assert [task["attempts"] for task in tasks.values()] == [1, 1]
-    assert len(workshop.query("SELECT * FROM unreached")) == 3
+    states = {name: it["state"] for name, it in hosts(workshop).items()}
+    assert states == dict.fromkeys(("east", "west", "north"), "unfit") | {"south": "up"}
 
 
 def test_a_paused_run_finishes_its_turn_goes_quiet_and_resumes(live, origin, tmp_path):
@@ -156,7 +157,7 @@ def test_with_every_host_drained_a_run_waits_for_a_person(live, origin):
     live.opsee("foreman host drain north")
     initiative = live.submit(origin, plan("a"))
     assert "host undrain north" in live.wait(initiative, expect=1)
-    assert "host undrain north" in live.opsee("foreman check --repo", origin.url, expect=1).stderr
+    assert "works on 1 host" in live.opsee("foreman check --repo", origin.url).stdout
     live.opsee("foreman host undrain north")
     live.wait(initiative)
     assert live.tasks(initiative)["a"]["state"] == "in_review"

@@ -1,5 +1,6 @@
 """One real Postgres for the session, started the way `up` starts it."""
 
+import re
 import signal
 import subprocess
 from itertools import count
@@ -7,7 +8,7 @@ from itertools import count
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from foreman.db import migrate
+from foreman.db import host_roles, migrate
 from foreman.db.database import Database
 from foreman.guard.process import Guard
 from foreman.home import Home
@@ -40,6 +41,10 @@ class Postgres:
         until(lambda: answers(self._url), "Postgres")
         migrated = Database(self.create(name="migrated"))
         migrate.upgrade(migrated)
+        with migrated.transaction() as connection:
+            self._host_role = host_roles.create(connection, "made-up")
+            # Every host of every test shares it.
+            connection.exec_driver_sql(f"ALTER ROLE {self._host_role} CONNECTION LIMIT -1")
         migrated.close()
         return self
 
@@ -64,3 +69,7 @@ class Postgres:
             for name in self._released - in_use:
                 connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
         self._released &= in_use
+
+    def as_a_host(self, url):
+        """A database that was made from "migrated", with only the rights of an invited host."""
+        return re.sub("//.*?@", f"//{self._host_role}:made-up@", url)

@@ -1,0 +1,1 @@
+"""The fleet's one TCP port: TLS, and then the API, Postgres or Redis."""
