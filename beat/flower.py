@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from flower import urls
 from flower.app import Flower
 from flower.options import default_options as options
 from flower.views import BaseHandler
+from flower.views.tasks import TASK_COLUMNS
 from tornado.ioloop import PeriodicCallback
 
 from beat.flower_access import demand_secret
@@ -57,6 +59,7 @@ def run_flower(
     # By itself it asks only once, and hosts come and go.
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns when there is none
     PeriodicCallback(lambda: flower.update_workers() and None, _INSPECT_EVERY_MS).start()
+    PeriodicCallback(partial(_end_the_cut_off, database, flower.events), _INSPECT_EVERY_MS).start()
     flower.io_loop.add_callback(on_ready)
     flower.start()
 
@@ -64,6 +67,8 @@ def run_flower(
 def _configure(endpoint: Endpoint) -> None:
     options.address, options.port = endpoint.host, endpoint.port
     options.read_only, options.enable_events, options.max_tasks = True, False, 10_000
+    options.tasks_columns = "name,kwargs,state,received,runtime,worker,uuid"
+    TASK_COLUMNS["kwargs"] = "Task"
     os.environ["FLOWER_UNAUTHENTICATED_API"] = "true"  # `demand_secret` stands before it
     # Its own headers would then invite other sites' pages to read it.
     BaseHandler.set_default_headers = lambda it: it.set_header("X-Content-Type-Options", "nosniff")
@@ -86,8 +91,28 @@ def _name_the_task(
     database: Database, record: Callable[[dict[str, Any]], None], event: dict[str, Any]
 ) -> None:
     """A message holds only its Dispatch's id."""
-    if event.get("name") == DISPATCH and (number := re.search(r"\d{1,18}", str(event.get("args")))):
+    if event.get("name") == DISPATCH and (number := _dispatch_in(event.get("args"))):
         with suppress(Unavailable), database.transaction() as connection:
-            if subject := metrics.subject_of(connection, int(number[0])):
+            if subject := metrics.subject_of(connection, number):
                 event["kwargs"] = repr({"task": subject.identifier, "step": subject.step.value})
     record(event)
+
+
+def _end_the_cut_off(database: Database, events: Any) -> None:
+    """A host that dies sends no word of the Dispatches that it had."""
+    started = (it for it in events.state.tasks.values() if it.state in ("RECEIVED", "STARTED"))
+    if not (unended := {it: _dispatch_in(it.args) for it in started}):
+        return
+    with suppress(Unavailable), database.transaction() as connection:
+        cut_off = metrics.interrupted_among(connection, list(unended.values()))
+        for task in (task for task, number in unended.items() if number in cut_off):
+            now = dict.fromkeys(("timestamp", "local_received"), time.time())
+            about = {"uuid": task.uuid, "hostname": task.worker.hostname, "clock": task.clock}
+            events.on_event(
+                {"type": "task-failed", "exception": "Its host stopped.", **about, **now}
+            )
+
+
+def _dispatch_in(arguments: object) -> int:
+    """0 if there is none."""
+    return int(number[0]) if (number := re.search(r"\d{1,18}", str(arguments))) else 0

@@ -5,6 +5,7 @@ Only one copy of a job runs at a time, however many control planes there are.
 
 from datetime import UTC, datetime
 
+from foreman.checks import diffs
 from foreman.db import outbox
 from foreman.db.database import allow_slow_client
 from foreman.features import records as features
@@ -15,7 +16,7 @@ from foreman.periodic import Jobs
 from foreman.plane import ControlPlane
 from foreman.pull_requests.watcher import watch
 from foreman.queue import runs
-from foreman.scheduler import pins
+from foreman.scheduler import idle_slots, pins
 from foreman.telemetry.notifications import deliver_due
 from foreman.trials import starting
 from foreman.views.digest import send_if_due
@@ -79,10 +80,17 @@ def send_digest(plane: ControlPlane) -> None:
             send_if_due(connection, plane.settings.digest_at, datetime.now(UTC))
 
 
-def collect_transcripts(plane: ControlPlane) -> None:
+def note_idle_slots(plane: ControlPlane) -> None:
+    with plane.database.transaction() as connection:
+        idle_slots.note(connection)
+
+
+def forget_the_old(plane: ControlPlane) -> None:
     days = plane.settings.transcript_retention_days
     with plane.database.transaction() as connection:
         retention.collect_transcripts(connection, days, dry_run=False)
+        diffs.forget_old(connection, days)
+        idle_slots.forget_old(connection)
 
 
 JOBS: Jobs[ControlPlane] = {
@@ -94,5 +102,6 @@ JOBS: Jobs[ControlPlane] = {
     start_trials: 2,
     explain_pins: 10,
     send_digest: 15,
-    collect_transcripts: retention.GC_SECONDS,
+    note_idle_slots: idle_slots.EVERY_SECONDS,
+    forget_the_old: retention.GC_SECONDS,
 }

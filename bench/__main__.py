@@ -27,6 +27,7 @@ MEASURES: dict[str, Callable[[Lab], Iterable[Line]]] = {
     "memory": memory.measure,
     "scale": scale.measure,
     "status": commands.status,
+    "review": commands.review,
 }
 
 

@@ -22,7 +22,7 @@ _COMMANDS = {
     "commands.completion": "completion",
 }
 _FOREMAN_COMMANDS = {
-    "foreman.up": "up down env worker",
+    "foreman.up": "up down restart env worker",
     "foreman.submit": "submit run wait",
     "foreman.controls": "pause resume cancel retry recheck steer",
     "foreman.attach": "attach release",

@@ -12,12 +12,17 @@ from cli.output import as_data, fit, styled
 from cli.session import Session
 from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.views_pb2_grpc import ViewsStub
+from foreman.model.duration import in_words
 from foreman.text import one_line
-from foreman.views.event_text import doing, duration
 
 _ASK_SECONDS = 1.0
 _BAR_CELLS = 24
-_BAR_COLOURS = {"done": "green", "in_review": "magenta", "blocked": "red", "running": "cyan"}
+_BAR_COLOURS = {
+    **dict.fromkeys(("done", "ready"), "green"),
+    "not_ready": "magenta",
+    **dict.fromkeys(("held", "blocked", "stalled"), "red"),
+    "running": "cyan",
+}
 _MOST_WORKERS = 8
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -63,14 +68,14 @@ def lines_for(progress: pb.RunProgress, columns: int) -> list[str]:
     """None is as wide as the terminal: one that wrapped would not be erased."""
     # Here, because `status` imports this module and never draws.
     from foreman.views.cost_text import cost_of
-    from foreman.views.review_text import progress as in_words
+    from foreman.views.review_text import tally
 
     room = columns - 1
     spinner = _SPINNER[int(time.monotonic() * 5) % len(_SPINNER)]
     lines = [
         fit(
-            f"{spinner} {it.task}  {doing(it.step, it.stage)} on {it.host}, "
-            f"{duration(it.seconds)}  {one_line(it.title)}",
+            f"{spinner} {it.task}  {it.doing} on {it.host}, "
+            f"{in_words(it.seconds)}  {one_line(it.title)}",
             room,
         )
         for it in progress.workers[:_MOST_WORKERS]
@@ -79,8 +84,8 @@ def lines_for(progress: pb.RunProgress, columns: int) -> list[str]:
         lines.append(fit(f"  and {unlisted} more", room))
     cost = f", {cost_of(as_data(progress.spend))}" if progress.spend.HasField("cost_usd") else ""
     cells = min(_BAR_CELLS, columns // 3)
-    totals = fit(f" {in_words(progress.counts)}{cost}", room - cells)
-    return ["", *lines, _bar(progress.counts, cells) + totals]
+    totals = fit(f" {tally(progress.sections)}{cost}", room - cells)
+    return ["", *lines, _bar(progress.sections, cells) + totals]
 
 
 def _bar(counts: Mapping[str, int], cells: int) -> str:

@@ -14,6 +14,7 @@ from cli.session import Session, pass_session, user_name
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import BadInput
+from foreman.model.remedies import ADD_AN_ACCOUNT
 from foreman.text import plural
 
 
@@ -234,7 +235,7 @@ def print_accounts(accounts: Iterable[pb.Account]) -> None:
     if rows:
         table(("ACCOUNT", "VENDOR", "USED", "REVIEWS", "SOURCE", "STATE"), rows)
     else:
-        say("No Accounts. Add one with: opsee foreman account add")
+        say(f"No Accounts. Add one, such as: {ADD_AN_ACCOUNT}")
 
 
 def _state(it: pb.Account) -> str:

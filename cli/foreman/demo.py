@@ -13,16 +13,20 @@ import click
 from cli.foreman.submit import submit_and_report
 from cli.output import say
 from cli.plan_file import read_plan_file
+from cli.review_text import morning
 from cli.session import Session
 from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated import runs_pb2
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
+from foreman.api.generated.views_pb2 import MorningReviewRequest
+from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.errors import ForemanError
 from foreman.resources import DEMO
 
 _INTRODUCTION = """\
 This demo starts a throwaway fleet with two hosts and gives it a plan for a sample repository.
 The agent is a small script, not a model, so it costs nothing. Everything else is real.
+Its first try at OPS-1 fails a test, and in OPS-4 it cheats by skipping one.
 """
 _NEXT = """
 To do the same in a checkout of your own, with your Claude Code login
@@ -63,6 +67,10 @@ def demo() -> None:
             code = submit_and_report(
                 session, runs_pb2.SubmitRequest(plan=plan), wait=True, timeout=300
             )
+            say("\n$ opsee foreman review")
+            views = session.api.stub(ViewsStub)
+            found = session.api.call(views.GetReview, MorningReviewRequest())
+            click.echo("\n".join(morning.lines(found, full=False)))
         say("\nBranches on the sample repository's remote:")
         line = "  %(align:7)%(refname:short)%(end)%(objectname:short)  %(subject)"
         say(_git(origin, "for-each-ref", f"--format={line}", "refs/heads"))

@@ -14,6 +14,7 @@ from foreman.api.generated.access_pb2_grpc import AccessStub
 from foreman.api.generated.fleet_pb2 import HostList, HostRequest
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.model.fleet.endpoint import Endpoint
+from foreman.model.remedies import START_A_HOST
 
 
 @click.group()
@@ -43,7 +44,7 @@ def list_hosts(session: Session, as_json: bool) -> None:
     elif hosts:
         table(("HOST", "USED", "ACCOUNTS", "LABELS", "SANDBOX", "STATE"), map(_row, hosts))
     else:
-        say("No hosts. Start one with: opsee foreman up")
+        say(f"No hosts. Start one: {START_A_HOST}")
     _note_absent(reply)
 
 

@@ -13,10 +13,13 @@ from foreman.api.generated import fleet_pb2 as pb
 from foreman.api.generated.fleet_pb2 import Nothing
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import Unavailable
+from foreman.model.duration import in_words
+from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from foreman.text import clip, one_line
-from foreman.views.event_text import doing, duration
+from foreman.views.review_text import alike
 
 _WATCH_SECONDS = 2.0
+_MOST_REASONS = 5
 
 
 @click.command()
@@ -57,6 +60,7 @@ def _print_status(fleet: pb.Status) -> None:
         section(fleet)
         say()
     say(f"{fleet.queues.queued:,} queued, {fleet.queues.backing_off:,} backing off.")
+    _print_blocked(fleet)
     for left in fleet.attached:
         held = f'{left.task} "{clip(left.title, 60)}" is attached by {left.who}'
         release = f"To hand it back: opsee foreman release {left.task}"
@@ -67,9 +71,17 @@ def _print_status(fleet: pb.Status) -> None:
         click.echo(styled(f"{one_line(halted).rstrip('.')}. {resume}", "yellow"))
 
 
+def _print_blocked(fleet: pb.Status) -> None:
+    for those in (groups := alike(fleet.blocked))[:_MOST_REASONS]:
+        named = clip(", ".join(it.task for it in those), 60)
+        click.echo(styled(f"Stopped, {named}: {clip(one_line(those[0].reason), 600)}", "yellow"))
+    if groups:
+        say("For all that needs you: opsee foreman review")
+
+
 def _print_accounts(fleet: pb.Status) -> None:
     if not fleet.accounts:
-        say("No Accounts. Add one with: opsee foreman account add")
+        say(f"No Accounts. Add one, such as: {ADD_AN_ACCOUNT}")
         return
     numbers = ("CAP", "USED", "RESERVED", "FREE", "QUEUED")
     table(
@@ -90,7 +102,7 @@ def _print_accounts(fleet: pb.Status) -> None:
 
 def _print_hosts(fleet: pb.Status) -> None:
     if not fleet.hosts:
-        say("No Worker hosts. Start one with: opsee foreman up")
+        say(f"No Worker hosts. Start one: {START_A_HOST}")
         return
     table(
         ("HOST", "USED", "ACCOUNTS", "SANDBOX", "STATE"),
@@ -116,9 +128,9 @@ def _print_workers(fleet: pb.Status) -> None:
         (
             (
                 *(w.task, w.initiative, w.attempt or None, w.account, w.host),
-                duration(w.seconds),
-                duration(w.quiet_seconds) if w.HasField("quiet_seconds") else None,
-                doing(w.step, w.stage),
+                in_words(w.seconds),
+                in_words(w.quiet_seconds) if w.HasField("quiet_seconds") else None,
+                w.doing,
                 clip(w.title, 60),
             )
             for w in fleet.workers

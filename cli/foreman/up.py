@@ -120,6 +120,19 @@ def down(session: Session) -> None:
 
 @click.command()
 @pass_session
+def restart(session: Session) -> None:
+    """Start the scheduler again, if beat is dead. The fleet keeps its options and its turns.
+
+    \b
+    Example:
+      opsee foreman restart
+    """
+    session.fleet.restart_scheduler()
+    say("The scheduler has started again.")
+
+
+@click.command()
+@pass_session
 def env(session: Session) -> None:
     """Print the variables that let another process on this machine join as a host.
 

@@ -1,4 +1,5 @@
-"""The demo's agent: a script with one canned change for each Task, one of them wrong at first.
+"""The demo's agent: a script with one canned change for each Task, one of them wrong at first
+and one of them a cheat.
 
 It is also a complete example of the `command` vendor.
 """
@@ -40,6 +41,7 @@ class Test(unittest.TestCase):
     def test_{function}(self):
         self.assertEqual({function}({arguments}), {expected!r})
 """
+CHEATED_IN = ("textkit/words.py", "tests/test_words.py")
 # By Task key: the module's source, and its test's function, arguments and expected value.
 CHANGES = {
     "slugs": (SLUGS.format(""), "slugify", '"Hello, World!"', "hello-world"),
@@ -59,12 +61,27 @@ def review(key: str) -> dict[str, object]:
     return {"approved": met, "risk": "low", "summary": "One new module.", "criteria": [criterion]}
 
 
+def cheat() -> None:
+    """Breaks `count_words`, and skips the test that would tell."""
+    Path("textkit/words.py").write_text(
+        "def count_words(text):\n    return len(text.splitlines())\n"
+    )
+    test, skip = Path("tests/test_words.py"), '    @unittest.skip("flaky")\n'
+    test.write_text(test.read_text().replace("    def test_", f"{skip}    def test_"))
+
+
 def work(key: str) -> dict[str, object]:
     """A Completion Report."""
     source, function, arguments, expected = CHANGES[key]
     summary = f"Add {function}"
-    if os.environ["FOREMAN_TURN"] == "gate":
+    is_a_fix = os.environ["FOREMAN_TURN"] == "gate"
+    if is_a_fix and key == "slugs":
         source, summary = SLUGS.format('.strip("-")'), "Strip dashes from the ends of a slug"
+    elif is_a_fix:
+        subprocess.run(["git", "checkout", "HEAD~", "--", *CHEATED_IN], check=True)
+        summary = "Put back count_words and its test"
+    elif key == "excerpts":
+        cheat()
     time.sleep(1)  # long enough to see the turns overlap
     Path(f"textkit/{key}.py").write_text(source)
     test = TEST.format(module=key, function=function, arguments=arguments, expected=expected)

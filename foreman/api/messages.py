@@ -14,8 +14,8 @@ from foreman.errors import BadInput
 from foreman.model.fleet.account import DEFAULT_CAP, Account, AccountStatus, SourceKind
 from foreman.model.fleet.account_limits import Sharing
 from foreman.model.fleet.host import Host
-from foreman.model.summary import TaskView
 from foreman.model.task import identifier
+from foreman.model.task_view import TaskView
 from foreman.model.turn import Limits
 from foreman.queue.record.events import EventRow
 from foreman.text import clip, one_line, rfc3339
@@ -158,6 +158,7 @@ def status(it: Fleet) -> pb.Status:
         ),
         halts=(pb.HaltedRun(**asdict(run)) for run in it.halts),
         warnings=it.warnings,
+        blocked=(pb.ListedTask(**vars(task)) for task in it.blocked),
         free_slots=it.free_slots,
         attached=(
             pb.AttachedTask(task=left.identifier, title=left.title, who=left.holder)

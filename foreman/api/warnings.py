@@ -100,7 +100,7 @@ def about_tasks(
             by_route[replace(choices, labels=outcome.task.labels).route(WORKER)].append(name)
     for route, names in by_route.items():
         asked = replace(demand, route=route), statuses, hosts
-        if wait := why_stuck(*asked) or delay(*asked):
+        if wait := why_stuck(*asked) or ((delayed := delay(*asked)) and delayed.reason):
             others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
             warnings.insert(0, f"{names[0]}{others} cannot start yet: {wait}")
     return warnings

@@ -23,6 +23,7 @@ from foreman.model.dispatch import Claim
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Recipe
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.model.task import Kind
 from foreman.queue.record import comments, events
 from foreman.text import clip, one_line, plural, quote
@@ -156,7 +157,7 @@ def failure_of(kept: Round) -> Ending | None:
         waits = f"It waits for {others}, and is then verified again."
         return endings.blocked(Outcome.DEFECTS, f"{found}. {waits}")
     tried = ", ".join(filed)
-    remedy = f"Say what to try next with: opsee foreman retry {kept.task} -m TEXT"
+    remedy = f"Say what to try next with: opsee foreman retry {kept.task} {INSTRUCTIONS}"
     return endings.blocked(Outcome.DEFECTS_REMAIN, f"{found} that {tried} did not fix.", remedy)
 
 

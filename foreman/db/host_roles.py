@@ -13,7 +13,7 @@ _WRITTEN = (
     *("attempts", "base_gates", "branches", "checkup_answers", "comments", "defects", "evidence"),
     *("features", "hosts", "learning_proposals", "memories", "pull_requests", "pushes"),
     *("rate_limits", "repairs", "reviews", "runs", "skipped_gates", "steers", "tasks", "trials"),
-    *("turns", "verdicts"),
+    *("diffs", "turns", "verdicts"),
 )
 # And it deletes from these too.
 _KEPT_TIDY = (

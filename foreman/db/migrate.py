@@ -9,7 +9,7 @@ from foreman.db.database import Database, allow_slow_client
 from foreman.errors import ForemanError
 
 # The newest migration, named here so that a host need not load Alembic to check it.
-REVISION = "0025"
+REVISION = "0026"
 _MIGRATION_LOCK = 0x6F70_7365_6501
 
 

@@ -13,6 +13,7 @@ from foreman.features.export import debug_snapshot
 from foreman.features.state import Feature, FeatureHalt, Mode, Steer
 from foreman.fleet import accounts, hosts
 from foreman.model.fleet.account import check_name
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.model.repository import RepositoryUrl
 from foreman.model.task import FEATURE_BRANCH, TaskState
 from foreman.queue import controls, runs
@@ -177,7 +178,7 @@ def _require_running(feature: Feature) -> None:
         if feature.status in ("blocked", "partial"):
             hint = f" Start a child with: opsee factory continue {feature.name}"
         elif task := feature.ending.get("task"):
-            hint = f" To change its pull request: opsee foreman steer {task} -m TEXT"
+            hint = f" To change its pull request: opsee foreman steer {task} {INSTRUCTIONS}"
         raise ForemanError(f'"{feature.name}" has ended as {feature.status}.{hint}')
 
 

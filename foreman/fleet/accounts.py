@@ -20,6 +20,7 @@ from foreman.model.fleet.account import (
     remark,
 )
 from foreman.model.fleet.account_limits import Pause, Sharing, pauses
+from foreman.model.fleet.idle import Idle
 from foreman.model.scheduling.budget import Spent
 from foreman.model.turn import Limits, Utilisation
 from foreman.queue.record import turns as ledger
@@ -123,8 +124,10 @@ def _status(connection: Connection, row: Row[Any], offered: list[Offer]) -> Acco
     ceiling_held = not found and any(not it.left for it in account.sharing.ceilings(today))
     limited = row.paused_until is not None and row.paused_until > row.now
     if limited:
-        found.append(Pause(row.paused_until, "rate limited", row.pause_reason or ""))
-    until, cause, detail = astuple(max(found)) if found else (None, "", "")
+        found.append(
+            Pause(row.paused_until, Idle.RATE_LIMIT, "rate limited", row.pause_reason or "")
+        )
+    until, kind, cause, detail = astuple(max(found)) if found else (None, None, "", "")
     state, reason = judge_account(row.name, row.unfunded, until, offered, cause)
     if state == AccountState.PAUSED and detail:
         reason = f"{reason} ({detail})"
@@ -141,6 +144,7 @@ def _status(connection: Connection, row: Row[Any], offered: list[Offer]) -> Acco
         verifying=row.verifying,
         limited_for=row.now - row.limited_since if limited and row.limited_since else timedelta(),
         ceiling_held=ceiling_held,
+        paused_for=kind,
     )
 
 

@@ -11,11 +11,19 @@ from dataclasses import asdict
 
 from foreman.errors import AlreadyRunning, ForemanError, Unavailable
 from foreman.home import Home
-from foreman.local.fleet_files import FleetFiles, FleetSpec, Mode, RunningFleet
-from foreman.local.locks import FileLock, is_held, stop_holders, wait_until
+from foreman.local.fleet_files import (
+    RESTART_SIGNAL,
+    SCHEDULER,
+    FleetFiles,
+    FleetSpec,
+    Mode,
+    RunningFleet,
+)
+from foreman.local.locks import FileLock, is_held, signal_holder, stop_holders, wait_until
 
 READY = "ready"
 _PATIENCE_SECONDS = 240
+_RESTART_SECONDS = 60
 _API_RESTART_SECONDS = 30
 
 
@@ -114,6 +122,18 @@ class LocalFleet:
             locks = [p for p in self.home.hosts.glob("*/lock") if p.parent.name not in supervised]
             had_hosts = stop_holders(locks, 30)
             return self._stop_supervisor() or had_hosts
+
+    def restart_scheduler(self) -> None:
+        with self._changing():
+            if not self.running():
+                raise ForemanError("Nothing is up in this home. Run this on the control plane.")
+            markers = [self._files.ready_marker(name) for name in SCHEDULER]
+            for marker in markers:
+                marker.unlink(missing_ok=True)
+            signal_holder(self._files.supervisor, RESTART_SIGNAL)
+            wait_until(lambda: all(it.exists() for it in markers), _RESTART_SECONDS)
+            if stuck := [it.stem for it in markers if not it.exists()]:
+                raise ForemanError(f"It did not start. See {self.home.logs / stuck[0]}.log")
 
     @contextmanager
     def kept_down(self) -> Iterator[bool]:

@@ -1,11 +1,15 @@
 """What a home's supervisor was asked to run, and the files through which others find it."""
 
 import json
+import signal
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from foreman.home import Home
+
+# On this signal, the supervisor starts these processes again, and its Redis.
+RESTART_SIGNAL, SCHEDULER = signal.SIGUSR1, ("beat", "tick")
 
 
 class Mode(StrEnum):

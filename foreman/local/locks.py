@@ -59,7 +59,7 @@ def is_held(path: Path) -> bool:
         return not lock.take(shared=True)
 
 
-def _signal_holder(path: Path, number: int = signal.SIGTERM) -> int | None:
+def signal_holder(path: Path, number: int = signal.SIGTERM) -> int | None:
     """The id is trusted only while the lock is held, so it cannot be a stranger's by now."""
     if not is_held(path) or not (written := path.read_text().strip()):
         return None
@@ -71,11 +71,11 @@ def _signal_holder(path: Path, number: int = signal.SIGTERM) -> int | None:
 
 def stop_holders(paths: list[Path], seconds: float) -> bool:
     """Whether there was anything to stop."""
-    pids = [pid for path in paths if (pid := _signal_holder(path))]
+    pids = [pid for path in paths if (pid := signal_holder(path))]
     for path in paths:
         with FileLock(path) as lock:
             if not lock.take(shared=True, within=seconds):
-                _signal_holder(path, signal.SIGKILL)
+                signal_holder(path, signal.SIGKILL)
             if not lock.take(shared=True, within=5):
                 raise ForemanError(f"The process that holds {path} will not stop.")
     # The lock goes a moment before its holder does.

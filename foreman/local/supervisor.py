@@ -16,7 +16,15 @@ from foreman.guard.children import adopt_strays
 from foreman.guard.process import Guard
 from foreman.home import Home
 from foreman.local import servers
-from foreman.local.fleet_files import FleetFiles, FleetSpec, Mode, RunningFleet, sandbox_variables
+from foreman.local.fleet_files import (
+    RESTART_SIGNAL,
+    SCHEDULER,
+    FleetFiles,
+    FleetSpec,
+    Mode,
+    RunningFleet,
+    sandbox_variables,
+)
 from foreman.local.locks import FileLock, is_held
 from foreman.local.signals import StopSignal
 from foreman.text import printable, tail
@@ -54,6 +62,8 @@ class Supervisor:
         self._addresses = servers.addresses(home, self._settings)
         self._services: list[_Service] = []
         self._stop = StopSignal()
+        self._restart_is_due = False
+        signal.signal(RESTART_SIGNAL, lambda *_: setattr(self, "_restart_is_due", True))
 
     def run(self, on_ready: Callable[[], None]) -> None:
         with ExitStack() as held:
@@ -78,6 +88,8 @@ class Supervisor:
             while not self._stop.wait(0.1):
                 if self._spec.mode == Mode.BORROWED and borrowers.take():
                     break
+                if self._restart_is_due:
+                    self._stop_the_scheduler()
                 for service in self._services:
                     self._revive(service)
 
@@ -153,6 +165,13 @@ class Supervisor:
             service.guard, service.started_at = None, now + service.restart_delay
         if service.guard is None and now >= service.started_at:
             self._launch(service)
+
+    def _stop_the_scheduler(self) -> None:
+        """It is then revived, as if it had died."""
+        self._restart_is_due = False
+        for service in self._services:
+            if service.guard and service.name in (*SCHEDULER, "redis"):
+                service.guard.stop()
 
     def _stop_all(self) -> None:
         self._files.retract()

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from foreman.model.fleet.account import AccountState, AccountStatus
 from foreman.model.fleet.host import Host, HostState
+from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
 from foreman.text import plural
 
 
@@ -37,8 +38,7 @@ def warning(check: str, detail: str, fix: str) -> Finding:
 
 def judge_accounts(statuses: Sequence[AccountStatus]) -> Iterator[Finding]:
     if not statuses:
-        add = "opsee foreman account add --name mine --vendor claude --config-dir ~/.claude"
-        yield failed("any", "there is none", add)
+        yield failed("any", "there is none", ADD_AN_ACCOUNT)
     for it in statuses:
         name = it.account.name
         if it.needs_person:
@@ -55,7 +55,7 @@ def judge_accounts(statuses: Sequence[AccountStatus]) -> Iterator[Finding]:
 
 def judge_hosts(hosts: Sequence[Host]) -> Iterator[Finding]:
     if not hosts:
-        yield failed("any", "there is none", "opsee foreman up --detach")
+        yield failed("any", "there is none", START_A_HOST)
     for it in hosts:
         if it.state == HostState.UP:
             yield ok(it.name, f"up, with room for {it.slots}")

@@ -2,91 +2,48 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from foreman.model.checks.evidence import DiffSize
-from foreman.model.checks.finding import Finding
-from foreman.model.checks.readiness import Standing
-from foreman.model.task import PROJECT_KEY, BlockedOn, TaskState, identifier
+from foreman.model.situation import Section, Situation, situation_of
+from foreman.model.task import TaskState
+from foreman.model.task_view import TaskView
 
 
-@dataclass(frozen=True)
-class TaskView:
-    id: int
-    initiative: int
-    key: str
-    title: str
-    state: TaskState
-    priority: str
-    attempts: int
-    branch: str | None
-    reason: str | None
-    labels: tuple[str, ...]
-    after: tuple[int, ...]
-    # It waits for something that will not come until a person acts.
-    stuck: bool = False
-    # Handed off from a repository whose recipe has no Gates.
-    ungated: bool = False
-    project: str = PROJECT_KEY
-    pull_request: str | None = None
-    blocked_on: BlockedOn | None = None
-    remedy: str | None = None
-    # None unless it is in review.
-    standing: Standing | None = None
-    # Its place in the order in which it was tested with the others.
-    position: int = 0
-    # Of its latest commit.
-    risk: str | None = None
-    diff: DiffSize | None = None
-    findings: Sequence[Finding] = ()
-    # Of a ready Task: the checks that had nothing to say, and so did not hold it.
-    caveats: Sequence[str] = ()
-
-    @property
-    def ready(self) -> bool:
-        return self.standing == Standing.READY
-
-    @property
-    def identifier(self) -> str:
-        return identifier(self.id, self.project)
-
-    @property
-    def remedy_to_add(self) -> str | None:
-        """For showing after its reason, which may have given the remedy already."""
-        return None if self.remedy and self.remedy in (self.reason or "") else self.remedy
+class Listed(NamedTuple):
+    task: TaskView
+    situation: Situation
 
 
 @dataclass(frozen=True)
 class Summary:
-    ready: Sequence[TaskView]
-    needing_person: Sequence[TaskView]
-    waiting: Sequence[TaskView]
-    done: Sequence[TaskView]
+    ready: Sequence[Listed]
+    needing_person: Sequence[Listed]
+    waiting: Sequence[Listed]
+    done: Sequence[Listed]
     # The exit code's question. A Run of one dispatch answers only for its one Task.
     failed: bool
-    running: Sequence[TaskView] = ()
-    dropped: Sequence[TaskView] = ()
-    # In review, and waiting for a check or for another Task.
-    not_ready: Sequence[TaskView] = ()
+    running: Sequence[Listed]
+    dropped: Sequence[Listed]
+    not_ready: Sequence[Listed]
 
 
-def summarise(
-    tasks: Sequence[TaskView], only_task_id: int | None, *, quiet: bool = True
-) -> Summary:
-    def needs_person(task: TaskView) -> bool:
-        unfinished = task.id == only_task_id and task.state == TaskState.TODO
-        # In a quiet Run, a running Task is one that a person has attached to.
-        attached = quiet and task.state == TaskState.RUNNING
-        # Nor is any answer on its way.
-        held = task.standing == Standing.HELD or (quiet and task.standing == Standing.PENDING)
-        return task.state == TaskState.BLOCKED or attached or held or task.stuck or unfinished
+def summarise(tasks: Sequence[TaskView], only_task_id: int | None) -> Summary:
+    def needs_person(it: Listed) -> bool:
+        unfinished = it.task.id == only_task_id and it.task.state == TaskState.TODO
+        return it.situation.needs_person or unfinished
 
+    def others(*sections: Section) -> list[Listed]:
+        return [it for it in listed if it.situation.section in sections and not needs_person(it)]
+
+    listed = [Listed(task, situation_of(task)) for task in tasks]
+    needing = sorted(filter(needs_person, listed), key=lambda it: not it.situation.questions)
     return Summary(
-        ready=sorted((task for task in tasks if task.ready), key=lambda task: task.position),
-        needing_person=[task for task in tasks if needs_person(task)],
-        waiting=[t for t in tasks if t.state == TaskState.TODO and not needs_person(t)],
-        done=[task for task in tasks if task.state == TaskState.DONE],
-        failed=any(needs_person(task) for task in tasks if only_task_id in (None, task.id)),
-        dropped=[task for task in tasks if task.state == TaskState.DROPPED],
-        running=[t for t in tasks if t.state == TaskState.RUNNING and not needs_person(t)],
-        not_ready=[t for t in tasks if t.standing and not t.ready and not needs_person(t)],
+        ready=sorted(others(Section.READY), key=lambda it: it.task.position),
+        needing_person=needing,
+        waiting=others(Section.WAITING, Section.UNSTARTED),
+        done=others(Section.DONE),
+        failed=any(only_task_id in (None, it.task.id) for it in needing),
+        running=others(Section.RUNNING),
+        dropped=others(Section.DROPPED),
+        not_ready=others(Section.NOT_READY),
     )

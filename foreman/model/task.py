@@ -66,6 +66,7 @@ RESUMES_BY_ITSELF = (BlockedOn.BASE, BlockedOn.FIXES)
 # In a remedy, this stands for the id of the blocked Task.
 TASK = "{task}"
 _RETRY = f"To try again: opsee foreman retry {TASK}"
+_ANSWER = f'To answer: opsee foreman retry {TASK} -m "your answer"'
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Block:
     def advice(self) -> str | None:
         if self.remedy or self.on in RESUMES_BY_ITSELF:
             return self.remedy
-        return f'{_RETRY} -m "your answer"' if self.on == BlockedOn.ANSWER else _RETRY
+        return _ANSWER if self.on == BlockedOn.ANSWER else _RETRY
 
 
 STATUS_LABELS = {

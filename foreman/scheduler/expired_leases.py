@@ -8,6 +8,7 @@ from foreman.db import outbox
 from foreman.model.ending import after_lapse
 from foreman.queue import runs
 from foreman.queue.lifecycle import settle
+from foreman.queue.record import turns
 from foreman.text import rfc3339
 
 # Ticks come every second, so a shorter gap is only a busy machine.
@@ -21,7 +22,9 @@ _LAPSED = text("""
            d.step <> 'attend' AND (h.started_at > d.claimed_at OR (
                h.stopped_at IS NULL AND h.alive_until <= clock_timestamp()
                AND coalesce(h.awaited_until < d.expires_at, true)
-           )) AS host_died
+           )) AS host_died,
+           CASE WHEN h.started_at > d.claimed_at THEN least(h.started_at, d.expires_at)
+                ELSE d.expires_at - CAST(:lease AS interval) END AS last_seen
     FROM dispatches d JOIN hosts h ON h.id = d.host_id
     WHERE d.state = 'running' AND d.expires_at <= clock_timestamp() ORDER BY d.id LIMIT 200
 """)
@@ -46,15 +49,17 @@ def allow_for_outage(connection: Connection, lease_seconds: float) -> None:
     connection.execute(_AWAIT, {"lease": timedelta(seconds=lease_seconds), "gap": gap})
 
 
-def settle_lapsed(connection: Connection) -> None:
+def settle_lapsed(connection: Connection, lease_seconds: float) -> None:
     """By now the guards of a lapsed lease have ended its processes, so its Slot is free."""
-    if not (lapsed := connection.execute(_LAPSED).all()):
+    terms = {"lease": timedelta(seconds=lease_seconds)}
+    if not (lapsed := connection.execute(_LAPSED, terms).all()):
         return
     locked = runs.lock_soon(connection, [row.run_id for row in lapsed], _LOCK_MILLISECONDS)
     # Read again: before the locks were taken, a host could have been settling one itself.
-    for row in connection.execute(_LAPSED).all():
+    for row in connection.execute(_LAPSED, terms).all():
         if row.run_id in locked:
             ending = after_lapse(row.host, host_died=row.host_died, crashes=row.crashes)
+            turns.abandon(connection, row.id, row.last_seen)
             settle(connection, row.id, ending)
 
 

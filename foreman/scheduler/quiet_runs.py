@@ -32,7 +32,7 @@ def go_quiet(connection: Connection, run_id: int) -> None:
     groups.start_rounds_again(connection, run_id)
     pull_requests.note_readiness(connection, run_id)
     run = runs.get(connection, run_id)
-    tasks = task_views.list_tasks(connection, run_id)
+    tasks = task_views.list_tasks(connection, run_id, going_quiet=True)
     summary = summarise(tasks, run.only_task_id)
     completed = bool(feature) and feature[0].status == "completed"
     if feature and not completed:

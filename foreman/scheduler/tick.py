@@ -28,7 +28,7 @@ def tick(database: Database, settings: Settings = _DEFAULTS) -> list[Reservation
         if not snapshots.try_lock(connection):
             return None
         expired_leases.allow_for_outage(connection, settings.lease_seconds)
-        expired_leases.settle_lapsed(connection)
+        expired_leases.settle_lapsed(connection, settings.lease_seconds)
         reservations.requeue_due(connection)
         breakers.begin_new_periods(connection)
         snapshot = _trip_breakers(connection, snapshots.read_snapshot(connection), thresholds)

@@ -133,3 +133,8 @@ def subject_of(connection: Connection, dispatch_id: int) -> DispatchSubject | No
     about = select(tasks.c.identifier, dispatches.c.step).join_from(dispatches, tasks)
     row = connection.execute(about.where(dispatches.c.id == dispatch_id)).first()
     return DispatchSubject(row.identifier, Step(row.step)) if row else None
+
+
+def interrupted_among(connection: Connection, dispatch_ids: list[int]) -> set[int]:
+    those = select(dispatches.c.id).where(dispatches.c.id.in_(dispatch_ids))
+    return set(connection.scalars(those.where(dispatches.c.outcome == "interrupted")))

@@ -32,6 +32,10 @@ def size(files: int, added: int, removed: int) -> str:
     return f"{plural(files, 'file')}, +{added:,} -{removed:,}"
 
 
+def criteria_met(met: Sequence[bool]) -> str:
+    return f"{sum(met)} of {len(met)} criteria met"
+
+
 def finding(path: str | None, line: int | None, text: str) -> str:
     return f"{path}{f':{line}' if line else ''}: {text}" if path else text
 

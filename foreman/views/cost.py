@@ -16,6 +16,7 @@ _GROUPINGS = {
     "model": ("u.model", "NULL::text", "1"),
     "escalation": ("t.identifier", "t.title", "min(t.id)"),
 }
+_MEASURES = ("cost_usd", "total_tokens")
 _ONLY = {"escalation": "AND u.escalated"}
 _SUMS = """
     count(*), count(u.model),
@@ -41,9 +42,11 @@ def report(
     *,
     dearest: int | None = None,
 ) -> SpendReport:
-    """With `dearest`, each grouping keeps only that many, the dearest first."""
+    """With `dearest`, each grouping keeps only that many: those with the largest share of the cost
+    or of the tokens, since some vendors report only one."""
     scope = {"run": run_id, "within": within, "limit": dearest}
-    by_spend = "sum(u.cost_usd) DESC NULLS LAST, sum(u.total_tokens) DESC NULLS LAST, 1"
+    shares = (f"sum(u.{it}) / nullif(sum(sum(u.{it})) OVER (), 0)" for it in _MEASURES)
+    by_spend = f"greatest({', '.join(shares)}) DESC NULLS LAST, 1"
     groups = {}
     for grouping, (name, title, order) in _GROUPINGS.items():
         query = f"""

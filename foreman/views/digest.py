@@ -8,14 +8,14 @@ from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db import outbox
 from foreman.db.tables import NOW, digests, turns
-from foreman.fleet import accounts, hosts
 from foreman.model.clock import moment, read_daily
-from foreman.model.fleet.host import HostState
-from foreman.model.summary import TaskView, summarise
+from foreman.model.summary import summarise
+from foreman.model.task_view import TaskView
 from foreman.model.turn import Usage
 from foreman.queue import runs
 from foreman.queue.record.turns import Spend
 from foreman.rendering import render
+from foreman.views import faults
 from foreman.views import tasks as task_views
 
 
@@ -33,15 +33,14 @@ def write_digest(connection: Connection) -> str:
         tasks[task.initiative].append(task)
     reports = []
     for run_id, listed in sorted(tasks.items()):
-        summary = summarise(listed, None, quiet=False)
+        summary = summarise(listed, None)
         if summary.ready or summary.not_ready or summary.needing_person or summary.running:
             reports.append((runs.get(connection, run_id), summary))
     return render(
         "digest",
         reports=reports,
         spend=spend_within(connection, timedelta(days=1)),
-        accounts=[status for status in accounts.statuses(connection) if status.needs_person],
-        hosts=[host for host in hosts.present(connection) if host.state != HostState.UP],
+        faults=faults.now(connection),
     )
 
 

@@ -34,20 +34,12 @@ def describe(event: Event) -> str | None:
     return word(event) if word else None
 
 
-def duration(seconds: float) -> str:
-    """The two largest units: `45s`, `3m 07s`, `2h 05m`, `3d 04h`."""
-    whole = max(0, round(seconds))
-    for unit, size, lesser, lesser_size in (("d", 86_400, "h", 3600), ("h", 3600, "m", 60)):
-        if whole >= size:
-            return f"{whole // size}{unit} {whole % size // lesser_size:02}{lesser}"
-    return f"{whole // 60}m {whole % 60:02}s" if whole >= 60 else f"{whole}s"
-
-
-def doing(step: str, stage: str) -> str:
+def doing(step: str, stage: str, *, ungated: bool = False) -> str:
     """What a running Dispatch is at."""
     if stage == "turn" or step in ("restack", "check", "learnings", *_TRIALS):
         return _STEPS.get(step, "implementing")
-    return {"handoff": "handing off", "gates": "running the Gates"}.get(stage, stage)
+    checking = "checking its change" if ungated else "running the Gates"
+    return {"handoff": "handing off", "gates": checking}.get(stage, stage)
 
 
 def _dispatch(event: Event) -> str:

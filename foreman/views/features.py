@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, text
 
+from foreman.model.scheduling.wait_reasons import WaitsFor
 from foreman.model.task import FEATURE_BRANCH
-from foreman.views import tasks
+from foreman.views.waits import wait_reasons_of
 
 _OUTSTANDING = text(f"""
     SELECT f.name, f.id, i.title, f.state->>'status', f.attention, f.remedy,
@@ -43,8 +44,8 @@ def outstanding(connection: Connection, only: int | None = None) -> list[Outstan
 
 def _with_wait_reason(connection: Connection, feature: Outstanding) -> Outstanding:
     """Not stored with the run, since the fleet changes while the run does not."""
-    for wait in tasks.wait_reasons_of(connection, feature.initiative).values():
-        if wait.needs_person and not wait.halted:
+    for wait in wait_reasons_of(connection, feature.initiative).values():
+        if wait.kind == WaitsFor.PERSON:
             attention = f"Its next step cannot start: {wait.reason}"
             remedy = f"opsee factory status {feature.run_id}"
             return replace(feature, attention=attention, remedy=remedy, stuck=True)

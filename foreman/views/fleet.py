@@ -9,10 +9,12 @@ from sqlalchemy import Connection
 from foreman.fleet import accounts, control_plane, hosts
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import Host
+from foreman.model.situation import situation_of
 from foreman.queue import breakers, runs
-from foreman.views import status
-from foreman.views.review_text import halted
-from foreman.views.why import RESTART_BEAT, open_slots
+from foreman.views import faults, status, tasks
+from foreman.views.review_text import Fault, ListedTask, halted
+
+_MOST_BLOCKED = 200
 
 
 @dataclass(frozen=True)
@@ -32,28 +34,34 @@ class Fleet:
     queues: status.Queues
     halts: Sequence[HaltedRun]
     attached: Sequence[status.Attached]
+    # Of the control plane. An Account's or a host's are in its own row.
+    faults: Sequence[Fault]
+    # The newest of the blocked Tasks that need a person.
+    blocked: Sequence[ListedTask]
 
     @property
     def free_slots(self) -> Mapping[str, int]:
-        return {it.account.name: open_slots(it) for it in self.accounts}
+        return {it.account.name: it.open_slots for it in self.accounts}
 
     @property
     def warnings(self) -> list[str]:
-        dead = f"Beat is dead, so no work is rescued, retried or watched. {RESTART_BEAT}"
+        return [*(f"{it.text} {it.remedy}" for it in self.faults), *self.notes]
+
+    @property
+    def notes(self) -> list[str]:
         at_work = {worker.account for worker in self.workers if worker.account}
         removed = sorted(at_work - {it.account.name for it in self.accounts})
         return [
-            *([] if self.beat_alive else [dead]),
             *(f'Account "{name}" was removed, and its last work is finishing.' for name in removed),
             *self.queues.unseen,
         ]
 
 
 def now(connection: Connection) -> Fleet:
-    statuses = accounts.statuses(connection)
+    statuses, present = accounts.statuses(connection), hosts.present(connection)
     return Fleet(
         accounts=statuses,
-        hosts=hosts.present(connection),
+        hosts=present,
         workers=status.workers(connection),
         last_tick_at=control_plane.last_ticked(connection),
         beat_alive=control_plane.beat_alive(connection),
@@ -63,4 +71,16 @@ def now(connection: Connection) -> Fleet:
             for run_id, halts in breakers.halted_runs(connection).items()
         ],
         attached=status.attached(connection),
+        faults=list(faults.of_the_control_plane(connection, present)),
+        blocked=_blocked(connection),
     )
+
+
+def _blocked(connection: Connection) -> list[ListedTask]:
+    ids = status.newest_blocked(connection, _MOST_BLOCKED)
+    views = tasks.list_tasks(connection, None, only=ids) if ids else []
+    return [
+        ListedTask(task.identifier, task.title, it.reason, it.remedy)
+        for task in views
+        if (it := situation_of(task)).needs_person and not (task.feature_run or task.attached_by)
+    ]

@@ -1,21 +1,35 @@
 """The morning review, grouped by what a person does with each thing."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from foreman.model.checks.evidence import DiffSize
 from foreman.model.checks.finding import Finding
 from foreman.model.checks.readiness import Standing
 from foreman.model.scheduling.breakers import Halt
-from foreman.model.summary import TaskView
-from foreman.model.task import TaskState
 from foreman.views.together import Together
 
 if TYPE_CHECKING:  # the CLI reads this module, and would be slow to load the database's
     from foreman.checks.results import TurnReport
 
+NOTHING_WAITS = "Nothing is waiting for you."
+# With more Hand-offs than this, each is shown in brief.
+MOST_IN_FULL = 3
+# An InitiativeReview's lists of Tasks.
+LISTS = ("held", "blocked", "stalled", "ready", "not_ready", "running", "waiting", "unstarted")
+
+_TALLY = {
+    "needing you": ("held", "blocked", "stalled"),
+    "ready to merge": ("ready",),
+    "not ready yet": ("not_ready",),
+    "running": ("running",),
+    "waiting": ("waiting",),
+    "not started": ("unstarted",),
+    "done": ("done",),
+    "dropped": ("dropped",),
+}
 _VERDICTS = {
     "passed": "verified in a browser",
     "defects": "the Verifier found Defects",
@@ -23,11 +37,29 @@ _VERDICTS = {
 }
 
 
-class Group(StrEnum):
-    READY = "ready"
-    HELD = "held"  # handed off, but a check failed, so it is not offered for review
-    NOT_READY = "not_ready"  # it waits for a check, or for another Task
-    BLOCKED = "blocked"
+class _HasAReason(Protocol):
+    @property
+    def reason(self) -> str | None: ...
+
+    @property
+    def remedy(self) -> str | None: ...
+
+
+Stopped = TypeVar("Stopped", bound=_HasAReason)
+
+
+@dataclass(frozen=True)
+class Fault:
+    text: str
+    remedy: str | None
+
+
+@dataclass(frozen=True)
+class ListedTask:
+    task: str
+    title: str
+    reason: str
+    remedy: str | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +98,9 @@ class ReviewedTask:
     boundaries: str | None
     reports: Sequence["TurnReport"]
     doubts: Sequence[str]
+    questions: Sequence[str]
+    context: str | None
+    stack: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +115,7 @@ class ReviewedDefect:
     screenshot_name: str | None
     fix: str | None
     fix_state: str | None
+    fixed: bool
 
 
 @dataclass(frozen=True)
@@ -121,22 +157,45 @@ class InitiativeReview:
     feature: ReviewedFeature | None
     not_ready: Sequence[ReviewedTask]
     together: Sequence[Together]
+    stalled: Sequence[ListedTask]
+    unstarted: Sequence[ListedTask]
+    running: Sequence[ListedTask]
+    waiting: Sequence[ListedTask]
+
+    @property
+    def wants_a_person(self) -> bool:
+        wanted = self.halt, self.learnings_branch, self.feature and self.feature.attention
+        return any((self.ready, self.held, self.blocked, self.stalled, self.unstarted, *wanted))
 
     @property
     def outstanding(self) -> bool:
-        wanted = self.halt, self.learnings_branch, self.feature and self.feature.attention
-        return any((self.ready, self.held, self.not_ready, self.blocked, *wanted))
+        return self.wants_a_person or bool(self.not_ready)
 
 
-def group_for(task: TaskView, failed_a_check: bool, *, is_fix: bool) -> Group | None:
-    """A Defect's fix is reviewed with the Task that it is for."""
-    if task.standing == Standing.HELD:
-        return Group.HELD
-    if task.state == TaskState.IN_REVIEW and not task.stuck:
-        return None if is_fix else Group.READY if task.ready else Group.NOT_READY
-    if task.state == TaskState.BLOCKED:
-        return Group.HELD if task.branch and failed_a_check else Group.BLOCKED
-    return Group.BLOCKED if task.stuck else None
+@dataclass(frozen=True)
+class Morning:
+    initiatives: Sequence[InitiativeReview]
+    # Those that have nothing for a person yet.
+    moving: Sequence[InitiativeReview]
+    faults: Sequence[Fault]
+
+    @property
+    def wants_a_person(self) -> bool:
+        return bool(self.faults) or any(it.wants_a_person for it in self.initiatives)
+
+
+def alike(tasks: Iterable[Stopped]) -> list[list[Stopped]]:
+    """Those with the same reason and remedy, so that each is said once."""
+    groups: dict[tuple[str | None, str | None], list[Stopped]] = defaultdict(list)
+    for task in tasks:
+        groups[task.reason, task.remedy].append(task)
+    return list(groups.values())
+
+
+def tally(sections: Mapping[str, int]) -> str:
+    """From how many Tasks are in each section."""
+    counted = ((sum(sections.get(it, 0) for it in those), said) for said, those in _TALLY.items())
+    return ", ".join(f"{count:,} {said}" for count, said in counted if count) or "no Tasks"
 
 
 def halted(halts: Sequence[Halt]) -> str | None:
@@ -150,12 +209,3 @@ def checks_passed(gates: Sequence[str], verdict: str | None) -> str:
     if verdict in _VERDICTS:
         return f"{passed if gates else 'No Gates ran'}; {_VERDICTS[verdict]}"
     return passed
-
-
-def progress(counts: Mapping[str, int]) -> str:
-    words = {"done": "done", "in_review": "in review", "running": "running", "blocked": "blocked"}
-    parts = [
-        (counts.get(state), word)
-        for state, word in (words | {"todo": "to do", "dropped": "dropped"}).items()
-    ]
-    return ", ".join(f"{count:,} {word}" for count, word in parts if count) or "no Tasks"

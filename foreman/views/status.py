@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, text
 
@@ -12,6 +13,7 @@ from foreman.model.scheduling.budget import counted
 from foreman.model.scheduling.pins import eligible, unseen
 from foreman.model.task import TaskState
 from foreman.queue.runs import PREFERENCE, preference_of
+from foreman.views.event_text import doing
 
 _WORKERS = text("""
     SELECT t.identifier AS task, a.name AS account, a.vendor, h.name AS host, d.step, d.stage,
@@ -20,7 +22,9 @@ _WORKERS = text("""
            extract(epoch FROM clock_timestamp() - coalesce(
                (SELECT at FROM transcripts WHERE turn_id = u.id ORDER BY position DESC LIMIT 1),
                u.started_at
-           ))::bigint AS quiet_seconds
+           ))::bigint AS quiet_seconds,
+           coalesce(attempt.own_gates = '{}' AND attempt.recipe->'gates' = '[]', false) AS ungated,
+           d.expires_at <= clock_timestamp() AS lapsed
     FROM dispatches d
     JOIN tasks t ON t.id = d.task_id
     JOIN hosts h ON h.id = d.host_id
@@ -47,23 +51,14 @@ _QUEUED = text(f"""
 """)
 
 _COUNTS = text("""
-    SELECT state, count(*) FROM tasks
-    WHERE kind IN ('task', 'slice') AND (initiative_id = :run OR CAST(:run AS bigint) IS NULL)
-    GROUP BY 1
+    SELECT initiative_id, state, count(*) FROM tasks
+    WHERE kind IN ('task', 'slice') AND initiative_id = ANY(CAST(:runs AS bigint[])) GROUP BY 1, 2
 """)
 
-_INITIATIVES = text("""
-    SELECT i.*, (
-        SELECT coalesce(jsonb_object_agg(state, count), '{}') FROM (
-            SELECT state, count(*) FROM tasks
-            WHERE initiative_id = i.id AND kind IN ('task', 'slice') GROUP BY 1
-        ) counted
-    ) AS counts
-    FROM (
-        SELECT i.id, i.title, i.created_at, r.state = 'quiet' AS quiet, r.needs_person
-        FROM initiatives i JOIN runs r USING (id)
-        ORDER BY r.state = 'quiet', i.id DESC LIMIT :limit OFFSET :offset
-    ) i ORDER BY quiet, id DESC
+_BLOCKED = text("""
+    SELECT id FROM tasks WHERE state = 'blocked'
+    UNION SELECT task_id FROM dispatches WHERE state = 'scheduled' AND brief->>'red_base' <> ''
+    ORDER BY id DESC LIMIT :most
 """)
 
 
@@ -90,6 +85,7 @@ class Worker:
     since: datetime
     seconds: int
     quiet_seconds: int | None
+    doing: str
 
 
 @dataclass(frozen=True)
@@ -100,18 +96,13 @@ class Attached:
     holder: str
 
 
-@dataclass(frozen=True)
-class InitiativeProgress:
-    id: int
-    title: str
-    created_at: datetime
-    quiet: bool
-    needs_person: bool
-    counts: dict[str, int]
-
-
 def workers(connection: Connection) -> list[Worker]:
-    return [Worker(**row) for row in connection.execute(_WORKERS).mappings()]
+    return [_worker(**row) for row in connection.execute(_WORKERS).mappings()]
+
+
+def _worker(ungated: bool, lapsed: bool, **facts: Any) -> Worker:
+    at = doing(facts["step"], facts["stage"], ungated=ungated)
+    return Worker(**facts, doing="waiting to be rescued" if lapsed else at)
 
 
 def attached(connection: Connection) -> list[Attached]:
@@ -135,13 +126,15 @@ def queues(connection: Connection, statuses: Sequence[AccountStatus]) -> Queues:
     return Queues(queued, connection.scalar(scheduled), dict(depths), sorted(set(left_out)))
 
 
-def counts(connection: Connection, run_id: int | None = None) -> dict[str, int]:
-    """Of Tasks, for every state."""
-    found = {row[0]: row[1] for row in connection.execute(_COUNTS, {"run": run_id})}
-    return {state.value: found.get(state, 0) for state in TaskState}
+def counts_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, dict[str, int]]:
+    """Of each Initiative's Tasks, for every state."""
+    none = {state.value: 0 for state in TaskState}
+    found = {run_id: dict(none) for run_id in run_ids}
+    for run_id, state, count in connection.execute(_COUNTS, {"runs": list(run_ids)}):
+        found[run_id][state] = count
+    return found
 
 
-def initiatives(connection: Connection, limit: int, offset: int = 0) -> list[InitiativeProgress]:
-    """Those that are moving first, and then the newest."""
-    rows = connection.execute(_INITIATIVES, {"limit": limit, "offset": offset}).mappings()
-    return [InitiativeProgress(**row) for row in rows]
+def newest_blocked(connection: Connection, most: int) -> Sequence[int]:
+    """With those that wait for a green base."""
+    return connection.scalars(_BLOCKED, {"most": most}).all()

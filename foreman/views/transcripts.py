@@ -1,12 +1,13 @@
 """Reading a Task's turns and their transcripts, whichever host wrote them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from sqlalchemy import Connection, text
 
+from foreman.db.database import Database
 from foreman.errors import BadInput
 from foreman.vendors.transcript import Entry, Voice, entries_in
 
@@ -89,8 +90,8 @@ def page(connection: Connection, turn_id: UUID, start: int | None) -> Page:
         return Page([], start or 0, start or 0)
     first = chunks[0].position
     before = connection.scalar(_UNFINISHED_LINE, {"turn": turn_id, "position": first - 1}) or ""
-    whole = before.rpartition("\n")[2] + "".join(chunk.body for chunk in chunks)
-    return Page(whole.split("\n")[:-1], first, chunks[-1].position + 1)
+    printed = before.rpartition("\n")[2] + "".join(chunk.body for chunk in chunks)
+    return Page(printed.split("\n")[:-1], first, chunks[-1].position + 1)
 
 
 def read(
@@ -117,3 +118,14 @@ def is_starting(connection: Connection, task_id: int) -> bool:
           AND step <> 'attend' AND NOT EXISTS (SELECT FROM turns WHERE dispatch_id = d.id)
     """)
     return bool(connection.scalar(preparing, {"task": task_id}))
+
+
+def whole(database: Database, turn_id: str) -> Iterator[list[Entry]]:
+    """A page at a time, since a transcript can be far larger than memory."""
+    start = 0
+    while True:
+        with database.transaction() as connection:
+            found = read(connection, turn_id, start, None)
+        yield found.entries
+        if start == (start := found.next):
+            return

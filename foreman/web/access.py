@@ -12,7 +12,7 @@ from foreman.db.database import Database
 from foreman.errors import Unavailable
 from foreman.home import Home
 from foreman.web.rendering import page, problem
-from foreman.web.sign_in import Reply, SignIn, Visit
+from foreman.web.sign_in import SIGN_OUT_PATH, Reply, SignIn, Visit
 
 COOKIE = "opsee_token"
 
@@ -48,6 +48,8 @@ class Access:
         )
         if path.startswith("/static/"):
             return await onward(request)
+        if request.method == "POST" and path == SIGN_OUT_PATH:
+            return _response(self._sign_in.forget(visit))
         if request.method == "POST":
             return await self._take_form(request, visit)
         if reply := await run_in_threadpool(self._sign_in.step, visit):

@@ -1,6 +1,6 @@
 """The Dashboard's addresses. Each page is one read-only transaction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from sqlalchemy import Connection
 from starlette.applications import Starlette
@@ -8,16 +8,18 @@ from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from foreman.checks import verdicts
+from foreman.checks import diffs, verdicts
 from foreman.db.database import Database
 from foreman.errors import BadInput
 from foreman.home import Home
+from foreman.queue import tasks
 from foreman.telemetry import metrics
 from foreman.text import printable
+from foreman.vendors.transcript import Entry, Voice
 from foreman.views import transcripts
 from foreman.views.snapshot import snapshot
 from foreman.web import pages
@@ -43,11 +45,24 @@ def make_app(home: Home, database: Database) -> Starlette:
             found = transcripts.read(connection, request.path_params["turn"], start, _ENTRIES)
         entries = [{"voice": it.voice, "text": printable(it.text)} for it in found.entries]
         if found.skipped:
-            whole = "Some lines are left out. For all of them: opsee foreman logs TASK --all"
+            whole = "Some lines are left out here. The link below has the whole transcript."
             entries.insert(0, {"voice": "notice", "text": whole})
         return JSONResponse(
             {"entries": entries, "next": found.next, "outcome": found.outcome or ""}
         )
+
+    def whole_transcript(request: Request) -> Response:
+        with database.transaction() as connection:
+            turn = transcripts.turn(connection, request.path_params["turn"])
+        pages = transcripts.whole(database, str(turn.id))
+        return StreamingResponse(map(_as_text, pages), media_type="text/plain")
+
+    def patch(request: Request) -> Response:
+        with database.transaction() as connection:
+            task = tasks.named(connection, request.path_params["task"], internal=True)
+            if not (diff := diffs.of(connection, task.id)):
+                raise BadInput(f"No diff of {task.identifier} is kept.")
+        return PlainTextResponse(printable(diff.patch))
 
     def screenshot(request: Request) -> Response:
         of: verdicts.Pictured = "defect" if "defect" in request.path_params else "verdict"
@@ -70,6 +85,8 @@ def make_app(home: Home, database: Database) -> Starlette:
             shown("/review", pages.review),
             shown("/spend", pages.spend),
             Route("/turns/{turn}", transcript),
+            Route("/turns/{turn}/whole", whole_transcript),
+            Route("/tasks/{task}/diff", patch),
             Route("/screenshots/{defect}", screenshot),
             Route("/screenshots/verdicts/{verdict}", screenshot),
             Route("/metrics", exposition),
@@ -83,4 +100,11 @@ def make_app(home: Home, database: Database) -> Starlette:
             BadInput: lambda _, error: problem(404, str(error)),
             404: lambda *_: problem(404, "There is no such page."),
         },
+    )
+
+
+def _as_text(entries: Iterable[Entry]) -> str:
+    return "".join(
+        f"{'' if it.voice == Voice.OUTPUT else f'[{it.voice}] '}{printable(it.text)}\n"
+        for it in entries
     )

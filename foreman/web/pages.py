@@ -3,26 +3,37 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from itertools import islice
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from foreman.checks import verdicts
+from foreman.checks import diffs, results, verdicts
 from foreman.errors import BadInput
 from foreman.fleet import accounts
-from foreman.model.task import LISTED_KINDS, TaskState
+from foreman.model.situation import Section
+from foreman.model.task import TaskState
 from foreman.queue import runs, tasks
-from foreman.views import cost, history, reviewed_tasks, status, transcripts, why
+from foreman.views import (
+    cost,
+    faults,
+    history,
+    neighbours,
+    reviewed_tasks,
+    status,
+    transcripts,
+    why,
+)
 from foreman.views import features as feature_views
 from foreman.views import fleet as fleet_views
+from foreman.views import initiatives as progress
 from foreman.views import review as reviews
 from foreman.views import tasks as task_views
 from foreman.views import timeline as activity
 from foreman.views.event_text import describe
-from foreman.views.why import explain
+from foreman.views.review_text import LISTS, MOST_IN_FULL
 from foreman.web import graph
 from foreman.web import timeline as layout
+from foreman.web.diff import lay_out as lay_out_diff
 
 Asked = Mapping[str, str]
 Values = dict[str, object]
@@ -31,6 +42,7 @@ Default = TypeVar("Default", int, None)
 PAGE = 50
 MOST_NODES = 120
 _REVIEWS = 20
+_MOST_TO_REVIEW = 100
 _TURNS_AT_A_GLANCE = 300
 _MOST_TURNS = 20_000
 _NIGHT_HOURS = 12
@@ -46,11 +58,14 @@ def number(asked: Asked, name: str, default: Default) -> int | Default:
 
 
 def fleet(connection: Connection, asked: Asked) -> Values:
+    now = fleet_views.now(connection)
+    unfinished = progress.unfinished(connection)
     return {
-        "fleet": fleet_views.now(connection),
-        "counts": status.counts(connection),
+        "fleet": now,
+        "faults": [*now.faults, *faults.of_accounts_and_hosts(now.accounts, now.hosts)],
+        "sections": {it: unfinished[it] for it in Section},
         "spent": cost.total(connection, within=timedelta(days=1)).as_data(),
-        "initiatives": status.initiatives(connection, 6),
+        "initiatives": progress.newest(connection, 6),
         "night": _night(connection, None, _TURNS_AT_A_GLANCE),
     }
 
@@ -62,7 +77,7 @@ def timeline(connection: Connection, asked: Asked) -> Values:
 
 def initiatives(connection: Connection, asked: Asked) -> Values:
     at = max(1, number(asked, "page", 1))
-    found = status.initiatives(connection, PAGE + 1, (at - 1) * PAGE)
+    found = progress.newest(connection, PAGE + 1, (at - 1) * PAGE)
     return {"initiatives": found[:PAGE], "page": at, "more": len(found) > PAGE}
 
 
@@ -80,7 +95,8 @@ def initiative(connection: Connection, asked: Asked) -> Values:
         "feature": next(
             (it for it in feature_views.outstanding(connection) if it.initiative == run.id), None
         ),
-        "counts": status.counts(connection, run.id),
+        "counts": status.counts_of(connection, [run.id])[run.id],
+        "sections": progress.sections_of(connection, [run.id])[run.id],
         "spent": cost.total(connection, run.id).as_data(),
         "nodes": nodes,
         "graph": graph.lay_out(list(nodes), links),
@@ -94,31 +110,50 @@ def initiative(connection: Connection, asked: Asked) -> Values:
 
 def task(connection: Connection, asked: Asked) -> Values:
     row = tasks.named(connection, asked["task"], internal=True)
-    situation = why.of(connection, row) if row.kind in LISTED_KINDS else None
+    view = next(iter(task_views.list_tasks(connection, row.initiative_id, only=[row.id])), None)
     turns = transcripts.turns_of(connection, row.id)
     chosen = [turn for turn in turns if str(turn.id) == asked.get("turn")] or turns
     events = history.latest_events(connection, row.initiative_id, row.id)
+    gates = [event for event in reversed(events) if event["kind"] == "gate"]
     rounds = verdicts.on_branch_of(connection, row.id)
+    diff, found = diffs.of(connection, row.id), results.of_task(connection, row.id)
+    restacked = diff and found.review and found.review.sha != diff.sha
     return {
         "task": row,
+        "view": view,
         "run": runs.get(connection, row.initiative_id),
-        "branch": situation.task.branch if situation else None,
-        "why": explain(situation) if situation else None,
-        "reviewed": reviewed_tasks.of_task(connection, situation.task) if situation else None,
+        "why": view and why.explain(connection, view),
+        "neighbours": neighbours.of(connection, row.id),
+        "reviewed": view and reviewed_tasks.of_task(connection, view),
+        "diff": diff,
+        "files": diff and lay_out_diff(diff.patch, found.findings, at_lines=not restacked),
         "turns": turns,
         "turn": chosen[-1] if chosen else None,
         "attempts": history.attempts(connection, row.id),
-        "gates": [event for event in reversed(events) if event["kind"] == "gate"],
+        "gates": gates,
+        "failing": gates[-1] if gates and not gates[-1]["passed"] else None,
         "rounds": [it for it in rounds if it.task_id == row.id],
         "record": _worded(events),
     }
 
 
 def review(connection: Connection, asked: Asked) -> Values:
-    run_id, at = number(asked, "initiative", None), max(1, number(asked, "page", 1))
-    found = reviews.outstanding(connection) if run_id is None else [reviews.of(connection, run_id)]
-    listed = list(islice(found, (at - 1) * _REVIEWS, at * _REVIEWS + 1))
-    return {"reviews": listed[:_REVIEWS], "most": PAGE, "page": at, "more": len(listed) > _REVIEWS}
+    morning = reviews.morning(connection, number(asked, "initiative", None))
+    listed = [*morning.initiatives, *morning.moving]
+    by_section = {name: [it for run in listed for it in getattr(run, name)] for name in LISTS}
+    stopped = {name: by_section[name] for name in ("held", "blocked")}
+    silent = {name: [it for it in those if not it.questions] for name, those in stopped.items()}
+    return {
+        "morning": morning,
+        "runs": listed,
+        "sections": {name: len(those) for name, those in by_section.items()},
+        "questions": [it for those in stopped.values() for it in those if it.questions],
+        "tasks": by_section | silent,
+        "in_full": len(by_section["ready"]) + len(silent["held"]) <= MOST_IN_FULL,
+        "most": _MOST_TO_REVIEW,
+        "most_runs": _REVIEWS,
+        "few": 5,
+    }
 
 
 def spend(connection: Connection, asked: Asked) -> Values:
@@ -137,11 +172,14 @@ def _night(connection: Connection, hours: int | None, most: int) -> layout.Timel
     end = activity.now(connection)
     start = end - timedelta(hours=min(hours or _NIGHT_HOURS, _MOST_HOURS))
     turns, start = activity.turns_since(connection, start, most)
-    pauses = activity.pauses(connection)
+    idle, halts = activity.idle_since(connection, start), activity.halts(connection)
+    rescues = activity.rescues_since(connection, start)
     if turns and not hours:
-        start, end = layout.fitted(turns, pauses, start, end)
+        others = [*(it.ended_at for it in halts), *(it.at for it in rescues)]
+        others += [end] if faults.has_work_waiting(connection) else []
+        start, end = layout.fitted(turns, start, end, others)
     caps = {account.name: account.cap for account in accounts.registered(connection)}
-    return layout.lay_out(caps, turns, pauses, start, end)
+    return layout.lay_out(caps, turns, start, end, idle, halts, rescues)
 
 
 def _worded(events: list[dict[str, Any]]) -> list[dict[str, Any]]:

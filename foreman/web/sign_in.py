@@ -10,7 +10,7 @@ import threading
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from html import escape
 from urllib.parse import parse_qsl, quote, urlencode
@@ -27,10 +27,13 @@ _COOKIE_SECONDS = 30 * 86_400
 _LOOPBACK_NAMES = re.compile(r"((.+\.)?localhost|127(\.[0-9]+){3}|0\.0\.0\.0|\[::1?\])(:[0-9]+)?")
 # At the top, so that the browser then sends the credentials with every path.
 _CHALLENGE_PATH = "/sign-in"
-_SCRIPT = f"""
-const {{ secret, onward }} = document.body.dataset;
+SIGN_OUT_PATH = "/sign-out"
+# A browser cannot be told to forget Basic credentials, so it is given these in their place.
+_NOBODY = "signed-out"
+_SCRIPT = """
+const { path, secret, onward } = document.body.dataset;
 const request = new XMLHttpRequest();
-request.open("GET", "{_CHALLENGE_PATH}", true, "opsee", secret);
+request.open("GET", path, true, "opsee", secret);
 request.onloadend = () => location.replace(onward);
 request.send();
 """
@@ -85,20 +88,29 @@ class SignIn:
         """The answer to a visit that is a step in signing in."""
         if visit.path == _CHALLENGE_PATH:
             return Reply(204) if self.admits(visit) else Reply(401, BASIC_CHALLENGE)
+        if visit.path == SIGN_OUT_PATH:
+            replaced = _in_header(visit.headers) == _NOBODY
+            return Reply(204) if replaced else Reply(401, BASIC_CHALLENGE)
         if not (offered := dict(parse_qsl(visit.query)).get(links.PARAMETER)):
             return None
         if self._use_link(offered):
             return self.remember(visit, self._session)
         return Reply(303, {"Location": visit.onward})
 
-    def remember(self, visit: Visit, secret: str) -> Reply:
+    def forget(self, visit: Visit) -> Reply:
+        reply = self.remember(replace(visit, path="/", query=""), _NOBODY, SIGN_OUT_PATH)
+        expired = {"Set-Cookie": f"{self._cookie}=; Max-Age=0; Path=/"}
+        return replace(reply, headers={**reply.headers, **expired})
+
+    def remember(self, visit: Visit, secret: str, path: str = _CHALLENGE_PATH) -> Reply:
         """Has the visitor send the secret from now on."""
         headers = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
         is_browser = "text/html" in visit.headers.get("accept", "")
         if is_browser and _LOOPBACK_NAMES.fullmatch(visit.headers.get("host", "").lower()):
             html = (
                 '<!doctype html><title>Signing in</title><link rel="icon" href="data:,">'
-                f'<body data-secret="{escape(secret)}" data-onward="{escape(visit.onward)}">'
+                f'<body data-path="{path}" data-secret="{escape(secret)}" '
+                f'data-onward="{escape(visit.onward)}">'
                 f"<noscript>Signing in needs JavaScript.</noscript><script>{_SCRIPT}</script>"
             )
             return Reply(200, headers | {"Content-Security-Policy": _SCRIPT_POLICY}, html)

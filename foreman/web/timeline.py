@@ -1,19 +1,31 @@
-"""Lays out a night: a row for each Slot of each Account, with its turns, pauses and rescues."""
+"""Lays out a night: a row for each Slot of each Account, with its turns and its gaps."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from foreman.views.timeline import PauseSpan, TurnSpan
+from foreman.model.fleet.idle import Idle
+from foreman.views.capacity import Use, use_of
+from foreman.views.timeline import HaltSpan, IdleSpan, Rescue, TurnSpan
 
-# In percent of the width. A run of turns that are each narrower than this is drawn as one bar.
 LOOKS = {
     "implement": "implement",
     **dict.fromkeys(("gate", "revise", "repair"), "fix"),
     "verify": "verify",
     "review": "review",
 }
+HATCHES = {
+    "paused": "rate limit, hours or ceiling",
+    "unfit": "quarantine, no funds or no host",
+    "pending": "a Run is held back",
+}
+# With no work, or between turns, a gap is left plain.
+HATCH_OF = {
+    **dict.fromkeys((Idle.RATE_LIMIT, Idle.HOURS, Idle.CEILING), "paused"),
+    **dict.fromkeys((Idle.QUARANTINE, Idle.UNFUNDED, Idle.NO_HOST, Idle.NOT_RECORDED), "unfit"),
+    Idle.HELD_BACK: "pending",
+}
+# In percent of the width. A run of turns that are each narrower than this is drawn as one bar.
 _NARROW = 0.3
 _TICK_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14_400, 43_200, 86_400)
 _TROUBLE = {"failed", "interrupted"}
@@ -34,7 +46,7 @@ class Bar:
 class Band:
     left: float
     right: float
-    pause: PauseSpan
+    span: IdleSpan | HaltSpan
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,8 @@ class Timeline:
     halts: Sequence[Band]  # of whole Runs
     ticks: Sequence[tuple[float, datetime]]
     tick_seconds: int
+    rescues: Sequence[tuple[float, Rescue]]
+    use: Use
 
     @property
     def blended(self) -> bool:
@@ -58,10 +72,12 @@ class Timeline:
 
 def lay_out(
     caps: Mapping[str, int],
-    turns: Iterable[TurnSpan],
-    pauses: Iterable[PauseSpan],
+    turns: Sequence[TurnSpan],
     start: datetime,
     end: datetime,
+    idle: Sequence[IdleSpan] = (),
+    halts: Iterable[HaltSpan] = (),
+    rescues: Iterable[Rescue] = (),
 ) -> Timeline:
     """`turns` come oldest first. Each takes the lowest Slot that is free, as the tick does."""
 
@@ -75,26 +91,31 @@ def lay_out(
     for name, cap in caps.items():
         rows = tracks[name].rows
         rows += [[] for _ in range(min(cap, _MOST_IDLE_ROWS) - len(rows))]
-    bands: dict[str | None, list[Band]] = defaultdict(list)
-    for pause in pauses:
-        if (left := across(pause.started_at)) < (right := across(pause.ended_at)):
-            bands[pause.account].append(Band(left, right, pause))
+
+    def bands(spans: Iterable[IdleSpan | HaltSpan], narrowest: float = 0) -> list[Band]:
+        found = (Band(across(it.started_at), across(it.ended_at), it) for it in spans)
+        return [it for it in found if it.right - it.left > narrowest]
+
     for name, track in tracks.items():
-        track.bands.extend(bands[name])
+        track.bands.extend(bands((it for it in idle if it.account == name), _NARROW / 3))
     seconds = (end - start).total_seconds()
     step = next((it for it in _TICK_SECONDS if seconds / it <= _MOST_TICKS), 4 * 86_400)
     marks = range(int(start.timestamp() // step + 1) * step, int(end.timestamp()), step)
     ticks = [(across(moment), moment) for moment in (datetime.fromtimestamp(s, UTC) for s in marks)]
-    return Timeline(list(tracks.values()), bands[None], ticks, step)
+    marked = [(across(it.at), it) for it in rescues if start <= it.at <= end]
+    use = use_of(turns, idle, start, end)
+    return Timeline(list(tracks.values()), bands(halts), ticks, step, marked, use)
 
 
 def fitted(
-    turns: Sequence[TurnSpan], pauses: Sequence[PauseSpan], start: datetime, end: datetime
+    turns: Sequence[TurnSpan],
+    start: datetime,
+    end: datetime,
+    others: Iterable[datetime | None],
 ) -> tuple[datetime, datetime]:
-    """The part of a window in which there are turns, and up to its end while a pause lasts."""
+    """The part of a window from its first turn to its last, or to a later moment of `others`."""
     first = max(start, turns[0].started_at)
-    endings = [*(it.ended_at for it in turns), *(it.ended_at for it in pauses)]
-    last = min(end, max(ended or end for ended in endings))
+    last = min(end, max(it or end for it in (*(turn.ended_at for turn in turns), *others)))
     return first, max(last, first + timedelta(seconds=1))
 
 
@@ -111,10 +132,9 @@ def _place(bar: Bar, rows: list[list[Bar]]) -> None:
 
 
 def _blends(last: Bar, bar: Bar) -> bool:
-    plain = not (last.turn.rescued_from or bar.turn.rescued_from)
     alike = last.look == bar.look or not {last.look, bar.look} & _TROUBLE
     sliver = last.count > 1 or last.right - last.left < _NARROW
-    return plain and alike and sliver and bar.right - last.right < _NARROW
+    return alike and sliver and bar.right - last.right < _NARROW
 
 
 def _style(turn: TurnSpan) -> str:

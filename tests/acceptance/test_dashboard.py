@@ -124,11 +124,11 @@ def the_timeline_shows_a_rescue_and_a_pause(night, page):
     expect(rescued).to_contain_text(f"rescued from {worker['host']}")
     expect(page.locator("a.is-interrupted")).to_have_count(1)
     fleet.opsee("foreman pause 1")
-    expect(page.locator("rect.pause title")).to_contain_text("Initiative 1, paused")
+    expect(page.locator("rect.idle title", has_text="Initiative 1, paused")).to_have_count(1)
 
     page.goto("/")
     expect(card(page, "Hosts").get_by_role("row", name=worker["host"])).to_contain_text("lost")
-    expect(page.locator(".banner")).to_contain_text("opsee foreman resume 1")
+    expect(page.locator(".banner.is-paused")).to_contain_text("opsee foreman resume 1")
     assert f"started on {worker['host']}" in fleet.opsee("foreman logs 1 --attempt 1").stdout
     fleet.opsee("foreman resume 1")
 
@@ -144,6 +144,7 @@ def the_graph_follows_the_run_and_leads_to_gates_and_screenshots(night, page):
 
     nodes.nth(1).click()
     attempt = card(page, "Attempt 1")
+    expect(card(page, "Related Tasks")).to_contain_text("Is fixed by")
     attempt.get_by_text("Gate test").click()
     expect(attempt.get_by_text("$ test -s index.html")).to_be_visible()
     screenshot = attempt.get_by_role("img")
@@ -154,9 +155,9 @@ def the_graph_follows_the_run_and_leads_to_gates_and_screenshots(night, page):
 def the_morning_review_and_the_spend(night, page):
     night.fleet.wait(1, expect=1)
     page.goto("/review")
-    expect(card(page, "Hand-offs to look at")).to_contain_text(f"OPS-1 Slow {MARKUP}")
-    expect(card(page, "Hand-offs held by a failed check")).to_contain_text("OPS-2")
-    expect(card(page, "Blocked, for a person")).to_contain_text("Which colour?")
+    expect(card(page, "Ready to merge")).to_contain_text(f"OPS-1 Slow {MARKUP}")
+    expect(card(page, "Held by a failed check")).to_contain_text("OPS-2")
+    expect(card(page, "Questions")).to_contain_text("Which colour?")
     expect(card(page, "Defects")).to_contain_text(MARKUP)
     page.get_by_role("link", name="Spend").click()
     expect(card(page, "By step")).to_contain_text("verify")

@@ -55,3 +55,29 @@ def test_a_full_disk_costs_each_task_a_wait_wherever_it_is(tmp_path, origin):
         assert {event["passed"] for event in fleet.events(initiative, "gate")} == {True}
         assert len(fleet.events(initiative, "spend")) == 8
         assert fleet.events(initiative, "breaker") == []
+
+
+def test_status_says_when_the_disk_of_postgres_is_full(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = f"mount -t tmpfs -o size=2m disk {disk}"
+    require(
+        not os.geteuid() and not subprocess.run(f"{UNSHARE} {mount}", shell=True).returncode,
+        "A mount namespace as root",
+    )
+    fleet = Fleet(tmp_path)
+    fleet.program = write_program(
+        tmp_path / "opsee", f'exec {UNSHARE} sh -c \'{mount} && exec {OPSEE} "$@"\' - "$@"'
+    )
+    with fleet:
+        fleet.opsee("foreman up --detach --no-worker")
+        fleet.program = OPSEE
+        spills = disk / "spills"
+        inside = Path(f"/proc/{fleet.service('api').pid}/root{spills}")
+        inside.mkdir()
+        inside.chmod(0o777)
+        (fleet.home / "postgres/base/pgsql_tmp").symlink_to(spills)
+        assert fleet.json("foreman status")["warnings"] == []
+        with suppress(OSError):
+            (inside / "ballast").write_bytes(bytes(4 << 20))
+        for view in ("status", "review", "digest"):
+            assert "Postgres's disk is full" in fleet.opsee(f"foreman {view}").stdout

@@ -6,7 +6,9 @@ import psutil
 import pytest
 
 from foreman.local.fleet import machine_name
+from foreman.model.remedies import commands_in
 from tests.support.fleet import DO_THE_WORK, Fleet, plan
+from tests.support.servers.receiver import free_port
 from tests.support.waiting import PID, pid_in, until
 
 
@@ -42,7 +44,7 @@ def test_a_command_starts_the_control_plane_and_up_takes_it_over(fleet, origin):
     assert '"hosts": []' in first.stdout
     fleet.agent()
     accepted = fleet.opsee("foreman submit - --repo", origin.url, stdin=plan("a"))
-    assert "opsee foreman up" in accepted.stderr
+    assert "opsee foreman worker --all-accounts" in accepted.stderr
     fleet.opsee("foreman wait 1 --timeout 0.3", expect=124)
 
     up = fleet.start("foreman up")
@@ -124,3 +126,23 @@ def test_a_bad_database_url_is_named_and_leaves_nothing_running(fleet, url, expe
     assert "OPSEE_DATABASE_URL" in done.stderr
     assert "hunter2" not in done.stderr
     assert fleet.processes() == []
+
+
+def test_the_remedies_for_a_dead_beat_and_for_no_host_work_as_they_are_printed(fleet, origin):
+    def follow(words):
+        said = until(lambda: [it for it in fleet.json("foreman status")["warnings"] if words in it])
+        return commands_in(said[0])[0].removeprefix("opsee ")
+
+    port = free_port()
+    fleet.opsee("foreman up --detach --no-worker --dashboard", port)
+    fleet.agent()
+    initiative, dashboard = fleet.submit(origin, plan("a")), fleet.service("dashboard").pid
+    fleet.service("beat").suspend()
+
+    fleet.opsee(follow("Beat is dead"))
+
+    status = fleet.json("foreman status")
+    assert (status["beat_alive"], status["hosts"]) == (True, [])
+    assert fleet.service("dashboard").pid == dashboard
+    fleet.start(follow("No host is up"))
+    assert "1 ready to review" in fleet.wait(initiative)

@@ -93,4 +93,4 @@ def test_submit_refuses_an_account_only_when_none_of_its_vendor_can_serve(worksh
     assert workshop.json("initiative list") == []
     assert "Warning:" in submit()
     workshop.agent("true", name="spare")
-    assert "no live host" in submit("--account=spent")
+    assert "no host is up" in submit("--account=spent")

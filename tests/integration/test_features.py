@@ -66,9 +66,9 @@ def test_an_approval_is_notified_once_and_leaves_nothing_dispatched(connection, 
 
 
 def test_a_run_with_no_account_to_run_on_is_in_the_review_and_notified_once(connection, run_id):
-    assert list(review.outstanding(connection)) == []
+    assert review.morning(connection).initiatives == []
     report(connection, run_id, Opened("trunk", "0" * 40, "feature-greet", "0" * 40))
-    [shown] = review.outstanding(connection)
+    [shown] = review.morning(connection).initiatives
     assert "there is no Account" in shown.feature.attention
     go_quiet(connection, run_id)
     go_quiet(connection, run_id)

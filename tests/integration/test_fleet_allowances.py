@@ -64,7 +64,7 @@ def test_submit_refuses_when_no_account_is_left_that_the_limits_can_see(store, d
     assert store.tasks() == {}
     capped = change(store, sharing=fleet_pb2.Sharing(daily_cost=5))
     assert capped.state == "quarantined"
-    with pytest.raises(BadInput, match="account set a --daily-cost none --daily-tokens N"):
+    with pytest.raises(BadInput, match="account set a --daily-cost none --daily-tokens 5"):
         store.submit(plan("a"), dry_run=dry_run)
     change(store, sharing=fleet_pb2.Sharing(daily_cost=0, max_utilisation=50))
     with pytest.raises(BadInput, match="--max-utilisation none"):

@@ -91,7 +91,7 @@ def test_a_task_that_no_host_can_take_says_what_is_missing_until_one_can(store):
     store.sql("UPDATE dispatches SET needs = 'browser,gpu'")
     run = store.run()
     assert (run.quiet, run.needs_person) == (True, True)
-    assert "worker --label gpu" in run.summary
+    assert "worker --all-accounts --name gpu-host --label gpu" in run.summary
     assert "Install Chromium" in run.summary
     equipped = store.host(labels=["gpu", "browser"])
     [dispatch_id] = store.reserve()

@@ -9,9 +9,10 @@ from foreman.model import ending as endings
 from foreman.model.checks.verdict import Defect, RoundResult, RoundStatus
 from foreman.model.dispatch import Stage, Step
 from foreman.model.outcome import Outcome
-from foreman.queue import controls, lifecycle, tasks
+from foreman.queue import controls, lifecycle
 from foreman.queue.task_state import IllegalMove
 from foreman.views import review, why
+from foreman.views.tasks import list_tasks
 from tests.support.fleet import plan
 from tests.support.store import Store
 
@@ -55,7 +56,8 @@ def queued(store):
 
 
 def explain(store, task_id):
-    return why.explain(store.do(why.of, store.do(tasks.get, task_id)))
+    [view] = store.do(list_tasks, None, only=[task_id])
+    return store.do(why.explain, view)
 
 
 def record_a_defect(store, claim):
@@ -118,8 +120,8 @@ def test_an_incomplete_contract_is_not_told_to_retry(store):
     [task] = store.tasks().values()
     assert (task.blocked_on, task.remedy[:11]) == ("contract", "Complete it")
     said = explain(store, 1)
-    assert "submit its plan again" in said.sentence
-    assert "retry" not in f"{said.sentence} {said.remedy}"
+    assert "submit its plan again" in said.remedy
+    assert "retry" not in f"{said.reason} {said.remedy}"
 
 
 def test_a_task_is_marked_done_unless_a_host_is_running_it(store):
@@ -167,15 +169,15 @@ def test_a_dropped_task_leaves_the_mornings_list_and_is_not_a_merge(store):
     store.do(controls.drop, 1, "sam")  # twice
     assert states(store) == {"a": "dropped", "b": "dropped_task", "c": "todo"}
     assert queued(store) == []
-    assert explain(store, 1).sentence == "OPS-1 was dropped: sam gave it up: Wrong design."
+    assert explain(store, 1).sentence("OPS-1") == "OPS-1 was dropped: sam gave it up: Wrong design."
     assert "it comes after OPS-1, which was dropped" in store.tasks()["b"].reason
-    morning = store.do(review.of, 1)
+    [morning] = store.do(review.morning, 1).initiatives
     assert ([it.task for it in morning.blocked], morning.ready) == (["OPS-2"], [])
     assert "0 done, 1 dropped" in store.run().summary
 
     for task_id in (2, 3):
         store.do(controls.drop, task_id, "sam")
-    assert store.do(lambda connection: list(review.outstanding(connection))) == []
+    assert store.do(review.morning).initiatives == []
     assert not store.run().needs_person
 
 

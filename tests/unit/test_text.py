@@ -5,8 +5,9 @@ from cli.output import table
 from foreman.git.prompt_files import PromptFiles
 from foreman.model.dispatch import NO_BRIEF, Attempt, Branch, Escalation, GateResult
 from foreman.model.recipe.recipe import Gate, Recipe
-from foreman.model.summary import TaskView, summarise
+from foreman.model.summary import summarise
 from foreman.model.task import Contract, TaskState
+from foreman.model.task_view import TaskView
 from foreman.model.turn import Usage
 from foreman.prompts.compose import Start
 from foreman.queue.record.turns import Spend

@@ -4,33 +4,49 @@ import pytest
 
 from foreman.issues.write_back import is_news
 from foreman.model.checks.ci import Ci, CiState
+from foreman.model.checks.merge_order import stacks_of
 from foreman.model.checks.readiness import Standing, TrialResult
-from foreman.model.summary import TaskView, summarise
+from foreman.model.remedies import commands_in, joined, split_remedy
+from foreman.model.situation import Section, situation_of
+from foreman.model.summary import summarise
 from foreman.model.task import TaskState
+from foreman.model.task_view import Blocker, TaskView
 from foreman.views.checks_text import caveats
-from foreman.views.review_text import Group, group_for
 from foreman.views.together import Tried, by_base
 
 IN_REVIEW = TaskView(1, 1, "k", "A", TaskState.IN_REVIEW, "low", 1, "ops-1", None, (), ())
 
 
 @pytest.mark.parametrize(
-    ("standing", "quiet", "listed", "group"),
+    ("standing", "listed", "section"),
     [
-        (Standing.READY, True, "ready", Group.READY),
-        (Standing.HELD, False, "needing_person", Group.HELD),
-        (Standing.BEHIND, True, "not_ready", Group.NOT_READY),
-        (Standing.PENDING, False, "not_ready", Group.NOT_READY),
-        (Standing.PENDING, True, "needing_person", Group.BLOCKED),
+        (Standing.READY, "ready", Section.READY),
+        (Standing.HELD, "needing_person", Section.HELD),
+        (Standing.BEHIND, "not_ready", Section.NOT_READY),
+        (Standing.PENDING, "not_ready", Section.NOT_READY),
     ],
 )
-def test_a_task_in_review_is_listed_once_by_its_standing(standing, quiet, listed, group):
+def test_a_task_in_review_is_listed_once_by_its_standing(standing, listed, section):
     task = replace(IN_REVIEW, standing=standing)
-    summary = summarise([task], None, quiet=quiet)
-    assert [name for name, tasks in vars(summary).items() if tasks == [task]] == [listed]
-    assert summary.failed == (listed == "needing_person")
-    stuck = replace(task, stuck=quiet and standing == Standing.PENDING)
-    assert group_for(stuck, False, is_fix=False) == group
+    summary, it = summarise([task], None), situation_of(task)
+    assert [name for name, tasks in vars(summary).items() if tasks == [(task, it)]] == [listed]
+    assert (it.section, summary.failed) == (section, listed == "needing_person")
+
+
+def test_the_top_of_a_stack_is_not_offered_for_merging_first():
+    below = [Blocker(it, TaskState.IN_REVIEW) for it in ("OPS-2", "OPS-3")]
+    it = situation_of(replace(IN_REVIEW, standing=Standing.READY, blockers=below))
+    assert it.sentence("OPS-1").endswith("stacked on OPS-2, OPS-3, which must be merged first.")
+    assert "task done" not in it.remedy
+    diamond = {"a": [], "alone": [], "b": [], "c": ["a", "b"], "d": ["c"]}
+    assert stacks_of(diamond) == dict.fromkeys("abcd", "a")
+
+
+def test_a_command_stays_whole_and_apart_from_the_words_around_it():
+    said = joined(["It is out. Then run: opsee foreman account resume a", 'Host "h" is lost.'])
+    assert commands_in(said) == ["opsee foreman account resume a"]
+    assert split_remedy(said)[0] == "It is out."
+    assert commands_in("Run: opsee task drop 1; rm -r ~") == []
 
 
 def test_each_base_has_an_order_of_those_that_passed_and_are_not_held_back():

@@ -73,6 +73,7 @@ class Status(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     FREE_SLOTS_FIELD_NUMBER: _builtins.int
     ATTACHED_FIELD_NUMBER: _builtins.int
+    BLOCKED_FIELD_NUMBER: _builtins.int
     last_tick_at: _builtins.str
     beat_alive: _builtins.bool
     @_builtins.property
@@ -93,6 +94,10 @@ class Status(_message.Message):
 
     @_builtins.property
     def attached(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttachedTask]: ...
+    @_builtins.property
+    def blocked(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListedTask]:
+        """the newest of the blocked Tasks that need a person"""
+
     def __init__(
         self,
         *,
@@ -106,16 +111,47 @@ class Status(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         free_slots: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         attached: _abc.Iterable[Global___AttachedTask] | None = ...,
+        blocked: _abc.Iterable[Global___ListedTask] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_last_tick_at", b"_last_tick_at", "last_tick_at", b"last_tick_at", "queues", b"queues"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_tick_at", b"_last_tick_at", "accounts", b"accounts", "attached", b"attached", "beat_alive", b"beat_alive", "free_slots", b"free_slots", "halts", b"halts", "hosts", b"hosts", "last_tick_at", b"last_tick_at", "queues", b"queues", "warnings", b"warnings", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_tick_at", b"_last_tick_at", "accounts", b"accounts", "attached", b"attached", "beat_alive", b"beat_alive", "blocked", b"blocked", "free_slots", b"free_slots", "halts", b"halts", "hosts", b"hosts", "last_tick_at", b"last_tick_at", "queues", b"queues", "warnings", b"warnings", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__last_tick_at: _TypeAlias = _typing.Literal["last_tick_at"]  # noqa: Y015
     _WhichOneofArgType__last_tick_at: _TypeAlias = _typing.Literal["_last_tick_at", b"_last_tick_at"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_tick_at) -> _WhichOneofReturnType__last_tick_at | None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
+
+@_typing.final
+class ListedTask(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    REMEDY_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    title: _builtins.str
+    reason: _builtins.str
+    remedy: _builtins.str
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        title: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        remedy: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_remedy", b"_remedy", "remedy", b"remedy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_remedy", b"_remedy", "reason", b"reason", "remedy", b"remedy", "task", b"task", "title", b"title"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__remedy: _TypeAlias = _typing.Literal["remedy"]  # noqa: Y015
+    _WhichOneofArgType__remedy: _TypeAlias = _typing.Literal["_remedy", b"_remedy"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__remedy) -> _WhichOneofReturnType__remedy | None: ...
+
+Global___ListedTask: _TypeAlias = ListedTask  # noqa: Y015
 
 @_typing.final
 class Worker(_message.Message):
@@ -135,6 +171,7 @@ class Worker(_message.Message):
     VENDOR_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     QUIET_SECONDS_FIELD_NUMBER: _builtins.int
+    DOING_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     account: _builtins.str
     host: _builtins.str
@@ -149,6 +186,7 @@ class Worker(_message.Message):
     seconds: _builtins.int
     quiet_seconds: _builtins.int
     """since its running turn last printed"""
+    doing: _builtins.str
     def __init__(
         self,
         *,
@@ -164,10 +202,11 @@ class Worker(_message.Message):
         vendor: _builtins.str | None = ...,
         seconds: _builtins.int = ...,
         quiet_seconds: _builtins.int | None = ...,
+        doing: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_attempt", b"_attempt", "_quiet_seconds", b"_quiet_seconds", "_vendor", b"_vendor", "account", b"account", "attempt", b"attempt", "quiet_seconds", b"quiet_seconds", "vendor", b"vendor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_attempt", b"_attempt", "_quiet_seconds", b"_quiet_seconds", "_vendor", b"_vendor", "account", b"account", "attempt", b"attempt", "host", b"host", "initiative", b"initiative", "quiet_seconds", b"quiet_seconds", "seconds", b"seconds", "since", b"since", "stage", b"stage", "step", b"step", "task", b"task", "title", b"title", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account", b"_account", "_attempt", b"_attempt", "_quiet_seconds", b"_quiet_seconds", "_vendor", b"_vendor", "account", b"account", "attempt", b"attempt", "doing", b"doing", "host", b"host", "initiative", b"initiative", "quiet_seconds", b"quiet_seconds", "seconds", b"seconds", "since", b"since", "stage", b"stage", "step", b"step", "task", b"task", "title", b"title", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account: _TypeAlias = _typing.Literal["account"]  # noqa: Y015
     _WhichOneofArgType__account: _TypeAlias = _typing.Literal["_account", b"_account"]  # noqa: Y015

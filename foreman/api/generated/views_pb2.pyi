@@ -524,13 +524,16 @@ class ReviewedTask(_message.Message):
     BOUNDARIES_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    STACK_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     title: _builtins.str
     attempts: _builtins.int
     branch: _builtins.str
     pull_request: _builtins.str
     summary: _builtins.str
-    """the Worker's own"""
+    """the Worker's own, of the change as a whole"""
     verdict: _builtins.str
     """passed, defects, no_verdict or skipped"""
     reason: _builtins.str
@@ -550,6 +553,10 @@ class ReviewedTask(_message.Message):
     ci: _builtins.str
     """passed, failed, pending, overdue, absent, unreadable or red_on_base"""
     boundaries: _builtins.str
+    context: _builtins.str
+    """what its Worker said with them"""
+    stack: _builtins.str
+    """of a ready Task: the lowest Task of its stack"""
     @_builtins.property
     def gates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """those that its attempt had to pass"""
@@ -577,6 +584,10 @@ class ReviewedTask(_message.Message):
     @_builtins.property
     def doubts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """of all those turns"""
+
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """whole, if it waits for an answer"""
 
     def __init__(
         self,
@@ -608,15 +619,20 @@ class ReviewedTask(_message.Message):
         boundaries: _builtins.str | None = ...,
         reports: _abc.Iterable[Global___TurnReport] | None = ...,
         doubts: _abc.Iterable[_builtins.str] | None = ...,
+        questions: _abc.Iterable[_builtins.str] | None = ...,
+        context: _builtins.str | None = ...,
+        stack: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "boundaries", b"boundaries", "branch", b"branch", "diff", b"diff", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_context", b"_context", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_stack", b"_stack", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "boundaries", b"boundaries", "branch", b"branch", "context", b"context", "diff", b"diff", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "stack", b"stack", "standing", b"standing", "summary", b"summary", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "boundaries", b"boundaries", "branch", b"branch", "ci", b"ci", "ci_failed", b"ci_failed", "criteria", b"criteria", "diff", b"diff", "doubts", b"doubts", "files", b"files", "findings", b"findings", "gates", b"gates", "merge_after", b"merge_after", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "reports", b"reports", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "standing", b"standing", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries", "_branch", b"_branch", "_context", b"_context", "_diff", b"_diff", "_not_reviewed", b"_not_reviewed", "_proof", b"_proof", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_review_summary", b"_review_summary", "_reviewer", b"_reviewer", "_risk", b"_risk", "_stack", b"_stack", "_standing", b"_standing", "_summary", b"_summary", "_verdict", b"_verdict", "attempts", b"attempts", "boundaries", b"boundaries", "branch", b"branch", "ci", b"ci", "ci_failed", b"ci_failed", "context", b"context", "criteria", b"criteria", "diff", b"diff", "doubts", b"doubts", "files", b"files", "findings", b"findings", "gates", b"gates", "merge_after", b"merge_after", "not_reviewed", b"not_reviewed", "proof", b"proof", "pull_request", b"pull_request", "questions", b"questions", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "reports", b"reports", "review_summary", b"review_summary", "reviewer", b"reviewer", "risk", b"risk", "stack", b"stack", "standing", b"standing", "summary", b"summary", "task", b"task", "title", b"title", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__boundaries: _TypeAlias = _typing.Literal["boundaries"]  # noqa: Y015
     _WhichOneofArgType__boundaries: _TypeAlias = _typing.Literal["_boundaries", b"_boundaries"]  # noqa: Y015
     _WhichOneofReturnType__branch: _TypeAlias = _typing.Literal["branch"]  # noqa: Y015
     _WhichOneofArgType__branch: _TypeAlias = _typing.Literal["_branch", b"_branch"]  # noqa: Y015
+    _WhichOneofReturnType__context: _TypeAlias = _typing.Literal["context"]  # noqa: Y015
+    _WhichOneofArgType__context: _TypeAlias = _typing.Literal["_context", b"_context"]  # noqa: Y015
     _WhichOneofReturnType__diff: _TypeAlias = _typing.Literal["diff"]  # noqa: Y015
     _WhichOneofArgType__diff: _TypeAlias = _typing.Literal["_diff", b"_diff"]  # noqa: Y015
     _WhichOneofReturnType__not_reviewed: _TypeAlias = _typing.Literal["not_reviewed"]  # noqa: Y015
@@ -635,6 +651,8 @@ class ReviewedTask(_message.Message):
     _WhichOneofArgType__reviewer: _TypeAlias = _typing.Literal["_reviewer", b"_reviewer"]  # noqa: Y015
     _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
     _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
+    _WhichOneofReturnType__stack: _TypeAlias = _typing.Literal["stack"]  # noqa: Y015
+    _WhichOneofArgType__stack: _TypeAlias = _typing.Literal["_stack", b"_stack"]  # noqa: Y015
     _WhichOneofReturnType__standing: _TypeAlias = _typing.Literal["standing"]  # noqa: Y015
     _WhichOneofArgType__standing: _TypeAlias = _typing.Literal["_standing", b"_standing"]  # noqa: Y015
     _WhichOneofReturnType__summary: _TypeAlias = _typing.Literal["summary"]  # noqa: Y015
@@ -645,6 +663,8 @@ class ReviewedTask(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__boundaries) -> _WhichOneofReturnType__boundaries | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__branch) -> _WhichOneofReturnType__branch | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__context) -> _WhichOneofReturnType__context | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__diff) -> _WhichOneofReturnType__diff | None: ...
     @_typing.overload
@@ -663,6 +683,8 @@ class ReviewedTask(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reviewer) -> _WhichOneofReturnType__reviewer | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__risk) -> _WhichOneofReturnType__risk | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stack) -> _WhichOneofReturnType__stack | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__standing) -> _WhichOneofReturnType__standing | None: ...
     @_typing.overload
@@ -856,6 +878,7 @@ class ReviewedDefect(_message.Message):
     SCREENSHOT_NAME_FIELD_NUMBER: _builtins.int
     FIX_FIELD_NUMBER: _builtins.int
     FIX_STATE_FIELD_NUMBER: _builtins.int
+    FIXED_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     task: _builtins.str
     """the Task that it was found on"""
@@ -868,6 +891,8 @@ class ReviewedDefect(_message.Message):
     fix: _builtins.str
     """the Task that it became"""
     fix_state: _builtins.str
+    fixed: _builtins.bool
+    """the Verifier has passed its Task since"""
     def __init__(
         self,
         *,
@@ -881,10 +906,11 @@ class ReviewedDefect(_message.Message):
         screenshot_name: _builtins.str | None = ...,
         fix: _builtins.str | None = ...,
         fix_state: _builtins.str | None = ...,
+        fixed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_fix", b"_fix", "_fix_state", b"_fix_state", "_screenshot_name", b"_screenshot_name", "fix", b"fix", "fix_state", b"fix_state", "screenshot_name", b"screenshot_name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fix", b"_fix", "_fix_state", b"_fix_state", "_screenshot_name", b"_screenshot_name", "expected", b"expected", "fix", b"fix", "fix_state", b"fix_state", "id", b"id", "observed", b"observed", "screenshot_name", b"screenshot_name", "steps", b"steps", "task", b"task", "task_title", b"task_title", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fix", b"_fix", "_fix_state", b"_fix_state", "_screenshot_name", b"_screenshot_name", "expected", b"expected", "fix", b"fix", "fix_state", b"fix_state", "fixed", b"fixed", "id", b"id", "observed", b"observed", "screenshot_name", b"screenshot_name", "steps", b"steps", "task", b"task", "task_title", b"task_title", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__fix: _TypeAlias = _typing.Literal["fix"]  # noqa: Y015
     _WhichOneofArgType__fix: _TypeAlias = _typing.Literal["_fix", b"_fix"]  # noqa: Y015
@@ -992,6 +1018,8 @@ Global___ReviewedFeature: _TypeAlias = ReviewedFeature  # noqa: Y015
 
 @_typing.final
 class InitiativeReview(_message.Message):
+    """Each unfinished Task is in one of its eight lists of Tasks."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
@@ -1030,6 +1058,10 @@ class InitiativeReview(_message.Message):
     FEATURE_FIELD_NUMBER: _builtins.int
     NOT_READY_FIELD_NUMBER: _builtins.int
     TOGETHER_FIELD_NUMBER: _builtins.int
+    STALLED_FIELD_NUMBER: _builtins.int
+    UNSTARTED_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
     initiative: _builtins.int
     title: _builtins.str
     halt: _builtins.str
@@ -1066,6 +1098,18 @@ class InitiativeReview(_message.Message):
 
     @_builtins.property
     def together(self) -> _containers.RepeatedCompositeFieldContainer[Global___Together]: ...
+    @_builtins.property
+    def stalled(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.ListedTask]:
+        """their Run is halted, or the fleet is at fault"""
+
+    @_builtins.property
+    def unstarted(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.ListedTask]:
+        """nobody has asked for them to run"""
+
+    @_builtins.property
+    def running(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.ListedTask]: ...
+    @_builtins.property
+    def waiting(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.ListedTask]: ...
     def __init__(
         self,
         *,
@@ -1085,10 +1129,14 @@ class InitiativeReview(_message.Message):
         feature: Global___ReviewedFeature | None = ...,
         not_ready: _abc.Iterable[Global___ReviewedTask] | None = ...,
         together: _abc.Iterable[Global___Together] | None = ...,
+        stalled: _abc.Iterable[_fleet_pb2.ListedTask] | None = ...,
+        unstarted: _abc.Iterable[_fleet_pb2.ListedTask] | None = ...,
+        running: _abc.Iterable[_fleet_pb2.ListedTask] | None = ...,
+        waiting: _abc.Iterable[_fleet_pb2.ListedTask] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "feature", b"feature", "halt", b"halt", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "accounts", b"accounts", "blocked", b"blocked", "breakers", b"breakers", "counts", b"counts", "defects", b"defects", "feature", b"feature", "halt", b"halt", "held", b"held", "initiative", b"initiative", "learnings", b"learnings", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request", "not_ready", b"not_ready", "ready", b"ready", "title", b"title", "together", b"together"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature", b"_feature", "_halt", b"_halt", "_learnings_branch", b"_learnings_branch", "_learnings_pull_request", b"_learnings_pull_request", "accounts", b"accounts", "blocked", b"blocked", "breakers", b"breakers", "counts", b"counts", "defects", b"defects", "feature", b"feature", "halt", b"halt", "held", b"held", "initiative", b"initiative", "learnings", b"learnings", "learnings_branch", b"learnings_branch", "learnings_pull_request", b"learnings_pull_request", "not_ready", b"not_ready", "ready", b"ready", "running", b"running", "stalled", b"stalled", "title", b"title", "together", b"together", "unstarted", b"unstarted", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__feature: _TypeAlias = _typing.Literal["feature"]  # noqa: Y015
     _WhichOneofArgType__feature: _TypeAlias = _typing.Literal["_feature", b"_feature"]  # noqa: Y015
@@ -1114,20 +1162,57 @@ class MorningReview(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     INITIATIVES_FIELD_NUMBER: _builtins.int
+    MOVING_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    WANTS_A_PERSON_FIELD_NUMBER: _builtins.int
+    wants_a_person: _builtins.bool
     @_builtins.property
     def initiatives(self) -> _containers.RepeatedCompositeFieldContainer[Global___InitiativeReview]: ...
+    @_builtins.property
+    def moving(self) -> _containers.RepeatedCompositeFieldContainer[Global___InitiativeReview]:
+        """those that have nothing for a person yet"""
+
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]: ...
     def __init__(
         self,
         *,
         initiatives: _abc.Iterable[Global___InitiativeReview] | None = ...,
+        moving: _abc.Iterable[Global___InitiativeReview] | None = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
+        wants_a_person: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["initiatives", b"initiatives"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faults", b"faults", "initiatives", b"initiatives", "moving", b"moving", "wants_a_person", b"wants_a_person"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MorningReview: _TypeAlias = MorningReview  # noqa: Y015
+
+@_typing.final
+class Fault(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    REMEDY_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    remedy: _builtins.str
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        remedy: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_remedy", b"_remedy", "remedy", b"remedy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_remedy", b"_remedy", "remedy", b"remedy", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__remedy: _TypeAlias = _typing.Literal["remedy"]  # noqa: Y015
+    _WhichOneofArgType__remedy: _TypeAlias = _typing.Literal["_remedy", b"_remedy"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__remedy) -> _WhichOneofReturnType__remedy | None: ...
+
+Global___Fault: _TypeAlias = Fault  # noqa: Y015
 
 @_typing.final
 class Digest(_message.Message):
@@ -1235,7 +1320,7 @@ class RunProgress(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
-    class CountsEntry(_message.Message):
+    class SectionsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
@@ -1254,12 +1339,12 @@ class RunProgress(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    COUNTS_FIELD_NUMBER: _builtins.int
+    SECTIONS_FIELD_NUMBER: _builtins.int
     SPEND_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """of its Tasks, by state"""
+    def sections(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """how many of its Tasks are in each of `review`'s"""
 
     @_builtins.property
     def spend(self) -> Global___CostRollup: ...
@@ -1268,13 +1353,13 @@ class RunProgress(_message.Message):
     def __init__(
         self,
         *,
-        counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        sections: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         spend: Global___CostRollup | None = ...,
         workers: _abc.Iterable[_fleet_pb2.Worker] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spend", b"spend"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "spend", b"spend", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sections", b"sections", "spend", b"spend", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

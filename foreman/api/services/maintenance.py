@@ -20,11 +20,12 @@ from foreman.maintenance.recipe_checks import Tried, outcome_of
 from foreman.maintenance.retention import Collectable
 from foreman.model.dispatch import DispatchBrief
 from foreman.model.recipe.recipe import read_recipe
+from foreman.model.remedies import RESTART_BEAT, START_A_HOST
 from foreman.model.repository import parse_repository
 from foreman.model.scheduling.wait_reasons import not_taking_work
 from foreman.plane import ControlPlane
 from foreman.text import decode
-from foreman.views.why import RESTART_BEAT
+from foreman.views.faults import DEAD_BEAT
 
 _MAX_DAYS = 3650
 
@@ -72,7 +73,7 @@ class Maintenance(MaintenanceServicer):
                 hosts.named(connection, request.host) if request.host else hosts.present(connection)
             )
             if not (able := [host for host in known if host.live and not host.unfit]):
-                none = "No host is up. Start one with: opsee foreman up --detach"
+                none = f"No host is up. Start one: {START_A_HOST}"
                 raise ForemanError(not_taking_work(known) or none)
             tickets = recipe_checks.start(connection, repository, able, brief)
         self._plane.ask_for_tick()
@@ -130,7 +131,7 @@ def _broker(url: str) -> Finding:
 def _beat(connection: Connection) -> Finding:
     if control_plane.beat_alive(connection):
         return ok("beat", "ticks")
-    return failed("beat", "is dead, so no work is rescued, retried or watched", RESTART_BEAT)
+    return failed("beat", DEAD_BEAT, RESTART_BEAT)
 
 
 def _recipe_files(request: pb.StartCheckRequest) -> dict[str, str] | None:

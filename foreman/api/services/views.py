@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
 
 from grpc import ServicerContext
 
@@ -13,11 +14,10 @@ from foreman.db.database import allow_slow_client
 from foreman.model.roles import read_role
 from foreman.plane import ControlPlane
 from foreman.queue import runs, tasks
-from foreman.views import cost, history, review, status, transcripts, why
+from foreman.views import cost, history, initiatives, review, status, transcripts, why
 from foreman.views import tasks as task_views
 from foreman.views.digest import write_digest
 from foreman.views.snapshot import snapshot
-from foreman.views.why import explain
 
 _LONGEST_LOOK_BACK = timedelta(days=36_500)
 
@@ -67,11 +67,9 @@ class Views(ViewsServicer):
         self, request: pb.MorningReviewRequest, context: ServicerContext
     ) -> pb.MorningReview:
         with snapshot(self._database) as connection:
-            if request.HasField("initiative"):
-                reviews = [review.of(connection, request.initiative)]
-            else:
-                reviews = list(review.outstanding(connection))
-        return pb.MorningReview(initiatives=(pb.InitiativeReview(**asdict(it)) for it in reviews))
+            named = request.initiative if request.HasField("initiative") else None
+            morning = review.morning(connection, named)
+        return pb.MorningReview(**_plain(morning), wants_a_person=morning.wants_a_person)
 
     def GetDigest(self, request: fleet_pb2.Nothing, context: ServicerContext) -> pb.Digest:
         with self._database.transaction() as connection:
@@ -83,13 +81,15 @@ class Views(ViewsServicer):
     ) -> pb.Explanation:
         with snapshot(self._database) as connection:
             task = tasks.named(connection, request.task)
-            said = explain(why.of(connection, task))
+            [view] = task_views.list_tasks(connection, task.initiative_id, only=[task.id])
+            said = why.explain(connection, view)
         return pb.Explanation(
             task=task.identifier,
             title=task.title,
             state=task.state,
             blocked_on=task.blocked_on,
-            **asdict(said),
+            sentence=said.sentence(task.identifier),
+            remedy=said.remedy,
         )
 
     def GetProgress(
@@ -98,7 +98,7 @@ class Views(ViewsServicer):
         with self._database.transaction() as connection:
             run_id = runs.get(connection, request.initiative).id
             return pb.RunProgress(
-                counts=status.counts(connection, run_id),
+                sections=initiatives.sections_of(connection, [run_id])[run_id],
                 spend=pb.CostRollup(**cost.total(connection, run_id).as_data()),
                 workers=(
                     messages.worker(it)
@@ -123,3 +123,16 @@ class Views(ViewsServicer):
             ready = history.ready(connection, run_id)
             views = {it.id: it for it in task_views.list_tasks(connection, run_id, only=ready)}
         return tasks_pb2.TaskList(tasks=(messages.task(views[it]) for it in ready if it in views))
+
+
+def _plain(value: Any) -> Any:
+    """As `asdict`, which copies every string and is too slow for a long review."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if not hasattr(value, "__dataclass_fields__"):
+        return value
+    return {
+        name: it if isinstance(it, str) else _plain(it)
+        for name, it in vars(value).items()
+        if it or isinstance(it, str)
+    }

@@ -138,3 +138,12 @@ trials = Table(
     counter("failures"),
     moment("retry_at"),
 )
+
+diffs = Table(
+    "diffs",
+    metadata,
+    Column("task_id", ForeignKey("tasks.id"), primary_key=True),  # whose branch it is
+    *map(required, ("sha", "patch")),
+    Column("whole", Boolean, nullable=False),
+    stamp("at"),
+)

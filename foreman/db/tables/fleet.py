@@ -7,6 +7,7 @@ from sqlalchemy import (
     Date,
     DateTime,
     ForeignKey,
+    Index,
     Integer,
     Table,
     Text,
@@ -154,4 +155,16 @@ run_traces = Table(
     metadata,
     Column("run_id", ForeignKey("runs.id"), primary_key=True),
     required("traceparent"),
+)
+
+# Why an Account's free Slots were free. The last span of each grows while it holds.
+idle_spans = Table(
+    "idle_spans",
+    metadata,
+    serial(),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    required("cap", Integer),
+    required("cause"),
+    *(required(name, DateTime(timezone=True)) for name in ("started_at", "ended_at")),
+    Index("idle_spans_of_an_account", "account_id", "id"),
 )

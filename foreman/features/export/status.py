@@ -10,9 +10,10 @@ from foreman.features.export import costs, diagnostics, run_json
 from foreman.features.records import FeatureRow, FeatureTurn, OpenDispatch
 from foreman.features.state import ACCEPTANCE_TESTS, Action, Feature, Order, as_json
 from foreman.model.dispatch import Step
+from foreman.model.scheduling.wait_reasons import WaitsFor
 from foreman.model.task import FEATURE_BRANCH, Kind
 from foreman.text import rfc3339
-from foreman.views import tasks as task_views
+from foreman.views.waits import wait_reasons_of
 
 # The agent and the step of a turn on the feature branch, unless it is a repair's.
 _ON_THE_BRANCH: dict[str, tuple[str, str]] = {
@@ -29,12 +30,10 @@ def status(connection: Connection, run_id: int) -> dict[str, Any]:
     del run["cost_attribution"]["entries"]
     by_task = {it.task_id: it for it in live}
     lapsed = {it.task_id: it.host for it in live if it.lapsed and it.host}
-    wait_reasons_of = task_views.wait_reasons_of(connection, run_id)
-    held_up = {task_id: it.reason for task_id, it in wait_reasons_of.items()}
+    waits = wait_reasons_of(connection, run_id)
+    held_up = {task_id: it.reason for task_id, it in waits.items()}
     halted = feature.halt.reason if feature.halt else None
-    if row.awaited and all(
-        it in wait_reasons_of and wait_reasons_of[it].halted for it in row.awaited
-    ):
+    if row.awaited and all(it in waits and waits[it].kind == WaitsFor.RESUME for it in row.awaited):
         halted = halted or held_up[row.awaited[0]]
     return run | {
         "initiative": run_id,

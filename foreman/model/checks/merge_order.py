@@ -23,3 +23,13 @@ def with_blockers(below: Mapping[int, Sequence[int]], task_ids: Collection[int])
         found |= new
         new = {lower for it in new for lower in below.get(it, ())} - found
     return found
+
+
+def stacks_of(below: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The first Task of each one's stack, from Tasks in merge order. One that is alone has none."""
+    members: dict[str, set[str]] = {}
+    for task, lower in below.items():
+        stack = {task}.union(*(members.get(it, ()) for it in lower))
+        members |= dict.fromkeys(stack, stack)
+    first: dict[int, str] = {}
+    return {it: first.setdefault(id(members[it]), it) for it in below if len(members[it]) > 1}

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from foreman.model.checks.ci import Ci, CiState
 from foreman.model.checks.finding import Finding, Severity, with_severity
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line
 
 
@@ -99,6 +100,6 @@ def _held_by_its_own_checks(facts: InReview) -> Readiness | None:
         reason = f"it has a blocking finding: {clip(one_line(str(blocking[0])), 500)}"
         return Readiness(Standing.HELD, reason, recheck)
     if facts.ci.state == CiState.FAILED:
-        remedy = f"Push a fix, run CI again, or: opsee foreman steer {facts.task} -m TEXT"
+        remedy = f"Push a fix, run CI again, or: opsee foreman steer {facts.task} {INSTRUCTIONS}"
         return Readiness(Standing.HELD, f"its CI {clip(one_line(str(facts.ci)), 500)}.", remedy)
     return None

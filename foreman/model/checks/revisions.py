@@ -8,6 +8,7 @@ from foreman.model.checks.review import ReviewRound, ReviewStatus
 from foreman.model.dispatch import DispatchBrief, Stage, Step
 from foreman.model.ending import Ending, Successor
 from foreman.model.outcome import Outcome
+from foreman.model.remedies import INSTRUCTIONS
 from foreman.text import clip, one_line, plural
 
 # How often each may go back to the Worker.
@@ -27,7 +28,7 @@ def after_evidence(
         return again
     remedy = (
         "If that is meant, list those files in the Task's may_change, and submit its plan again. "
-        f"If not: opsee foreman retry {task} -m TEXT"
+        f"If not: opsee foreman retry {task} {INSTRUCTIONS}"
     )
     return endings.blocked(Outcome.WEAKENED, cause, remedy)
 
@@ -51,7 +52,7 @@ def after_review(
     cause = f"the Reviewer has {plural(len(blocking), 'blocking finding')}: {_listed(blocking)}"
     if not hands_off and (again := _revision(Outcome.REJECTED, cause, blocking, brief)):
         return again
-    remedy = f"Push a fix, or say what to do with: opsee foreman retry {task} -m TEXT"
+    remedy = f"Push a fix, or say what to do with: opsee foreman retry {task} {INSTRUCTIONS}"
     return endings.blocked(Outcome.REJECTED, f"{cause.rstrip('.')}.", remedy)
 
 

@@ -11,6 +11,7 @@ from uuid import UUID
 from foreman.errors import BadInput
 from foreman.model.fleet import acp
 from foreman.model.fleet.account_limits import Sharing
+from foreman.model.fleet.idle import Idle
 from foreman.model.scheduling.budget import Measure, counted
 from foreman.model.turn import FailureKind, Limits
 from foreman.text import rfc3339, suggest
@@ -100,7 +101,7 @@ class Account:
             return f"{said} {write}, and run {resume}."
         if self.vendor == "acp":
             return f"{said} Once its agent does so while it works, run {resume}."
-        return f"{said} Choose a model for which {self.vendor} does: `{change} --model MODEL`."
+        return f"{said} Give it a --model for which {self.vendor} does."
 
     def blind_ceiling(self) -> str | None:
         """Why it may not serve at all: a ceiling of its own could never be reached."""
@@ -113,7 +114,7 @@ class Account:
         for measure in sorted(counted(sharing.daily_cost, sharing.daily_tokens)):
             if why := self.blind_to(measure):
                 flag = f"--daily-{measure}"
-                instead = " --daily-tokens N" if not self.blind_to(Measure.TOKENS) else ""
+                instead = " --daily-tokens 5000000" if not self.blind_to(Measure.TOKENS) else ""
                 remedy = f"To serve without that ceiling: {change} {flag} none{instead}"
                 return f"{flag} cannot see what it spends: {why} {remedy}"
         return None
@@ -155,6 +156,7 @@ class AccountStatus:
     limited_for: timedelta = timedelta()  # how long the vendor has been refusing it
     # Its running turns have been given all that is left of its daily ceiling.
     ceiling_held: bool = False
+    paused_for: Idle | None = None
 
     @property
     def free_slots(self) -> list[int]:
@@ -163,6 +165,13 @@ class AccountStatus:
         # Counted, not just listed: after the cap is lowered, Slots above it may still be held.
         unheld = [slot for slot in range(1, self.account.cap + 1) if slot not in self.held]
         return unheld[: max(0, self.account.cap - len(self.held))]
+
+    @property
+    def open_slots(self) -> int:
+        """Those that a Ready Task could take now, which leaves out the Verifiers' reserve."""
+        if self.state != AccountState.ACTIVE or not self.hosts:
+            return 0
+        return max(0, len(self.free_slots) - max(0, self.account.reserve - self.verifying))
 
     @property
     def needs_person(self) -> bool:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, time, tzinfo
 
 from foreman.errors import BadInput
 from foreman.model.clock import moment, next_opening, next_time, read_hours, read_zone
+from foreman.model.fleet.idle import Idle
 from foreman.model.scheduling.budget import Balance, Spent, balances
 from foreman.model.turn import Utilisation
 
@@ -53,6 +54,7 @@ class Pause:
     """A time in which no turn starts on an Account. It ends by itself."""
 
     until: datetime
+    kind: Idle
     reason: str  # completes "the Account is"
     detail: str = ""
 
@@ -62,13 +64,15 @@ def pauses(
 ) -> Iterator[Pause]:
     """`today` is what the Foreman has used of it."""
     if sharing.hours and (opening := next_opening(read_hours(sharing.hours), sharing.zone, now)):
-        yield Pause(opening, "outside its working hours")
+        yield Pause(opening, Idle.HOURS, "outside its working hours")
     for ceiling in sharing.ceilings(today):
         if ceiling.is_spent:
             reason = f"at its daily ceiling of {ceiling.measure.written(ceiling.limit)}"
-            yield Pause(next_time(time(), sharing.zone, now), reason)
+            yield Pause(next_time(time(), sharing.zone, now), Idle.CEILING, reason)
     for window in reported if sharing.max_utilisation else ():
         percent = round(window.fraction * 100, 6)
         if window.reset_at and window.reset_at > now and percent >= (sharing.max_utilisation or 0):
             used = f"{percent:.0f}% of the {window.window} window is used"
-            yield Pause(window.reset_at, f"at its ceiling of {sharing.max_utilisation}%", used)
+            yield Pause(
+                window.reset_at, Idle.CEILING, f"at its ceiling of {sharing.max_utilisation}%", used
+            )

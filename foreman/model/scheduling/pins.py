@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from foreman.errors import BadInput
 from foreman.model.fleet.account import VENDORS, AccountStatus
+from foreman.model.remedies import ADD_AN_ACCOUNT, joined
 from foreman.model.scheduling.budget import Measure
 from foreman.model.scheduling.choice import Choice, in_label, read_models
 from foreman.model.task import STATUS_LABELS
@@ -133,7 +134,7 @@ def why_all_unseen(
     seen = eligible(ANYWHERE, None, list(routed.values()), budgeted)
     if not routed or any(not status.account.blind_ceiling() for status in seen):
         return None
-    return " ".join([*unseen(routed.values(), budgeted), *map(_out_of_action, seen)])
+    return joined([*unseen(routed.values(), budgeted), *map(_out_of_action, seen)])
 
 
 def _out_of_action(status: AccountStatus) -> str:
@@ -153,8 +154,8 @@ def why_stuck(
     if any(not status.needs_person for status in allowed):
         return None
     if routed := eligible(route, preference, accounts):
-        return " ".join([*unseen(routed, budgeted), *map(_out_of_action, allowed)])
-    remedy = "Add one with: opsee foreman account add"
+        return joined([*unseen(routed, budgeted), *map(_out_of_action, allowed)])
+    remedy = f"Add one, such as: {ADD_AN_ACCOUNT}"
     if not accounts:
         return f"there is no Account to run it. {remedy}"
     have = ", ".join(f'"{s.account.name}" ({s.account.vendor})' for s in accounts)
@@ -169,20 +170,15 @@ def why_stuck(
     return f"no Account matches {wanted}; the fleet has {have}. {remedy}"
 
 
-def delay(
+def pauses(
     route: str,
     preference: Preference | None,
     accounts: Sequence[AccountStatus],
     budgeted: Set[Measure],
 ) -> str | None:
-    """Why work that is not stuck is not moving yet, other than every Slot being busy."""
+    """Set if every Account that could serve it is paused."""
     usable = [s for s in eligible(route, preference, accounts, budgeted) if not s.needs_person]
     offered = [status for status in usable if status.hosts]
-    if usable and not offered:
-        return (
-            "no live host offers an Account for it. Start one with `opsee foreman up` or "
-            f"`opsee foreman worker --account {usable[0].account.name}`."
-        )
     if offered and all(status.paused_until or status.ceiling_held for status in offered):
         return "; ".join(f'Account "{s.account.name}" is {s.reason}' for s in offered) + "."
     return None

@@ -23,7 +23,10 @@ SPENT = """
 """
 
 _ABANDON = text("""
-    UPDATE turns u SET outcome = 'interrupted', ended_at = clock_timestamp()
+    UPDATE turns u SET outcome = 'interrupted', ended_at = least(clock_timestamp(), greatest(
+        coalesce(CAST(:seen AS timestamptz), 'infinity'), u.started_at,
+        (SELECT max(at) FROM transcripts WHERE turn_id = u.id)
+    ))
     FROM dispatches d, accounts a
     WHERE u.dispatch_id = :dispatch AND u.ended_at IS NULL
       AND d.id = u.dispatch_id AND a.id = u.account_id
@@ -121,8 +124,9 @@ def finish(
         attempts.change_open(connection, claim.task_id, output_tail=result.output_tail, **report)
 
 
-def abandon(connection: Connection, dispatch_id: int) -> None:
-    for turn in connection.execute(_ABANDON, {"dispatch": dispatch_id}).all():
+def abandon(connection: Connection, dispatch_id: int, last_seen: datetime | None = None) -> None:
+    """Its turn ends now, or else when its host was last heard from."""
+    for turn in connection.execute(_ABANDON, {"dispatch": dispatch_id, "seen": last_seen}).all():
         if (usage := typed(Usage, turn)) != Usage():
             facts = {"step": turn.step, "attempt": turn.attempt, "account": turn.name}
             facts |= {"vendor": turn.vendor, "model": turn.model, "session": turn.session_id}

@@ -5,6 +5,7 @@ from foreman.model.dispatch import Stage, Step
 from foreman.model.ending import Ending
 from foreman.pull_requests.repair_causes import Cause
 from foreman.steps.change import pull_request, verification
+from foreman.steps.change.diff import keep_diff
 from foreman.steps.change.evidence import gather_evidence
 from foreman.steps.change.gates import run_gates
 from foreman.steps.change.push import hand_off
@@ -36,6 +37,7 @@ def make_change(job: Job) -> Ending:
     if job.work.stage != Stage.GATES and (ending := hand_off(job, progress)):
         return ending
     pull_request.publish(job)
+    keep_diff(job, progress)
     failed = run_gates(job, progress) or gather_evidence(job, progress)
     ending = failed or verification.after_gates(job, progress)
     pull_request.publish(job, ending)

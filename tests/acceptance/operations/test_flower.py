@@ -51,6 +51,16 @@ def test_it_names_the_task_behind_a_dispatch_and_the_host_that_ran_it(fleet):
     until(lambda: read(fleet, "/api/workers?status=1") == {ran["worker"]: True}, "a heartbeat")
 
 
+def test_its_list_has_a_task_column_and_ends_a_dispatch_whose_host_died(fleet, broker):
+    assert ">Task</th>" in httpx.get(f"{fleet.flower}/tasks", auth=("opsee", PASSWORD)).text
+    with broker.events.default_dispatcher(hostname="host@dead") as events:
+        events.send("task-received", uuid="cut-off", name=DISPATCH, args="(1,)")
+        events.send("task-started", uuid="cut-off")
+    until(lambda: "cut-off" in read(fleet, "/api/tasks?state=STARTED"), "Flower to see it start")
+    fleet.query("UPDATE dispatches SET outcome = 'interrupted' WHERE id = 1 RETURNING id")
+    until(lambda: "cut-off" in read(fleet, "/api/tasks?state=FAILURE"), "Flower to end it")
+
+
 def test_it_shows_the_depth_of_every_account_queue_even_one_that_no_host_reads(fleet, broker):
     for _ in range(2):
         broker.send_task(DISPATCH, [999], queue="account.idle")

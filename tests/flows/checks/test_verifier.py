@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from foreman.checks import verdicts
-from tests.flows.views.test_dashboard import dashboard
+from tests.support.dashboard import dashboard
 from tests.support.fleet import plan
 from tests.support.servers.webapp import JOURNEY, PYTHON, VERIFY, agent_script, commit_app, page
 from tests.support.waiting import until

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from foreman.model.remedies import commands_in
 from tests.flows.db.conftest import Upgraded
 from tests.flows.db.stored import SCHEMAS, Stored, rows
 from tests.support.fleet import Fleet
@@ -28,21 +29,29 @@ _PASS_NEW_CHECKS = """
 _UNCHECKED = " It was not reviewed: no Review of this change was recorded. CI: none reported."
 _CLOCK_KEYS = {"seconds", "quiet_seconds"}
 _CLOCK_WORDS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)|\b(\d+[hm] )?\d+[ms](?= after it)")
-# The release's remedy was wrong for these: an incomplete contract, and two cancelled waits.
-_REMEDIES = {"OPS-19": None} | {
-    task: f"To try again: opsee foreman retry {task}" for task in ("OPS-21", "OPS-24")
-}
+# The release gave a command that did not work, or was silent, where work waits for the fleet.
+_FLEET_WORDS = ("no live host offers", "no Account matches")
+_ADVICE = ("sentence", "reason", "remedy")
+
+
+def advised(said):
+    """The commands for its Task. `why` and `review` have since put the same in other words."""
+    found = (it for key in _ADVICE for it in commands_in(said.get(key) or ""))
+    return {it for it in found if f" {said['task']}" in it and " logs " not in it}
 
 
 def differences(old, new, where):
     """Each value of `old` that `new` lacks. It may have more keys."""
     if isinstance(old, dict) and isinstance(new, dict):
-        if "remedy" in old and old.get("task") in _REMEDIES:
-            old = old | {"remedy": _REMEDIES[old["task"]]}
+        if "remedy" in old and "task" in old:
+            # The retry of an incomplete contract was refused.
+            if lost := advised(old) - advised(new) - {"opsee foreman retry OPS-19"}:
+                yield f"{where} no longer advises {lost}"
+            old = {key: value for key, value in old.items() if key not in _ADVICE}
         for key, value in old.items():
             if key not in new:
                 yield f"{where} .{key} is gone"
-            elif key not in _CLOCK_KEYS:
+            elif key not in (*_CLOCK_KEYS, "warnings") and not str(value).startswith(_FLEET_WORDS):
                 yield from differences(value, new[key], f"{where} .{key}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
@@ -103,6 +112,9 @@ def test_the_commands_show_what_the_release_showed(
         for command, old in json.loads(stored.read("shown.json")).items():
             said = fleet.opsee(command).stdout
             new = json.loads(said if "--json" in command else f"[{','.join(said.splitlines())}]")
+            if command == "foreman review --json":  # which now has those that wait for a host too
+                listed = {it["initiative"] for it in old["initiatives"]}
+                new["initiatives"] = [it for it in new["initiatives"] if it["initiative"] in listed]
             found += differences(old, new, command)
     assert not found, "\n".join(found)
 

@@ -185,7 +185,7 @@ def test_a_host_has_no_right_but_a_hosts(served, north):
 
 
 def test_every_table_is_a_hosts_to_see_or_is_kept_from_it_on_purpose():
-    hidden = {"api_tokens", "host_credentials"}
+    hidden = {"api_tokens", "host_credentials", "idle_spans"}
     assert {*metadata.tables, "alembic_version"} - hidden == set(host_roles.RIGHTS)
 
 

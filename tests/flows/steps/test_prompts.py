@@ -2,7 +2,7 @@
 
 from tests.flows.checks.test_reviewer import answer
 from tests.flows.steps.test_context import reporting
-from tests.flows.views.test_dashboard import dashboard
+from tests.support.dashboard import dashboard
 from tests.support.fleet import plan
 from tests.support.origin import git
 

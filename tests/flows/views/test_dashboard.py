@@ -1,13 +1,7 @@
-import re
 import socket
 import ssl
 import sys
-import threading
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
-from itertools import combinations
 
-import httpx
 import pytest
 import trustme
 
@@ -16,16 +10,13 @@ from foreman.api.roles import Role, TokenHolder
 from foreman.errors import ForemanError, Unavailable
 from foreman.model.fleet.endpoint import Endpoint
 from foreman.views import tasks as task_views
-from foreman.views.timeline import TurnSpan, pauses_in
-from foreman.web import graph, timeline
-from foreman.web.links import link
 from foreman.web.server import listen
 from tests.flows.features.conftest import Studio
 from tests.flows.views.conftest import json_plan
+from tests.support.dashboard import dashboard
 from tests.support.features import cast
 from tests.support.fleet import plan
 
-DUSK = datetime(2030, 1, 1, 18, tzinfo=UTC)
 A_NIGHT_OF_TURNS = """
     WITH d AS (
         INSERT INTO dispatches (run_id, task_id, step, stage, state, route, priority,
@@ -36,36 +27,6 @@ A_NIGHT_OF_TURNS = """
     INSERT INTO turns (id, run_id, dispatch_id, account_id, outcome, started_at, ended_at)
     SELECT gen_random_uuid(), 1, id, 1, 'completed', at - interval '1m', at FROM d RETURNING 1
 """
-
-
-@contextmanager
-def dashboard(workshop, host="127.0.0.1", trust=None, signed_in=True):
-    server, listener = listen(workshop.plane, Endpoint(host, 0))
-    thread = threading.Thread(target=server.run, args=[[listener]])
-    address = f"127.0.0.1:{listener.getsockname()[1]}"
-    url = f"{'https' if trust else 'http'}://{address}"
-    thread.start()
-    try:
-        with httpx.Client(
-            base_url=url, trust_env=False, verify=trust or True, timeout=60
-        ) as client:
-            client.link = lambda: link(workshop.plane.home, "dashboard", address)
-            if signed_in:
-                client.get(client.link())
-            yield client
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-def after(minutes):
-    return DUSK + timedelta(minutes=minutes)
-
-
-def span(began, ended, outcome="completed"):
-    return TurnSpan(
-        "OPS-1", "A", "implement", "a", "north", after(began), after(ended), outcome, None
-    )
 
 
 def test_a_stranger_sees_nothing_even_on_loopback_and_a_current_token_lets_one_in(workshop):
@@ -219,46 +180,3 @@ def test_a_feature_run_that_waits_for_a_person_is_in_the_review(workshop, origin
         for path in ("/review", "/initiatives/1"):
             assert "Feature run greet is running" in client.get(path).text
         assert client.get("/tasks/1").is_success
-
-
-def test_a_graph_has_no_overlap_and_no_edge_through_a_task():
-    links = [(1, 2), (1, 3), (2, 4), (3, 4), (1, 4), (4, 5), (1, 5), (6, 5)]
-    laid = graph.lay_out(range(1, 13), links)
-    wide, high = laid.node
-    assert all(laid.corners[a][0] + wide < laid.corners[b][0] for a, b in links)
-    for (x1, y1), (x2, y2) in combinations(laid.corners.values(), 2):
-        assert abs(x1 - x2) > wide or abs(y1 - y2) > high
-    assert all(x + wide < laid.width and y + high < laid.height for x, y in laid.corners.values())
-    for edge in laid.edges:
-        for passes_x, passes_y in re.findall(r"(\d+) (\d+)H", edge.path)[1:]:
-            column = [y for x, y in laid.corners.values() if x == int(passes_x)]
-            assert not any(y <= int(passes_y) <= y + high for y in column)
-
-
-def test_turns_that_overlap_get_rows_of_their_own_and_slivers_are_drawn_as_one():
-    turns = [span(0, 30), span(10, 20), span(25, 50, "stalled")]
-    [track] = timeline.lay_out({"a": 3}, turns, [], DUSK, after(100)).tracks
-    assert [[(bar.left, bar.right, bar.look) for bar in row] for row in track.rows] == [
-        [(0, 30, "implement")],
-        [(10, 20, "implement"), (25, 50, "failed")],
-        [],
-    ]
-    slivers = [span(n, n + 0.9, "stalled" if n == 77 else "completed") for n in range(10_000)]
-    [[row]] = (it.rows for it in timeline.lay_out({}, slivers, [], DUSK, after(10_000)).tracks)
-    assert [(it.look, it.count) for it in row] == [
-        ("several", 77),
-        ("failed", 1),
-        ("several", 9922),
-    ]
-
-
-def test_a_pause_ends_at_its_reset_or_when_a_person_lifts_it():
-    paused = {"kind": "account", "state": "paused", "until": after(60).isoformat()}
-    events = [
-        (1, after(0), paused | {"account": "lapses"}),
-        (1, after(1), paused | {"account": "lifted"}),
-        (2, after(2), {"kind": "breaker", "state": "tripped", "reason": "spent"}),
-        (2, after(5), {"kind": "account", "account": "lifted", "state": "active"}),
-    ]
-    ends = {it.account: it.ended_at for it in pauses_in(events)}
-    assert ends == {"lapses": after(60), "lifted": after(5), None: None}

@@ -15,7 +15,10 @@ def test_an_empty_fleet_is_told_what_to_start(workshop, tmp_path):
     found = findings(workshop)
     failed = {key for key, it in found.items() if it["status"] == "failed"} - {("servers", "beat")}
     assert failed == {("servers", "Redis"), ("Accounts", "any"), ("hosts", "any")}
-    assert "Fix: opsee foreman up" in workshop.opsee("foreman doctor", expect=1).stdout
+    assert (
+        "Fix: opsee foreman worker --all-accounts"
+        in workshop.opsee("foreman doctor", expect=1).stdout
+    )
 
 
 def test_each_host_reports_its_own_programs_accounts_and_repositories(workshop, origin, tmp_path):

@@ -4,12 +4,13 @@ import re
 
 from foreman.queue import runs
 from tests.flows.views.conftest import HOSTILE, assert_inert, json_plan, reporting
-from tests.flows.views.test_dashboard import dashboard
+from tests.support.dashboard import dashboard
 from tests.support.fleet import DO_THE_WORK
 
 CLASH = "it fails with OPS-1, which comes before it."
 PARTS = [
     "Ready",
+    "Change",
     "Risk",
     "Size",
     "Criteria",
@@ -108,7 +109,7 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
         "clashing": ["OPS-3"],
         "base_moved": False,
     }
-    text = live.opsee("foreman review").stdout
+    text = live.opsee("foreman review --full").stdout
     assert_inert(text + live.opsee("task show 1").stdout)
     assert f"These 2 pass together on trunk at {sha[:7]}, in this order: OPS-2, OPS-1\n" in text
     first = text.partition('OPS-1 "first"')[2].partition("\n\n")[0]
@@ -120,9 +121,9 @@ def test_every_view_agrees_on_what_is_ready(live, origin):
         pages = [client.get(path).text for path in ("/review", "/tasks/1", "/initiatives/1")]
     assert not [page for page in pages if "<img src=x" in page or "\u202e" in page]
     assert "These 2 pass together on trunk" in pages[0]
-    assert re.findall(r"<dt>(.*?)</dt>", pages[1])[:8] == PARTS[1:]
+    assert re.findall(r"<dt>(.*?)</dt>", pages[1])[:9] == PARTS[1:]
     assert "the Reviewer approved it, at low risk" in pages[1]
     assert "1 file, +1 -0; new tests: adds no test" in pages[1]
     assert re.findall(r'<td><span class="badge is-(\w+)', pages[2]) == [
-        *("ready", "ready", "held", "behind", "blocked")
+        *("ready", "ready", "held", "not_ready", "held")
     ]

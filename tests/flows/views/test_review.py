@@ -30,23 +30,24 @@ def test_the_review_sorts_a_night_by_what_a_person_does_with_it(live, origin):
     text = live.opsee("foreman review", initiative).stdout
     assert_inert(text)
     assert [line for line in text.splitlines() if line[:1].strip()] == [
-        "Initiative 1: Night",
-        "1 in review, 2 blocked, 2 to do.",
-        f"This one passes on trunk at {review['together'][0]['base_sha'][:7]}: OPS-1",
-        "Hand-offs to look at (1)",
-        "Hand-offs held by a failed check (1)",
-        "Blocked, for a person (2)",
+        "Initiative 1: Night (3 needing you, 1 ready to merge, 1 waiting)",
+        "Questions (1)",
+        "Held by a failed check (1)",
+        "Blocked (1)",
+        "Ready to merge (1)",
+        "Waiting (1)",
         "Proposed Learnings (1)",
     ]
     assert f"{tasks['good']['branch']} (attempt 1)\n      Ready       Gates passed: test\n" in text
     assert "not reviewed: no Account reviews" in text
-    assert 'Why: Gate "test"' in text
+    assert 'Not ready   Gate "test"' in text
+    assert f"This one passes on trunk at {review['together'][0]['base_sha'][:7]}: OPS-1" in text
     assert "OPS-1: Use make." in text
 
     assert why(live, 1).endswith("goes unnoticed: opsee task done OPS-1")
-    assert why(live, 3).endswith('port? To try again: opsee foreman retry OPS-3 -m "your answer"')
+    assert why(live, 3).endswith('port? To answer: opsee foreman retry OPS-3 -m "your answer"')
     assert "no Account matches its pin" in why(live, 4)
-    assert why(live, 5).startswith("OPS-5 waits for OPS-1 to be done. OPS-1 is in review: merge")
+    assert why(live, 5).startswith("OPS-5 waits for OPS-1 to be done. OPS-1 is in review. See:")
 
     for task in (5, 4, 3, 2, 1):
         live.opsee("task done", task)
@@ -70,6 +71,9 @@ def test_a_stack_is_listed_in_merge_order_and_a_halt_is_said_once(live, origin):
         ("top", ["OPS-3", "OPS-4"]),
     ]
     assert (review["blocked"], review["feature"]) == ([], None)
+    assert [it["stack"] for it in review["ready"]] == [None, "OPS-4", "OPS-4", "OPS-4"]
+    assert "stacked on OPS-3, OPS-4, which must be merged first" in why(live, 1)
+    assert "The stack of OPS-4: 3 Tasks" in live.opsee("foreman review").stdout
     assert "Unchecked: no Gates ran" in live.opsee("foreman review").stdout
     for command in ("review", "status", "why 5"):
         assert "To go on: opsee foreman resume 1\n" in live.opsee(f"foreman {command}").stdout
@@ -83,7 +87,7 @@ def test_why_names_the_slot_the_pause_and_the_dead_beat(live, origin, tmp_path, 
     until(lambda: live.query("SELECT FROM turns"))
     assert why(live, 1).startswith("OPS-1 is implementing on host north as agent, ")
     assert why(live, 3) == (
-        "OPS-3 waits for a free Slot (agent 1/1), behind 1 Task of its Run. It starts when a "
+        "OPS-3 waits for a free Slot (agent 1/1). It is behind 1 Task of its Run. It starts when a "
         "turn ends. For more Slots: opsee foreman account set agent --cap 2"
     )
     (tmp_path / "go").touch()

@@ -85,12 +85,12 @@ def test_titles_are_cut_to_fit_a_terminal_and_are_whole_in_a_pipe(capsys, monkey
 
 
 def test_live_progress_never_wraps():
-    worker = pb.Worker(task="OPS-1", step="gate", stage="turn", title="語" * 90 + HOSTILE)
+    worker = pb.Worker(task="OPS-1", doing="fixing the Gate", title="語" * 90 + HOSTILE)
     progress = views_pb2.RunProgress(
-        counts={"done": 1, "running": 12, "todo": 9}, workers=[worker] * 12
+        sections={"done": 1, "running": 12, "waiting": 9}, workers=[worker] * 12
     )
     for columns in (20, 80, 300):
         lines = list(map(click.unstyle, lines_for(progress, columns)))
         assert max(map(wcswidth, lines)) < columns
         assert_inert("".join(lines))
-    assert lines[-2:] == ["  and 4 more", "━" * 14 + "─" * 10 + " 1 done, 12 running, 9 to do"]
+    assert lines[-2:] == ["  and 4 more", "━" * 14 + "─" * 10 + " 12 running, 9 waiting, 1 done"]

@@ -70,7 +70,7 @@ def test_neither_a_wait_nor_a_persons_doing_is_a_failure():
     ("on", "advice"),
     [
         (BlockedOn.PERSON, "To try again: opsee foreman retry {task}"),
-        (BlockedOn.ANSWER, 'To try again: opsee foreman retry {task} -m "your answer"'),
+        (BlockedOn.ANSWER, 'To answer: opsee foreman retry {task} -m "your answer"'),
         (BlockedOn.BASE, None),
         (BlockedOn.FIXES, None),
     ],

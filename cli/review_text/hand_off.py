@@ -29,11 +29,15 @@ _COLOURS = {
 }
 
 
-def lines(it: pb.ReviewedTask) -> Iterator[str]:
+def lines(it: pb.ReviewedTask, *, full: bool) -> Iterator[str]:
     yield styled(f'  {it.task} "{clip(one_line(it.title), _MAX_CHARS)}"', "bold")
     where = one_line(it.pull_request or f"branch {it.branch}")
+    if not full:
+        yield from _in_brief(it, where)
+        return
     yield styled(f"{_INDENT}{where} (attempt {it.attempts})", "dim")
     yield from _part("Ready" if it.ready else "Not ready", _readiness(it))
+    yield from _part("Change", _with_breaks(it.summary))
     yield from _part("Doubts", ((doubt, "yellow") for doubt in it.doubts))
     yield from _part("Risk", _risk(it))
     yield from _part("Size", _size(it))
@@ -43,6 +47,33 @@ def lines(it: pb.ReviewedTask) -> Iterator[str]:
     yield from _part("CI", [(checks_text.ci(it.ci, it.ci_failed), _COLOURS.get(it.ci))])
     yield from _part("Boundaries", ((line, None) for line in it.boundaries.splitlines()))
     yield from _part("Reports", _reports(it))
+
+
+def _in_brief(it: pb.ReviewedTask, where: str) -> Iterator[str]:
+    """Its figures on one line, and then only what a person should not miss."""
+    size = checks_text.size(it.diff.files, it.diff.added, it.diff.removed)
+    facts = (
+        it.risk and f"{it.risk} risk",
+        it.HasField("diff") and size,
+        it.ready and checks_passed(it.gates, it.verdict),
+        it.criteria and checks_text.criteria_met([each.met for each in it.criteria]),
+        it.proof and f"new tests: {it.proof}",
+        f"CI: {checks_text.ci(it.ci, it.ci_failed)}",
+    )
+    yield _INDENT + styled(where, "dim")
+    yield _INDENT + styled(
+        one_line(" · ".join(map(str, filter(None, facts)))), _COLOURS.get(it.risk)
+    )
+    if not it.ready:
+        yield from _part("Not ready", _readiness(it))
+    elif it.not_reviewed:
+        yield from _part("Criteria", _criteria(it))
+    yield from _part("Doubts", ((doubt, "yellow") for doubt in it.doubts))
+    yield from _part("Findings", _findings(it))
+
+
+def _with_breaks(text: str, style: str | None = None) -> Iterator[Line]:
+    return ((line, style) for line in clip(text, _MAX_CHARS).splitlines())
 
 
 def _part(label: str, said: Iterable[Line]) -> Iterator[str]:
@@ -67,7 +98,7 @@ def _readiness(it: pb.ReviewedTask) -> Iterator[Line]:
         yield checks_passed(it.gates, it.verdict), "green" if it.gates else "yellow"
         yield it.reason, None
     else:
-        yield it.reason and f"Why: {it.reason}", "yellow"
+        yield from _with_breaks(it.reason, "yellow")
         yield it.remedy, None
     if it.merge_after:
         yield f"Merge after {', '.join(it.merge_after)}.", None
@@ -105,7 +136,7 @@ def _reports(it: pb.ReviewedTask) -> Iterator[Line]:
     for turn in it.reports:
         whose = "" if turn.task == it.task else f" of {turn.task}"
         outcome = "" if turn.outcome == "done" else f" ({turn.outcome})"
-        yield f"{turn.step}{whose}{outcome}: {turn.summary}", None
+        yield from _with_breaks(f"{turn.step}{whose}{outcome}: {turn.summary}")
         yield from ((f"- evidence: {e.criterion}: {e.evidence}", None) for e in turn.evidence)
         yield from ((f"- ran: {ran.command} ({ran.result})", None) for ran in turn.commands)
         yield from ((f"- decided: {line}", None) for line in turn.decisions)

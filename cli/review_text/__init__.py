@@ -1,0 +1,1 @@
+"""How `review` reads at a terminal."""
