@@ -2,16 +2,24 @@
 
 import re
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
+from foreman.fleet import hosts
+from foreman.home import Home
+from foreman.plane import ControlPlane
+from foreman.scheduler import idle_slots
 from tests.flows.views.conftest import held_until, json_plan, reporting
 from tests.flows.views.test_readiness import reviewing
 from tests.flows.views.test_situations import QUESTIONS, SUMMARY
 from tests.support.browser import chromium
 from tests.support.dashboard import dashboard
 from tests.support.fleet import DO_THE_WORK, plan
+from tests.support.servers.webapp import JOURNEY, agent_script, commit_app
+from tests.support.store import Store
 from tests.support.waiting import until
 
 PHONE = {"width": 360, "height": 740}
@@ -132,8 +140,6 @@ def test_a_fleet_in_trouble_says_so_at_the_top_and_in_local_time(live, origin, b
     live.submit(origin, plan("waits"))
     with tab(browser, live) as page:
         page.set_viewport_size(PHONE)
-        page.goto("/timeline?hours=1")
-        live.query("UPDATE idle_spans SET started_at = started_at - interval '9m' RETURNING id")
         page.goto("/")
         for name in names:
             row = card(page, "Accounts").get_by_role("row", name=name)
@@ -151,6 +157,60 @@ def test_a_fleet_in_trouble_says_so_at_the_top_and_in_local_time(live, origin, b
         page.client.stop()
         expect(page.locator("#offline")).to_contain_text(re.compile(r"since \d+ \w+, \d\d:\d\d"))
         expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
+
+
+def test_the_timeline_hatches_only_what_could_not_work_and_marks_a_rescue(
+    database, browser, tmp_path
+):
+    store, later = Store(database), datetime.now(UTC) + timedelta(hours=3)
+    store.account("half")
+    store.account("asleep", sharing={"hours": f"{later:%H}:00-{later:%H}:30", "timezone": "UTC"})
+    store.account("keyless")
+    half, asleep, keyless = (store.status(it).account.id for it in ("half", "asleep", "keyless"))
+    offers = {half: None, asleep: None, keyless: "its key is not set"}
+    store.submit(plan("a"))
+    store.start(store.host(name="north"))
+    store.sql("UPDATE dispatches SET stage = 'gates', slot = NULL")
+    store.sql("UPDATE hosts SET alive_until = now() - interval '1s'")
+    store.expire()
+    store.start(south := store.host(name="south"))
+    for host in (south, store.host(name="east")):
+        store.do(hosts.offer, host.host_id, offers)
+    store.sql(f"UPDATE offers SET quarantine = 'refused' WHERE host_id = '{south.host_id}'")
+    store.do(idle_slots.note)
+    store.sql("UPDATE idle_spans SET started_at = started_at - interval '30m'")
+
+    plane = ControlPlane(Home.open(tmp_path / "home"), store.settings, {}, database, lambda: None)
+    with tab(browser, SimpleNamespace(plane=plane)) as page:
+        page.goto("/timeline?hours=1")
+        causes = {"half": "no work", "asleep": "outside its hours", "keyless": "a quarantine"}
+        for name, cause in causes.items():
+            gap = page.get_by_label(f"The Slots of {name}").locator(".idle").first
+            expect(gap.locator("title")).to_contain_text(f"Free Slots of {name}: {cause}, from")
+            hatched = "#hatch" in gap.evaluate("it => getComputedStyle(it).fill")
+            assert hatched == (name != "half")
+        marks = page.get_by_label("Rescues").locator("a:has(.rescue) title")
+        expect(marks).to_contain_text(["OPS-1 was rescued from north by south"])
+
+
+@pytest.mark.parametrize(
+    ("fix", "badges"), [({}, ["fixed", "in review"]), ({"fix": "echo tried >> notes"}, ["done"])]
+)
+def test_a_defect_is_listed_once_and_marked_if_it_is_fixed(live, origin, browser, fix, badges):
+    commit_app(origin)
+    live.agent(agent_script("broken", **fix))
+    live.work_through(origin, plan("button", verification=JOURNEY), expect=len(fix))
+    if fix:
+        live.opsee("task done 2")
+        until(lambda: "did not fix" in (live.tasks(1)["button"]["reason"] or ""), "another round")
+    said = live.opsee("foreman review").stdout
+    assert (said.count('"It says broken", found on'), "Fixed by OPS-2" in said) == (1, not fix)
+    with tab(browser, live) as page:
+        page.goto("/review")
+        expect(card(page, "Defects").locator(".badge")).to_have_text(badges)
+        card(page, "Defects").get_by_role("link", name="OPS-2").click()
+        card(page, "Related Tasks").get_by_role("link", name="OPS-1").first.click()
+        page.wait_for_url("/tasks/OPS-1")
 
 
 def test_a_refresh_keeps_the_focus_and_the_transcript(workshop, origin, browser, tmp_path):
