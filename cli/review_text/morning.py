@@ -148,8 +148,10 @@ def _to_merge(run: pb.InitiativeReview, *, named: bool, full: bool) -> Iterator[
     for it in run.together:
         lead = passing_together(len(it.order), it.base, it.base_sha)
         where = f" ({it.repository})" if several else ""
+        # A long order is easier to follow in the Tasks below.
+        order = f": {', '.join(it.order)}" if 0 < len(it.order) <= _MOST_LISTED else "."
         yield from _item(
-            f"{lead}{where}: {', '.join(it.order)}" if it.order else f"{lead}{where}.",
+            f"{lead}{where}{order}",
             BASE_MOVED if it.base_moved else "",
             f"Left out, as they did not pass: {', '.join(it.clashing)}" if it.clashing else "",
         )
