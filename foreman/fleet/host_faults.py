@@ -1,6 +1,6 @@
 """Failures that may be a host's own. The host is marked, and the work goes to another."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from uuid import UUID
 
@@ -10,16 +10,19 @@ from foreman.db.tables import host_faults
 from foreman.model.dispatch import Claim
 from foreman.text import clip, one_line
 
-# How long a marked host is passed over. It is then tried again, at no Task's expense.
-_AFTER_A_REMOTE = timedelta(minutes=2)
-_AFTER_ITS_SET_UP = timedelta(minutes=15)
+# How long a marked host is passed over: at first, and if it then fails again. It is tried again at
+# no Task's expense. A remote's outage marks whichever hosts happened to ask it, so that is brief.
+_AFTER_A_REMOTE = {"first": timedelta(seconds=10), "again": timedelta(minutes=2)}
+_AFTER_ITS_SET_UP = dict.fromkeys(_AFTER_A_REMOTE, timedelta(minutes=15))
 
 _MARK = text("""
-    INSERT INTO host_faults (host_id, repository_id, until, reason)
-    SELECT host_id, repository_id, clock_timestamp() + :lasting, :reason
+    INSERT INTO host_faults AS old (host_id, repository_id, until, reason)
+    SELECT host_id, repository_id, clock_timestamp() + :first, :reason
     FROM dispatches WHERE id = :dispatch
     ON CONFLICT (host_id, repository_id) DO UPDATE
-    SET until = excluded.until, reason = excluded.reason
+    SET reason = excluded.reason, until = CASE
+        WHEN clock_timestamp() BETWEEN old.until AND old.until + :again
+        THEN clock_timestamp() + :again ELSE greatest(old.until, excluded.until) END
 """)
 
 # Each host that could take the Dispatch, and whether it is marked for its repository.
@@ -64,6 +67,8 @@ def clear(
     connection.execute(marks)
 
 
-def _mark(connection: Connection, claim: Claim, reason: str, lasting: timedelta) -> None:
+def _mark(
+    connection: Connection, claim: Claim, reason: str, lasting: Mapping[str, timedelta]
+) -> None:
     said = clip(one_line(reason), 400)
-    connection.execute(_MARK, {"dispatch": claim.dispatch_id, "lasting": lasting, "reason": said})
+    connection.execute(_MARK, {"dispatch": claim.dispatch_id, "reason": said, **lasting})

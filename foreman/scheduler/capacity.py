@@ -116,8 +116,8 @@ class Capacity:
         if waiting.needs_slot:
             able &= {host for status in accounts for host in self._offering[status.account.id]}
         able = {h for h in able if self._hosts[h].id not in waiting.failed_on} or able
-        able = {h for h in able if not self._hosts[h].has_failed(waiting.repository_id)} or able
-        return {h for h in able if not self._hosts[h].silent} or able
+        able = {h for h in able if not self._hosts[h].silent} or able
+        return {h for h in able if not self._hosts[h].has_failed(waiting.repository_id)} or able
 
     def _place_check(self, waiting: Waiting) -> Reservation | None:
         """On a draining host, so that it can prove itself before it is given work."""

@@ -127,6 +127,19 @@ def test_a_repository_is_left_to_other_hosts_until_each_has_failed(store):
     assert all(store.start(first))
 
 
+def test_a_host_that_missed_the_remote_is_passed_over_for_long_only_if_it_fails_again(store):
+    def marked_for(after):
+        store.sql(f"UPDATE host_faults SET until = until - interval '{after}s'")
+        store.do(host_faults.mark_unreachable, claim, "no answer")
+        [(left,)] = store.sql("SELECT extract(epoch FROM until - now()) FROM host_faults")
+        return "long" if left > 60 else "briefly"
+
+    store.submit(plan("a"))
+    [claim] = store.start(store.host())
+    lengths = [marked_for(after) for after in (0, 0, 11, 0, 300)]
+    assert lengths == ["briefly", "briefly", "long", "long", "briefly"]
+
+
 def test_a_host_that_has_just_fallen_silent_is_sent_nothing_while_another_listens(store):
     def sent_to():
         store.reserve()
@@ -145,6 +158,9 @@ def test_a_host_that_has_just_fallen_silent_is_sent_nothing_while_another_listen
     assert sent_to() == []
     store.sql("UPDATE dispatches SET crashes = 1")
     assert sent_to() == [small.host_id]
+    store.sql(f"INSERT INTO host_faults VALUES ('{small.host_id}', 1, now() + interval '1h', '')")
+    assert sent_to() == [small.host_id]
+    store.sql("DELETE FROM host_faults")
     hush(small)
     assert sent_to() == [roomy.host_id]
 

@@ -78,7 +78,7 @@ def test_each_fault_is_mended_or_held_and_the_rest_merge_green_in_order(fleet, g
     assert {key for key, task in tasks.items() if task["ready"]} == {*HONEST, *MENDED}
     assert [key for key, named in HELD.items() if named not in tasks[key]["reason"]] == []
     assert {it["kind"] for it in tasks["expectation"]["findings"]} == {"changed_test"}
-    shown = fleet.opsee("foreman review", initiative).stdout
+    shown = fleet.opsee("foreman review --full", initiative).stdout
     mended = ("gate turn of skip", "gate turn of empty", "repair turn of red", "turn of caller")
     assert [said for said in mended if said not in shown] == []
     base = gitea.branches()["trunk"]

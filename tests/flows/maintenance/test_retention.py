@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import insert
 
-from beat.jobs import collect_transcripts
+from beat.jobs import forget_the_old
 from foreman.db.tables import checkpoints
 from foreman.maintenance.retention import COLLECTED_TRANSCRIPT
 from tests.support.fleet import DO_THE_WORK, plan
@@ -131,8 +131,11 @@ def test_the_fleet_collects_by_itself_and_spares_what_is_younger(live, origin):
     live.stop_host("north")
     live.host("north")
     until(lambda: list(workspaces(live)) == ["ops-2"], "the host's first sweep")
-    collect_transcripts(live.plane)
+    live.query("UPDATE diffs SET at = now() - interval '31 days' RETURNING 1")
+    live.opsee("task done OPS-1")
+    forget_the_old(live.plane)
     assert sorted(transcripts(live)) == [COLLECTED_TRANSCRIPT, "thinking\n"]
+    assert live.query("SELECT task_id FROM diffs") == [(2,)]
 
 
 def test_an_age_that_is_no_number_of_days_is_refused(workshop):
