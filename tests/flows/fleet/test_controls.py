@@ -62,6 +62,7 @@ def test_hosts_that_cannot_reach_a_repository_leave_it_to_one_that_can(workshop,
     initiative, tasks = workshop.work_through(origin, plan("a", "b"))
     assert hosts_used(workshop, initiative) == ["south", "south"]
     assert [task["attempts"] for task in tasks.values()] == [1, 1]
+    workshop.query("UPDATE host_faults SET until = until + interval '1h' RETURNING 1")
     states = {name: it["state"] for name, it in hosts(workshop).items()}
     assert states == dict.fromkeys(("east", "west", "north"), "unfit") | {"south": "up"}
 
