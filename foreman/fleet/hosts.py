@@ -9,7 +9,7 @@ from uuid import UUID
 from sqlalchemy import Connection, case, delete, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
-from foreman.db.tables import NOW, dispatches, hosts, offers
+from foreman.db.tables import NOW, base_gates, dispatches, hosts, offers
 from foreman.errors import BadInput
 from foreman.fleet import host_faults
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
@@ -42,6 +42,7 @@ def join(
 ) -> Incarnation:
     """Whoever has started it again may have mended it, so its marks go."""
     host_faults.clear(connection, [host_id])
+    _doubt_red_bases(connection)
     fresh = {
         "name": name,
         "slots": slots,
@@ -207,6 +208,8 @@ def set_draining(connection: Connection, name: str, *, draining: bool) -> list[H
     if not draining:
         host_faults.clear(connection, ids)
     runs.wake_those_with_queued_work(connection)
+    if not draining:
+        _doubt_red_bases(connection)  # after the Runs' locks, the order in which a host takes them
     reservations.cancel_on_hosts(connection, ids)
     return [host for host in present(connection) if host.id in ids]
 
@@ -242,6 +245,11 @@ def named(connection: Connection, name: str, *, may_be_none: bool = False) -> li
         have = f"There is: {', '.join(h.name for h in known)}." if known else "None is up."
         raise BadInput(f'No host is named "{name}". {have}')
     return meant
+
+
+def _doubt_red_bases(connection: Connection) -> None:
+    """Only the hosts that were there found them red, and those may all have lacked a tool."""
+    connection.execute(update(base_gates).filter_by(passed=False).values(passed=None))
 
 
 def _set(connection: Connection, host_ids: list[UUID], **values: object) -> None:

@@ -71,6 +71,28 @@ def test_a_host_that_cannot_run_a_gate_does_not_make_the_base_red(two, origin):
     assert "the base fails its checks" in hosts(two)["new"]["reason"]
 
 
+@pytest.mark.parametrize("arrival", ["undrained", "started"])
+def test_a_base_that_only_one_host_found_red_is_tried_again_once_there_is_another(
+    two, origin, arrival
+):
+    origin.gate("tool")
+    two.opsee("foreman host undrain new")
+    two.opsee("foreman host drain old")
+    go = two.scratch / "go"
+    two.opsee("foreman account remove agent")
+    two.agent(f"until [ $FOREMAN_TASK_KEY = a -o -e {go} ]; do sleep 0.1; done; touch work")
+    initiative = two.submit(origin, plan("a", "b"))
+    until(lambda: two.query("SELECT task_id FROM base_waits"), "a wait for a green base")
+    if arrival == "undrained":
+        two.opsee("foreman host undrain old")
+    else:
+        two.host("third", slots=1, env={"PATH": f"{two.scratch / 'old-bin'}:{two.env['PATH']}"})
+    go.touch()
+
+    until(lambda: two.tasks(initiative)["b"]["state"] == "in_review", "the other host to do it")
+    assert "the base fails its checks" in hosts(two)["new"]["reason"]
+
+
 @pytest.mark.parametrize("recipe", ["setup: 'false'", "gates: {test: 'false'}"])
 def test_a_fault_that_every_host_meets_blocks_the_task_and_marks_none(two, origin, recipe):
     origin.commit({".opsee/config.yaml": f"foreman:\n  {recipe}\n"})
