@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 import structlog
@@ -66,7 +66,8 @@ def run_host(
     stop = StopSignal()
     threading.Thread(target=_enforce, args=[stop], daemon=True).start()
     host.join(slots, drained=drained)
-    announce = partial(on_ready, host.idle_because)
+    # Only once: by the time that the consumer connects again, it may no longer be true.
+    announce = cache(partial(on_ready, host.idle_because))
     try:
         consumer = start_consumer(
             app, f"host@{name}", slots, lambda: host.queues, announce, hearing
