@@ -13,7 +13,7 @@ from foreman.db.database import Database
 from foreman.errors import NotAllowed, Unavailable
 from foreman.home import Home
 from foreman.local.servers import Addresses
-from foreman.model.fleet.invite import REVOKED
+from foreman.model.fleet.invite import CANNOT_START, REVOKED
 from tasks.app import check_broker
 
 log = structlog.get_logger()
@@ -60,9 +60,7 @@ def _await(home: Home, variable: str, url: str, check: Callable[[], None]) -> No
         )(check)
     except Unavailable as error:
         if not _may_pass(error):
-            raise NotAllowed(
-                f"This host cannot start: {REVOKED}. Give it --join with a new invite."
-            ) from None
+            raise NotAllowed(CANNOT_START) from None
         raise Unavailable(f"{error} {remedy}") from error
 
 

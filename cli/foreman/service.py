@@ -68,6 +68,8 @@ def install(session: Session, worker: bool, start: bool, options: tuple[str, ...
         options = tuple(it for it in options if it not in ("--join", invite, f"--join={invite}"))
         if len(home.joined_as()) > 1 and not given["name"]:
             options, given["name"] = (*options, "--name", joined.name), joined.name
+    if worker and home.joined_as():
+        _check_with_the_fleet(given, home)
     options = tuple("--drained-if-new" if it == "--drained" else it for it in options)
     file = manager.file_for(_role(worker, given.get("name")))
     env, withheld = split_environment(os.environ, [field.name for field in fields(Settings)])
@@ -169,6 +171,13 @@ def _check(given: Mapping[str, Any], home: Home) -> None:
         confinement = levels.choose(home, replace(settings, sandbox=True), os.environ)
         if problem := levels.why_unavailable(confinement):
             raise ForemanError(f"A host here would take no work: {problem}")
+
+
+def _check_with_the_fleet(given: Mapping[str, Any], home: Home) -> None:
+    from foreman.local import membership
+
+    if joined := membership.find(home, given["name"]):
+        membership.check(home, joined, [it.partition("=")[0] for it in given["accounts"]])
 
 
 def _role(worker: bool, name: str | None) -> str:

@@ -1,6 +1,7 @@
 """A host that joins by invite: using the invite, and what its home keeps for later starts."""
 
 import json
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -11,13 +12,15 @@ from foreman.api.client import Client
 from foreman.api.generated import access_pb2 as pb
 from foreman.api.generated.access_pb2_grpc import AccessStub
 from foreman.api.pinning import find_fleet
+from foreman.db.database import Database
 from foreman.db.migrate import REVISION
-from foreman.errors import BadInput, ForemanError
+from foreman.errors import BadInput, ForemanError, NotAllowed, Unavailable
+from foreman.fleet import accounts
 from foreman.git.config import replace_file
 from foreman.home import Home
 from foreman.local.servers import Addresses
 from foreman.model.fleet.account import check_name
-from foreman.model.fleet.invite import FLEET_NAME, Invite
+from foreman.model.fleet.invite import CANNOT_START, FLEET_NAME, REVOKED, Invite
 from foreman.model.secrets.digest import digest_of
 
 
@@ -74,6 +77,20 @@ def find(home: Home, name: str | None) -> Membership | None:
     found = _memberships(home)
     is_invited = any(name is None or it.name.lower() == name.lower() for it in found)
     return _named(found, name) if is_invited else None
+
+
+def check(home: Home, joined: Membership, account_names: Iterable[str]) -> None:
+    """Raises what would keep the host from starting. A fleet that is down may come back."""
+    try:
+        with (
+            closing(Database(joined.addresses(home).database_url)) as database,
+            database.transaction() as connection,
+        ):
+            for name in account_names:
+                accounts.by_name(connection, name)
+    except Unavailable as error:
+        if REVOKED in str(error):
+            raise NotAllowed(CANNOT_START) from None
 
 
 def _named(found: list[Membership], name: str | None) -> Membership:

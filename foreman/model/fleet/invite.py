@@ -14,6 +14,7 @@ AUTHORITY_NAME = "authority.opsee.invalid"
 MOST_ADDRESSES = 5
 # What the gateway says to a host that it does not know, and by which that host knows to stop.
 REVOKED = "the fleet has revoked this host's credential, or never gave it"
+CANNOT_START = f"This host cannot start: {REVOKED}. Give it --join with a new invite."
 
 _WRITTEN = re.compile(r"opsee://([^/]{1,1400})/([0-9a-f]{64})/([0-9a-f]{32})", re.IGNORECASE)
 

@@ -5,6 +5,7 @@ import ssl
 import subprocess
 from contextlib import closing
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -28,6 +29,7 @@ from foreman.model.fleet.invite import FLEET_NAME, REVOKED, Invite
 from foreman.settings import Settings
 from tasks.app import ask_for_tick, make_app
 from tasks.gateway import _Connection
+from tests.support.fleet import Fleet
 from tests.support.served import Served
 from tests.support.servers.receiver import free_port
 from tests.support.waiting import until
@@ -242,6 +244,38 @@ def test_a_login_pins_the_fleet_whose_certificate_is_then_renewed(served, monkey
     monkeypatch.setattr(tls, "_RENEW_AFTER_SECONDS", 0)
     assert expiry() > before
     assert "ana (viewer)" in laptop.opsee("whoami").stdout
+
+
+def test_a_service_that_could_not_start_is_refused_and_its_line_can_be_mended(served, tmp_path):
+    served.workshop.agent()
+    north = Fleet(tmp_path / "north", OPSEE_SANDBOX="false")
+    install = "foreman service install --worker"
+    line = f"{install} --join {invite(served)}"
+
+    said = north.opsee(f"{line} --account agnet", expect=2).stderr
+    assert 'No Account is named "agnet"' in said
+    assert not list(tmp_path.rglob("*.service"))
+    north.opsee(f"{line} --account Agent=true")
+
+    served.workshop.opsee("foreman host revoke north")
+    assert REVOKED in north.opsee(f"{install} --all-accounts", expect=1).stderr
+    served.gateway.stop()
+    north.opsee(f"{install} --account agent")  # it will wait for the fleet
+
+
+def test_a_host_that_reconnects_does_not_repeat_how_it_started(served, broker_url, tmp_path):
+    def readers():
+        return {it["id"] for it in broker.client_list() if it["cmd"] == "brpop"}
+
+    at = urlsplit(broker_url)
+    broker = redis.Redis(unix_socket_path=at.path, password=at.password)
+    with closing(broker), Fleet(tmp_path / "north", OPSEE_SANDBOX="false") as north:
+        host = north.start("foreman worker --all-accounts --drained --join", invite(served))
+        until(lambda: "undrain" in host.output.read_text() and readers(), "the host")
+        served.workshop.opsee("foreman host undrain north")
+        broker.client_kill_filter(_type="normal")
+        until(readers, "it to connect again")
+        assert host.output.read_text().count("takes no work") == 1
 
 
 def test_an_invite_needs_a_port(workshop):
