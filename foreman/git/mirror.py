@@ -28,6 +28,7 @@ _CONFIG = config_file(
     [("core.repositoryformatversion", "0"), ("core.bare", "true"), ("core.filemode", "true")]
 )
 _REMEMBERED = 128
+_MOST_IN_A_FETCH = 200
 _FORKS_DEFAULT = "refs/fork/default"
 
 
@@ -151,21 +152,19 @@ class Mirror:
 
     def fetch(self, lease: Lease, branch: str, sha: str) -> None:
         """Makes sure that `sha`, which the remote's `branch` held a moment ago, is here."""
-        ref, url = _upstream(branch), self.url if branch in self._own_branches else self.source_url
+        self.fetch_all(lease, {branch: sha})
+
+    def fetch_all(self, lease: Lease, tips: Mapping[str, str]) -> None:
+        """As `fetch`, in one request for many, since each costs a connection and a listing."""
         with self.lock:
             self._fetch_forks_default(lease)
-            if (before := self._read_ref(ref)) == sha:
-                return
-            # No other fetch runs, so a lock file is what a killed one left.
-            (self.path / f"{ref}.lock").unlink(missing_ok=True)
-            # Before the fetch, so that a host which dies in between still knows.
-            if before:
-                self._write_ref(f"{ref}-former/{before}", before)
-            self._fetch(lease, url, "--no-prune", f"+refs/heads/{branch}:{ref}")
-            if before and self.contains(ref, before):
-                (self.path / f"{ref}-former/{before}").unlink()
-        if not self.has(sha):
-            raise RemoteFailed(f'"{branch}" was rewritten on the remote while it was fetched.')
+            stale = [name for name, sha in tips.items() if self._read_ref(_upstream(name)) != sha]
+            for url in {self._url_of(name) for name in stale}:
+                there = [name for name in stale if self._url_of(name) == url]
+                for start in range(0, len(there), _MOST_IN_A_FETCH):
+                    self._fetch_branches(lease, url, there[start : start + _MOST_IN_A_FETCH])
+        if moved := next((name for name in stale if not self.has(tips[name])), None):
+            raise RemoteFailed(f'"{moved}" was rewritten on the remote while it was fetched.')
 
     def former_tips(self, branch: str) -> list[str]:
         """Where the branch was before each time that someone rewrote it."""
@@ -343,6 +342,25 @@ class Mirror:
                 return forks
         return sha
 
+    def _url_of(self, branch: str) -> str:
+        return self.url if branch in self._own_branches else self.source_url
+
+    def _fetch_branches(self, lease: Lease, url: str, branches: Collection[str]) -> None:
+        """The caller holds the lock."""
+        refs = {branch: _upstream(branch) for branch in branches}
+        former = {ref: sha for ref in refs.values() if (sha := self._read_ref(ref))}
+        # No other fetch runs, so a lock file is what a killed one left.
+        for ref in refs.values():
+            (self.path / f"{ref}.lock").unlink(missing_ok=True)
+        # Before the fetch, so that a host which dies in between still knows.
+        for ref, before in former.items():
+            self._write_ref(f"{ref}-former/{before}", before)
+        refspecs = (f"+refs/heads/{branch}:{ref}" for branch, ref in refs.items())
+        self._fetch(lease, url, "--no-prune", *refspecs)
+        for ref, before in former.items():
+            if self.contains(ref, before):
+                (self.path / f"{ref}-former/{before}").unlink()
+
     def _fetch_forks_default(self, lease: Lease) -> None:
         """The caller holds the lock."""
         if self.upstream_url and self.url in self._defaults:
@@ -366,9 +384,9 @@ class Mirror:
         replace_file(self.path / "new-ref", f"{sha}\n".encode())
         (self.path / "new-ref").replace(self.path / ref)
 
-    def _fetch(self, lease: Lease, url: str, option: str, refspec: str) -> None:
+    def _fetch(self, lease: Lease, url: str, option: str, *refspecs: str) -> None:
         args = ("fetch", "--quiet", "--no-write-fetch-head", "--no-tags", option, "--", url)
-        self.git.remote(lease, *args, refspec, env=self.remote_env)
+        self.git.remote(lease, *args, *refspecs, env=self.remote_env)
 
 
 def _upstream(branch: str) -> str:

@@ -57,10 +57,12 @@ def _try(job: Job, members: Sequence[Member]) -> Trial:
     if base not in remote.branches:
         raise GitFailed(f'the base branch "{base}" is not on the remote.')
     tip = remote.branches[base]
-    mirror.fetch(job.lease, base, tip)
+    there = (it for it in members if it.branch in remote.branches)
+    wanted = [base, *(it.branch for it in there if not mirror.has(it.sha))]
+    mirror.fetch_all(job.lease, {name: remote.branches[name] for name in wanted})
     gone, stacked, below = set[int](), dict[int, int](), dict[int, Sequence[int]]()
     for it in members:
-        if not _fetch(job, remote, tip, it):
+        if not _is_there(mirror, remote, tip, it):
             gone.add(it.id)
         elif missing := [lower for lower in it.below if lower not in below]:
             stacked[it.id] = missing[0]
@@ -82,14 +84,11 @@ def _try(job: Job, members: Sequence[Member]) -> Trial:
     )
 
 
-def _fetch(job: Job, remote: RemoteRefs, base_tip: str, member: Member) -> bool:
+def _is_there(mirror: Mirror, remote: RemoteRefs, base_tip: str, member: Member) -> bool:
     """False if its commit is gone. A branch may also have been merged a moment ago, and deleted."""
-    mirror, tip = job.mirror, remote.branches.get(member.branch)
-    if tip is None:
-        return mirror.has(member.sha) and has_reached(mirror, base_tip, member.sha)
-    if not mirror.has(member.sha):
-        mirror.fetch(job.lease, member.branch, tip)
-    return mirror.has(member.sha)
+    return mirror.has(member.sha) and (
+        member.branch in remote.branches or has_reached(mirror, base_tip, member.sha)
+    )
 
 
 class _Batches:

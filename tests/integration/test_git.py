@@ -140,6 +140,20 @@ def test_the_default_branch_is_whatever_the_remote_says_now(host, origin):
     )
 
 
+def test_many_branches_cost_one_fetch_and_a_rewritten_one_is_remembered(host, origin, monkeypatch):
+    mirror, asked = host.mirror, []
+    first = {name: origin.commit({name: "one"}, name) for name in ("kept", "rewritten")}
+    mirror.fetch_all(LEASE, origin.branches())
+    origin.commit({"moves on": ""})
+    origin.commit({"rewritten": "two"}, "rewritten")
+    tips, ask = origin.branches(), mirror.git.remote
+    monkeypatch.setattr(mirror.git, "remote", lambda *a, **k: asked.append(a) or ask(*a, **k))
+    mirror.fetch_all(LEASE, tips)
+    assert (len(asked), all(map(mirror.has, tips.values()))) == (1, True)
+    former = {name: mirror.former_tips(name) for name in tips}
+    assert former == {"kept": [], "rewritten": [first["rewritten"]], "trunk": []}
+
+
 def test_an_agents_git_push_goes_nowhere(host, origin):
     workspace = host.workspace()
     before = origin.branches()
