@@ -19,7 +19,7 @@ _RETRY_SECONDS = 0.2
 
 
 class Heartbeat(threading.Thread):
-    """Ends only when a later start of the same host has taken over."""
+    """Ends only when the host is revoked, or a later start of it has taken over."""
 
     def __init__(
         self, database_url: str, me: Incarnation, terms: LeaseTerms, leases: dict[int, Lease]
@@ -48,6 +48,10 @@ class Heartbeat(threading.Thread):
                 if not self._failing:
                     log.warning("heartbeat.failing", reason=str(error))
                 self._failing, self.is_refused = True, REVOKED in str(error)
+            if self.is_refused:  # for good, so no write is worth trying again
+                for lease in self._leases.copy().values():
+                    lease.lose()
+                return
             time.sleep(_RETRY_SECONDS if self._failing else self._terms.renew_every)
 
     def _renew(self) -> bool:

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing
 from dataclasses import replace
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import psycopg
 import pytest
@@ -22,11 +23,14 @@ from foreman.db.tables import metadata
 from foreman.errors import BadInput, ForemanError, NotAllowed, Unavailable
 from foreman.fleet import credentials
 from foreman.gateway import tls
+from foreman.guard.lease import Lease, LeaseTerms
 from foreman.home import Home
 from foreman.local import membership
 from foreman.local.servers import addresses, redis_command
+from foreman.model.fleet.host import Incarnation
 from foreman.model.fleet.invite import FLEET_NAME, REVOKED, Invite
 from foreman.settings import Settings
+from foreman.worker.heartbeat import Heartbeat
 from tasks.app import ask_for_tick, make_app
 from tasks.gateway import _Connection
 from tests.support.fleet import Fleet
@@ -218,6 +222,15 @@ def test_revoking_cuts_what_is_open_though_the_host_holds_locks(served, north):
     fleet.do(credentials.bring_up_to_date)
     with to_postgres(join(served, north), north) as host:
         assert host.execute("SELECT count(*) FROM hosts").fetchone() == (0,)
+
+
+def test_a_revoked_host_gives_up_its_leases_at_once(served, north):
+    url, leases = join(served, north).addresses(north).database_url, {1: Lease(float("inf"))}
+    served.workshop.opsee("foreman host revoke north")
+    heartbeat = Heartbeat(url, Incarnation(uuid4(), 1), LeaseTerms(600), leases)
+    heartbeat.start()
+    heartbeat.join(60)
+    assert (heartbeat.is_refused, leases[1].held) == (True, False)
 
 
 def test_a_login_pins_the_fleet_whose_certificate_is_then_renewed(served, monkeypatch):
