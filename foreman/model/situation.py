@@ -154,8 +154,10 @@ def _in_review(task: TaskView) -> Situation:
 def _not_queued(task: TaskView) -> Situation:
     if task.blockers and task.reason and not task.unstarted:
         first = min(task.blockers, key=lambda it: _MOST_TELLING_FIRST.index(it.state))
-        state = first.state.replace("_", " ").replace("todo", "waiting too")
-        see = f"{first.identifier} is {state}. See: opsee foreman why {first.identifier}"
+        see = f"See: opsee foreman why {first.identifier}"
+        # A Task in either of these states may be at work, or stalled.
+        if first.state not in (TaskState.TODO, TaskState.RUNNING):
+            see = f"{first.identifier} is {first.state.replace('_', ' ')}. {see}"
         return Situation(Section.WAITING, task.reason, see)
     reason, remedy = split_remedy(task.reason or "waits for its Run to be submitted again.")
     if task.state == TaskState.RUNNING:

@@ -33,6 +33,16 @@ def test_a_task_in_review_is_listed_once_by_its_standing(standing, listed, secti
     assert (it.section, summary.failed) == (section, listed == "needing_person")
 
 
+def behind(*blockers):
+    waiting = replace(IN_REVIEW, id=9, state=TaskState.TODO, branch=None, reason="waits for them.")
+    return replace(waiting, after=(1,), blockers=[Blocker(*it) for it in blockers])
+
+
+def test_a_blocker_that_may_be_stalled_is_not_said_to_run():
+    assert situation_of(behind(("OPS-1", TaskState.RUNNING))).remedy.startswith("See: ")
+    assert situation_of(behind(("OPS-1", TaskState.BLOCKED))).remedy.startswith("OPS-1 is blocked")
+
+
 def test_the_top_of_a_stack_is_not_offered_for_merging_first():
     below = [Blocker(it, TaskState.IN_REVIEW) for it in ("OPS-2", "OPS-3")]
     it = situation_of(replace(IN_REVIEW, standing=Standing.READY, blockers=below))
