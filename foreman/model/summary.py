@@ -26,6 +26,26 @@ class Summary:
     dropped: Sequence[Listed]
     not_ready: Sequence[Listed]
 
+    @property
+    def next_merge(self) -> str | None:
+        """The first Task to merge of those that are all that some other Task waits for."""
+        ready = {it.task.identifier for it in self.ready}
+        awaited: set[str] = set()
+        for task, _ in self.going_on:
+            if (blockers := {it.identifier for it in task.blockers}) <= ready:
+                awaited |= blockers
+        lowest = (it.task.identifier for it in self.ready if not it.task.blockers)
+        return next((it for it in lowest if it in awaited), None)
+
+    @property
+    def going_on(self) -> list[Listed]:
+        """Those of `waiting` that nobody has to start."""
+        return [it for it in self.waiting if it.situation.section == Section.WAITING]
+
+    @property
+    def unstarted(self) -> list[Listed]:
+        return [it for it in self.waiting if it.situation.section == Section.UNSTARTED]
+
 
 def summarise(tasks: Sequence[TaskView], only_task_id: int | None) -> Summary:
     def needs_person(it: Listed) -> bool:

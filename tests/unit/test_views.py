@@ -43,6 +43,14 @@ def test_a_blocker_that_may_be_stalled_is_not_said_to_run():
     assert situation_of(behind(("OPS-1", TaskState.BLOCKED))).remedy.startswith("OPS-1 is blocked")
 
 
+def test_the_summary_names_a_merge_only_if_a_task_waits_for_it():
+    ready = [replace(IN_REVIEW, id=it, standing=Standing.READY) for it in (1, 2)]
+    merge, answer = ("OPS-2", TaskState.IN_REVIEW), ("OPS-3", TaskState.BLOCKED)
+    assert summarise([*ready, behind(merge)], None).next_merge == "OPS-2"
+    assert summarise([*ready, behind(answer)], None).next_merge is None
+    assert summarise([*ready, behind(merge, answer)], None).next_merge is None
+
+
 def test_the_top_of_a_stack_is_not_offered_for_merging_first():
     below = [Blocker(it, TaskState.IN_REVIEW) for it in ("OPS-2", "OPS-3")]
     it = situation_of(replace(IN_REVIEW, standing=Standing.READY, blockers=below))
