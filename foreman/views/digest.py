@@ -1,6 +1,5 @@
 """The morning digest: every Initiative that has something for a person, in one message."""
 
-from collections import defaultdict
 from datetime import date, datetime, timedelta
 
 from sqlalchemy import BigInteger, Connection, func, select
@@ -10,12 +9,11 @@ from foreman.db import outbox
 from foreman.db.tables import NOW, digests, turns
 from foreman.model.clock import moment, read_daily
 from foreman.model.summary import summarise
-from foreman.model.task_view import TaskView
 from foreman.model.turn import Usage
 from foreman.queue import runs
 from foreman.queue.record.turns import Spend
 from foreman.rendering import render
-from foreman.views import faults
+from foreman.views import review
 from foreman.views import tasks as task_views
 
 
@@ -28,19 +26,21 @@ def send_if_due(connection: Connection, digest_at: str, now: datetime) -> None:
 
 
 def write_digest(connection: Connection) -> str:
-    tasks: dict[int, list[TaskView]] = defaultdict(list)
-    for task in task_views.list_tasks(connection, None):
-        tasks[task.initiative].append(task)
-    reports = []
-    for run_id, listed in sorted(tasks.items()):
-        summary = summarise(listed, None)
-        if summary.ready or summary.not_ready or summary.needing_person or summary.running:
-            reports.append((runs.get(connection, run_id), summary))
+    morning = review.morning(connection)
+    covered = [*morning.initiatives, *(it for it in morning.moving if it.running)]
+    reports = [
+        (
+            runs.get(connection, it.initiative),
+            summarise(task_views.list_tasks(connection, it.initiative), None),
+            it,
+        )
+        for it in sorted(covered, key=lambda it: it.initiative)
+    ]
     return render(
         "digest",
         reports=reports,
         spend=spend_within(connection, timedelta(days=1)),
-        faults=faults.now(connection),
+        faults=morning.faults,
     )
 
 

@@ -15,6 +15,7 @@ from foreman.fleet import control_plane, hosts
 from foreman.model import ending as endings
 from foreman.model.outcome import Outcome
 from foreman.queue import breakers, controls, lifecycle
+from foreman.views.digest import write_digest
 from foreman.views.review_text import LISTS, NOTHING_WAITS
 from tests.support.fleet import plan
 from tests.support.store import Store
@@ -119,9 +120,19 @@ def test_each_unfinished_task_is_in_one_section_and_nothing_waits_only_if_so(dat
         named = re.findall(r'(?m)^[ │]{2,5}(OPS-\d+ "|[Aa]nd OPS.*)', text)
         assert sorted(re.findall(r"OPS-\d+", " ".join(named))) == unfinished, text
         assert (NOTHING_WAITS not in text) == night.wants_a_person(), text
+        digest = night.store.do(write_digest)
+        assert all(f"Initiative {it.initiative}: " in digest for it in morning.initiatives), digest
+        assert all(it.remedy in digest for run in runs for it in run.unstarted), digest
         at_work = night.store.sql(
             "SELECT FROM dispatches WHERE state = 'running' AND step = 'implement'"
         )
         assert sum(len(run.running) for run in runs) == len(at_work)
         answers.add(NOTHING_WAITS in text)
     assert answers == {True, False}
+
+
+def test_the_digest_has_a_run_whose_only_task_waits_to_be_started(store):
+    store.submit(plan(("a", {"ready": "no"})))
+    digest = store.do(write_digest)
+    assert "0 waiting, 1 not started" in digest
+    assert "opsee task label OPS-1 ready-for-agent" in digest
