@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterable
 
+from foreman.text import one_line
+
 ADD_AN_ACCOUNT = "opsee foreman account add --name mine --vendor claude --config-dir ~/.claude"
 START_A_HOST = "opsee foreman worker --all-accounts"
 RESTART_BEAT = "Start it again: opsee foreman restart"
 INSTRUCTIONS = '-m "your instructions"'
+
+_MOST_CHARS = 600
 
 # Between backticks, or after a colon and to the end. It has nothing that a shell would act on.
 _COMMAND = r'opsee(?: [\w~/:.,=@-]+| "[\w ]+")+'
@@ -33,3 +37,9 @@ def split_remedy(text: str) -> tuple[str, str | None]:
     found = COMMAND.search(text)
     at = text.rfind(". ", 0, found.start()) if found else -1
     return (text[: at + 1], text[at + 2 :]) if at > 0 else (text, None)
+
+
+def abridged(reason: str) -> str:
+    """On one line. A long one keeps its end too, which says what the Task waits for."""
+    said = one_line(reason)
+    return said if len(said) <= _MOST_CHARS else f"{said[: _MOST_CHARS - 153]} … {said[-150:]}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from foreman.model.remedies import abridged, closed
 from foreman.model.situation import Section, Situation, situation_of
 from foreman.model.task import TaskState
 from foreman.model.task_view import TaskView
@@ -12,6 +13,14 @@ from foreman.model.task_view import TaskView
 class Listed(NamedTuple):
     task: TaskView
     situation: Situation
+
+    @property
+    def reason(self) -> str:
+        """In brief, and closed if a remedy follows."""
+        if self.task.ready:
+            return abridged(self.task.reason or "")
+        said = abridged(self.situation.reason)
+        return closed(said) if said and self.situation.remedy else said
 
 
 @dataclass(frozen=True)

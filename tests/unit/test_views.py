@@ -51,6 +51,14 @@ def test_the_summary_names_a_merge_only_if_a_task_waits_for_it():
     assert summarise([*ready, behind(merge, answer)], None).next_merge is None
 
 
+def test_a_long_reason_keeps_its_end_and_stands_apart_from_its_remedy():
+    reason = f"It failed with: {'a line of output ' * 99}. It waits for a green base"
+    task = replace(IN_REVIEW, state=TaskState.BLOCKED, reason=reason, remedy="Try again.")
+    [it] = summarise([task], None).needing_person
+    assert it.reason.startswith("It failed with") and it.reason.endswith("for a green base.")
+    assert len(it.reason) < 610
+
+
 def test_the_top_of_a_stack_is_not_offered_for_merging_first():
     below = [Blocker(it, TaskState.IN_REVIEW) for it in ("OPS-2", "OPS-3")]
     it = situation_of(replace(IN_REVIEW, standing=Standing.READY, blockers=below))
