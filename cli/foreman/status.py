@@ -14,7 +14,7 @@ from foreman.api.generated.fleet_pb2 import Nothing
 from foreman.api.generated.fleet_pb2_grpc import ForemanStub
 from foreman.errors import Unavailable
 from foreman.model.duration import in_words
-from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST
+from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST, abridged, joined
 from foreman.text import clip, one_line
 from foreman.views.review_text import alike
 
@@ -74,7 +74,10 @@ def _print_status(fleet: pb.Status) -> None:
 def _print_blocked(fleet: pb.Status) -> None:
     for those in (groups := alike(fleet.blocked))[:_MOST_REASONS]:
         named = clip(", ".join(it.task for it in those), 60)
-        click.echo(styled(f"Stopped, {named}: {clip(one_line(those[0].reason), 600)}", "yellow"))
+        said = joined(filter(None, (abridged(those[0].reason), one_line(those[0].remedy))))
+        click.echo(styled(f"Stopped, {named}: {said}", "yellow"))
+    if rest := [it.task for those in groups[_MOST_REASONS:] for it in those]:
+        click.echo(styled(f"Also stopped: {clip(', '.join(rest), 200)}", "yellow"))
     if groups:
         say("For all that needs you: opsee foreman review")
 

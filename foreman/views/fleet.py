@@ -7,9 +7,11 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from foreman.fleet import accounts, control_plane, hosts
+from foreman.model.dispatch import DispatchState
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import Host
-from foreman.model.situation import situation_of
+from foreman.model.situation import Section, Situation, situation_of
+from foreman.model.task_view import TaskView
 from foreman.queue import breakers, runs
 from foreman.views import faults, status, tasks
 from foreman.views.review_text import Fault, ListedTask, halted
@@ -36,7 +38,7 @@ class Fleet:
     attached: Sequence[status.Attached]
     # Of the control plane. An Account's or a host's are in its own row.
     faults: Sequence[Fault]
-    # The newest of the blocked Tasks that need a person.
+    # The newest of the Tasks that are blocked or held, or wait for a green base.
     blocked: Sequence[ListedTask]
 
     @property
@@ -77,10 +79,17 @@ def now(connection: Connection) -> Fleet:
 
 
 def _blocked(connection: Connection) -> list[ListedTask]:
-    ids = status.newest_blocked(connection, _MOST_BLOCKED)
+    ids = status.may_be_stopped(connection, _MOST_BLOCKED)
     views = tasks.list_tasks(connection, None, only=ids) if ids else []
     return [
         ListedTask(task.identifier, task.title, it.reason, it.remedy)
         for task in views
-        if (it := situation_of(task)).needs_person and not (task.feature_run or task.attached_by)
+        if (it := situation_of(task)).needs_person and not _is_said_elsewhere(task, it)
     ]
+
+
+def _is_said_elsewhere(task: TaskView, situation: Situation) -> bool:
+    """A halt or a fault has a line of its own, but a red base has none."""
+    is_scheduled = task.dispatch and task.dispatch.state == DispatchState.SCHEDULED
+    is_stalled = situation.section == Section.STALLED and not is_scheduled
+    return bool(is_stalled or task.feature_run or task.attached_by)

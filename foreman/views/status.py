@@ -55,10 +55,12 @@ _COUNTS = text("""
     WHERE kind IN ('task', 'slice') AND initiative_id = ANY(CAST(:runs AS bigint[])) GROUP BY 1, 2
 """)
 
-_BLOCKED = text("""
-    SELECT id FROM tasks WHERE state = 'blocked'
-    UNION SELECT task_id FROM dispatches WHERE state = 'scheduled' AND brief->>'red_base' <> ''
-    ORDER BY id DESC LIMIT :most
+_MAY_BE_STOPPED = text("""
+    (SELECT id FROM tasks WHERE state = 'blocked'
+     UNION SELECT task_id FROM dispatches WHERE state = 'scheduled' AND brief->>'red_base' <> ''
+     ORDER BY id DESC LIMIT :most)
+    UNION (SELECT id FROM tasks WHERE state = 'in_review' ORDER BY id DESC LIMIT :most)
+    UNION (SELECT task_id FROM dispatches WHERE state = 'queued' ORDER BY id DESC LIMIT :most)
 """)
 
 
@@ -135,6 +137,6 @@ def counts_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, dict[
     return found
 
 
-def newest_blocked(connection: Connection, most: int) -> Sequence[int]:
-    """With those that wait for a green base."""
-    return connection.scalars(_BLOCKED, {"most": most}).all()
+def may_be_stopped(connection: Connection, most: int) -> Sequence[int]:
+    """The newest that are blocked or wait for a green base, that are in review, and queued."""
+    return connection.scalars(_MAY_BE_STOPPED, {"most": most}).all()

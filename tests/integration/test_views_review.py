@@ -15,6 +15,7 @@ from foreman.fleet import control_plane, hosts
 from foreman.model import ending as endings
 from foreman.model.outcome import Outcome
 from foreman.queue import breakers, controls, lifecycle
+from foreman.views import fleet
 from foreman.views.digest import write_digest
 from foreman.views.review_text import LISTS, NOTHING_WAITS
 from tests.support.fleet import plan
@@ -123,6 +124,8 @@ def test_each_unfinished_task_is_in_one_section_and_nothing_waits_only_if_so(dat
         digest = night.store.do(write_digest)
         assert all(f"Initiative {it.initiative}: " in digest for it in morning.initiatives), digest
         assert all(it.remedy in digest for run in runs for it in run.unstarted), digest
+        stopped = {it.task for run in runs for it in (*run.held, *run.blocked)}
+        assert {it.task for it in night.store.do(fleet.now).blocked} == stopped
         at_work = night.store.sql(
             "SELECT FROM dispatches WHERE state = 'running' AND step = 'implement'"
         )

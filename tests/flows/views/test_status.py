@@ -6,6 +6,7 @@ from itertools import count
 import click
 from wcwidth import wcswidth
 
+from cli.foreman.status import _print_blocked
 from cli.output import table
 from cli.progress import lines_for
 from foreman.api.generated import fleet_pb2 as pb
@@ -94,3 +95,10 @@ def test_live_progress_never_wraps():
         assert max(map(wcswidth, lines)) < columns
         assert_inert("".join(lines))
     assert lines[-2:] == ["  and 4 more", "━" * 14 + "─" * 10 + " 12 running, 9 waiting, 1 done"]
+
+
+def test_status_names_every_stopped_task_and_gives_the_remedy(capsys):
+    stopped = [pb.ListedTask(task=f"OPS-{n}", reason=f"why {n}", remedy="Do.") for n in range(7)]
+    _print_blocked(pb.Status(blocked=stopped))
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[5]) == ("Stopped, OPS-0: why 0. Do.", "Also stopped: OPS-5, OPS-6")
