@@ -70,7 +70,7 @@ def test_once_and_task_dispatch_one_task_and_a_plain_run_the_rest(live, origin, 
     )
     live.opsee("foreman run", initiative, "--task", tasks["c"]["id"].removeprefix("OPS-"))
     assert reviewable() == ["b", "c"]
-    assert "2 waiting" in live.wait(initiative)
+    assert "1 waiting, 1 not started" in live.wait(initiative)
     assert "no Gates ran" in live.opsee("foreman run", initiative).stdout
     assert reviewable() == ["a", "b", "c"]
 

@@ -134,7 +134,8 @@ def test_each_unfinished_task_is_in_one_section_and_nothing_waits_only_if_so(dat
     assert answers == {True, False}
 
 
-def test_the_digest_has_a_run_whose_only_task_waits_to_be_started(store):
+def test_the_digest_has_a_run_whose_only_task_waits_to_be_started(database):
+    store = Store(database)
     store.submit(plan(("a", {"ready": "no"})))
     digest = store.do(write_digest)
     assert "0 waiting, 1 not started" in digest
