@@ -8,6 +8,7 @@ from cli.main import opsee
 from foreman.model.remedies import commands_in
 from foreman.queue import lifecycle
 from tests.flows.views.conftest import held_until, reporting
+from tests.support.dashboard import dashboard
 from tests.support.fleet import DO_THE_WORK, plan
 from tests.support.waiting import until
 
@@ -121,6 +122,8 @@ def test_a_red_base_is_said_and_not_counted_as_running(live, origin):
     said = views(live, 1)
     assert all("waits for a green base" in said[view] for view in ("review", "status", "why 1"))
     assert "(1 needing you)" in said["review"]
+    with dashboard(live) as client:
+        assert "is-running" not in client.get("/tasks/OPS-1").text
     paste(live, *suggested([said["why 1"]]))
 
 
