@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,10 @@ from foreman.model.situation import Section, situation_of
 from foreman.model.summary import summarise
 from foreman.model.task import TaskState
 from foreman.model.task_view import Blocker, TaskView
+from foreman.model.turn import Usage
+from foreman.rendering import render
 from foreman.views.checks_text import caveats
+from foreman.views.review_text import ReviewedFeature
 from foreman.views.together import Tried, by_base
 
 IN_REVIEW = TaskView(1, 1, "k", "A", TaskState.IN_REVIEW, "low", 1, "ops-1", None, (), ())
@@ -55,7 +59,8 @@ def test_a_long_reason_keeps_its_end_and_stands_apart_from_its_remedy():
     reason = f"It failed with: {'a line of output ' * 99}. It waits for a green base"
     task = replace(IN_REVIEW, state=TaskState.BLOCKED, reason=reason, remedy="Try again.")
     [it] = summarise([task], None).needing_person
-    assert it.reason.startswith("It failed with") and it.reason.endswith("for a green base.")
+    assert it.reason.startswith("It failed with")
+    assert it.reason.endswith("for a green base.")
     assert len(it.reason) < 610
 
 
@@ -106,3 +111,13 @@ def test_an_issue_hears_of_each_change_in_readiness_and_not_of_a_passing_wait():
         True: [Standing.BEHIND, Standing.HELD],
         False: [Standing.READY],
     }
+
+
+def test_the_digest_says_what_a_feature_run_and_learnings_wait_for():
+    feature = ReviewedFeature("greet", "waiting", "Approve its story.", "Do so.", None)
+    review = SimpleNamespace(feature=feature, learnings_branch="notes", learnings_pull_request=None)
+    report = SimpleNamespace(id=1, title="Greet", halts=()), summarise([], None), review
+    spend = SimpleNamespace(turns=0, usage=Usage())
+    said = render("digest", reports=[report], spend=spend, faults=[])
+    assert "Feature run greet: Approve its story.\nDo so.\n" in said
+    assert "Proposed Learnings to accept: branch notes\n" in said
