@@ -16,6 +16,7 @@ from foreman.errors import ForemanError, Interrupted, LeaseLost
 from foreman.guard.lease import Lease
 from foreman.guard.process import Guard, Status
 from foreman.guard.program import now
+from foreman.model.checks.failure_lines import FirstFailure
 from foreman.model.secrets.redaction import Redactor
 from foreman.text import TAIL_BYTES, TAIL_LINES, tail
 
@@ -56,6 +57,8 @@ class Captured:
     stderr_tail: str
     duration_ms: int
     timed_out: bool
+    # Where a command that failed first said so, if that is before its tails begin.
+    earlier_failure: str = ""
 
 
 class Tail:
@@ -176,9 +179,11 @@ def run_captured(
 ) -> Captured:
     started = now()
     stdout, stderr = Tail(), Tail()
+    failures = {stdout: FirstFailure(), stderr: FirstFailure()}
 
     def keep(stream: Tail, redact: Redactor, line: str) -> None:
-        stream.add(redact(line))
+        stream.add(line := redact(line))
+        failures[stream].add(line)
 
     code = run_guarded(
         command,
@@ -188,6 +193,12 @@ def run_captured(
         should_stop=lambda: now() - started > timeout,
     )
     duration_ms = round((now() - started) * 1000)
+    missed = (it.missing_from(str(stream)) for stream, it in failures.items() if code != 0)
     return Captured(
-        -1 if code is None else code, str(stdout), str(stderr), duration_ms, code is None
+        exit_code=-1 if code is None else code,
+        stdout_tail=str(stdout),
+        stderr_tail=str(stderr),
+        duration_ms=duration_ms,
+        timed_out=code is None,
+        earlier_failure=next(filter(None, missed), ""),
     )

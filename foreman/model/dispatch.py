@@ -179,6 +179,7 @@ class GateResult:
     flaky: bool = False
     # The commit, with the same files, on which it really ran.
     inherited_from: str | None = None
+    earlier_failure: str = ""
 
     @property
     def passed(self) -> bool:

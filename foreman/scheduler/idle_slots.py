@@ -50,7 +50,8 @@ def why_idle(status: AccountStatus, snapshot: Snapshot) -> Idle:
         return Idle.UNFUNDED if status.state == AccountState.UNFUNDED else Idle.QUARANTINE
     if status.paused_for or status.ceiling_held:
         return status.paused_for or Idle.CEILING
-    hosts = [it for it in snapshot.hosts if it.id in status.hosts and it.takes_work]
+    offering = (it for it in snapshot.hosts if it.id in status.hosts)
+    hosts = [it for it in offering if it.takes_work and not it.silent]
     if not hosts:
         return Idle.NO_HOST
     if not (wanted := [it for it in snapshot.waiting if _could_serve(status, it, snapshot)]):

@@ -1,16 +1,10 @@
 """Text with a part of it marked. The rest is escaped as all text is."""
 
-import re
+from markupsafe import Markup
 
-from markupsafe import Markup, escape
-
+from foreman.model.checks.failure_lines import tells_of_failure
 from foreman.model.remedies import COMMAND
 from foreman.text import printable
-
-_FAILURE = re.compile(
-    r"^.*(?:\bFAIL(?:ED|URE)?\b|Error\b|\berror(?::|\[)|^not ok|^E {2,}|^panic|[✗✕]).*$", re.M
-)
-_LAST_LINE = re.compile(r"^.+\Z", re.M)
 
 
 def commands(text: str) -> Markup:
@@ -25,9 +19,7 @@ def commands(text: str) -> Markup:
 
 def failure(output: str) -> Markup:
     """The first line that tells of one, or else the last."""
-    output = printable(output).rstrip()
-    if not (line := _FAILURE.search(output) or _LAST_LINE.search(output)):
-        return escape(output)
-    return Markup("{}<mark>{}</mark>{}").format(
-        output[: line.start()], line[0], output[line.end() :]
-    )
+    lines = printable(output).rstrip().split("\n")
+    at = next((at for at, line in enumerate(lines) if tells_of_failure(line)), len(lines) - 1)
+    marked = Markup("<mark>{}</mark>").format(lines[at]) if lines[at] else ""
+    return Markup("\n").join([*lines[:at], marked, *lines[at + 1 :]])

@@ -43,6 +43,8 @@ def test_each_reason_for_an_idle_slot_is_recorded_for_as_long_as_it_holds(store)
     north, south = store.host(), store.host()
     assert causes(store)[-1] == Idle.NO_WORK
     assert after(store.submit, plan("a", "b")) == Idle.BETWEEN_TURNS
+    assert after(store.sql, "UPDATE hosts SET listening_until = now()") == Idle.NO_HOST
+    store.sql("UPDATE hosts SET listening_until = NULL")
     assert after(store.do, breakers.pause, 1, "sam") == Idle.HELD_BACK
     store.do(breakers.resume, 1, "sam")
     quarantine = "UPDATE offers SET quarantine = 'refused' WHERE host_id = '{}'"

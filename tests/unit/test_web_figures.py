@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
+from foreman.model.checks.failure_lines import tells_of_failure
 from foreman.model.checks.finding import Finding, FindingKind, Severity
 from foreman.model.fleet.idle import Idle
 from foreman.views.capacity import use_of
@@ -103,6 +104,7 @@ def test_a_finding_goes_to_its_line_or_else_to_the_top_of_its_file():
 
 
 def test_marking_a_part_of_a_text_leaves_the_rest_escaped():
+    assert tells_of_failure("\x1b[31mFAIL\x1b[0m src/sum.test.ts")
     assert markup.failure("<b>\nFAILED <i>\nend") == "&lt;b&gt;\n<mark>FAILED &lt;i&gt;</mark>\nend"
     marked = markup.commands("<b> See: opsee foreman why 1")
     assert marked.startswith("&lt;b&gt; See: <button")

@@ -84,7 +84,7 @@ def _open(
         connection,
         "dispatch",
         dispatch=job.claim.dispatch_id,
-        step=_step(job),
+        step=Step.REVISE if work.step == Step.REVISE else _step(job),
         attempt=progress.attempt.number,
         account=account.name,
         vendor=account.vendor,

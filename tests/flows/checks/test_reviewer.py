@@ -66,6 +66,7 @@ def test_a_blocking_finding_goes_back_and_a_fresh_turn_judges_the_fix(team, orig
     _, tasks = team.fleet.work_through(origin, plan("a") + "### Boundaries\nLeave b alone.\n")
 
     assert team.turns == ["implement", "review", "gate", "review"]
+    assert team.fleet.events(1, "dispatch")[2]["step"] == "revise"
     _, first, fix, second = team.prompts
     given = (
         "> Leave b alone.",

@@ -7,6 +7,7 @@ import pytest
 
 from tests.flows.queue.test_stacks import push_as_a_person
 from tests.flows.steps.change.scenes import changed, recipe, steps, turns
+from tests.support.dashboard import dashboard
 from tests.support.fleet import plan
 from tests.support.origin import git
 from tests.support.tools import require
@@ -23,6 +24,17 @@ def until_checked(fleet, origin, count, state):
 
     until(settled, f"the Task to be {state}")
     assert fleet.events(1, "gate")[-1]["sha"] == origin.branches()["ops-1"]
+
+
+def test_a_failure_far_above_the_end_reaches_the_fix_turn_and_the_page(live, origin, tmp_path):
+    origin.gate("test ! -e a -o -e fixed || { seq 9; echo '--- FAIL: TestSum'; seq 99; exit 1; }")
+    live.agent(f"touch a; [ $FOREMAN_TURN != gate ] || {{ cat > {tmp_path}/told; touch fixed; }}")
+    live.work_through(origin, plan("a"))
+    failed, passed = (it["earlier_failure"] for it in live.events(1, "gate"))
+    assert (failed.split("\n"), passed) == (["--- FAIL: TestSum", *map(str, range(1, 20))], "")
+    assert "> --- FAIL: TestSum\n> 1\n" in (tmp_path / "told").read_text()
+    with dashboard(live) as client:
+        assert "<mark>--- FAIL: TestSum</mark>" in client.get("/tasks/1").text
 
 
 def test_a_file_that_the_commit_lacks_fails_it_and_the_fix_turn_is_told(live, origin, tmp_path):
