@@ -105,6 +105,7 @@ class _Pass:
     def run(self, tasks: Sequence[PushedTask]) -> str:
         """A digest of the branches that matter."""
         tips, matter = self._remote.branches, []
+        self._fetch_the_new(tasks)
         try:
             for task in _upper_first(tasks):
                 base = task.base_branch or self._remote.default_branch
@@ -123,6 +124,14 @@ class _Pass:
             _answered[self._mirror.path] = self._answered
         self._note_base_tips(tasks)
         return sha256(repr(matter).encode()).hexdigest()
+
+    def _fetch_the_new(self, tasks: Sequence[PushedTask]) -> None:
+        """Together: one by one, a large Run's branches would keep every host fetching."""
+        tips = self._remote.branches
+        known = {question[:3] for question in self._before}
+        pushed = (it for it in tasks if it.branch in tips)
+        new = (it.branch for it in pushed if (it.id, it.head_sha, tips[it.branch]) not in known)
+        self._mirror.fetch_all(self._lease, {branch: tips[branch] for branch in new})
 
     def _note_base_tips(self, tasks: Sequence[PushedTask]) -> None:
         """After the merges that moved them have been noted, so that no trial includes those."""
