@@ -3,7 +3,7 @@
 import socket
 import ssl
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -35,8 +35,10 @@ from tasks.app import ask_for_tick, make_app
 from tasks.gateway import _Connection
 from tests.support.fleet import Fleet
 from tests.support.served import Served
+from tests.support.servers.pgbouncer import pgbouncer
 from tests.support.servers.receiver import free_port
 from tests.support.waiting import until
+from tests.support.workshop import Workshop
 
 
 @pytest.fixture(scope="module")
@@ -222,6 +224,26 @@ def test_revoking_cuts_what_is_open_though_the_host_holds_locks(served, north):
     fleet.do(credentials.bring_up_to_date)
     with to_postgres(join(served, north), north) as host:
         assert host.execute("SELECT count(*) FROM hosts").fetchone() == (0,)
+
+
+def test_a_host_joins_and_is_revoked_through_pgbouncer(
+    postgres, broker_url, north, tmp_path, monkeypatch
+):
+    with (
+        pgbouncer(postgres.create("migrated"), tmp_path) as url,
+        Workshop(tmp_path, url, monkeypatch) as fleet,
+        ExitStack() as ends,
+    ):
+        fleet.env["OPSEE_BROKER_URL"] = broker_url
+        ends.callback((served := Served(fleet, certificate=False).start()).stop)
+        with to_postgres(join(served, north), north) as host:
+            [[role]] = host.execute("SELECT current_user")
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                host.execute("SELECT digest FROM api_tokens")
+            fleet.opsee("foreman host revoke north")
+            with pytest.raises(psycopg.OperationalError):
+                host.execute("SELECT 1")
+        assert not fleet.do(host_roles.exists, role)
 
 
 def test_a_revoked_host_gives_up_its_leases_at_once(served, north):
