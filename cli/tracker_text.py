@@ -96,7 +96,11 @@ def tasks(found: Iterable[tasks_pb2.Task]) -> str:
 
 def state(it: tasks_pb2.Task) -> str:
     """Being in review is not being ready, so that is said too."""
-    return f"{it.state}: {it.standing}" if it.standing else it.state
+    return f"{it.state}: {it.standing}" if it.standing else _stalled_or_not(it)
+
+
+def _stalled_or_not(it: tasks_pb2.Task) -> str:
+    return f"{it.state} but stalled" if it.stalled else it.state
 
 
 def task(it: pb.TaskDetail) -> str:
@@ -104,7 +108,7 @@ def task(it: pb.TaskDetail) -> str:
     measured = core.HasField("diff")
     findings = (f"{f.severity}: {finding(f.path, f.line, f.text)}" for f in core.findings)
     facts = {
-        "State": core.state + (f": {core.reason}" if core.reason else ""),
+        "State": _stalled_or_not(core) + (f": {core.reason}" if core.reason else ""),
         "Ready": core.standing and " ".join(["yes." if core.ready else "no.", *core.caveats]),
         "Remedy": "" if core.remedy in core.reason else core.remedy,
         "Risk": core.risk,

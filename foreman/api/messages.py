@@ -112,6 +112,7 @@ def task(view: TaskView) -> tasks_pb2.Task:
         diff=tasks_pb2.DiffSize(**vars(view.diff)) if view.diff else None,
         findings=(tasks_pb2.Finding(**vars(it)) for it in view.findings),
         caveats=view.caveats,
+        stalled=bool(view.wait and view.wait.needs_person),
     )
 
 

@@ -38,6 +38,7 @@ def test_the_json_shapes(live, origin):
         "diff": {"files": 1, "added": 1, "removed": 0},
         "findings": [],
         "caveats": ["It was not reviewed: no Account reviews.", "CI: none reported."],
+        "stalled": False,
     }
     events = live.events(initiative)
     kinds = ["task", "dispatch", "spend", "handoff", "evidence", "attempt", "task", "summary"]

@@ -82,6 +82,7 @@ class Task(_message.Message):
     DIFF_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     CAVEATS_FIELD_NUMBER: _builtins.int
+    STALLED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     key: _builtins.str
     title: _builtins.str
@@ -105,6 +106,8 @@ class Task(_message.Message):
     """Of its latest commit.
     low, medium or high
     """
+    stalled: _builtins.bool
+    """whatever its state, it will not move until a person acts"""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -140,10 +143,11 @@ class Task(_message.Message):
         diff: Global___DiffSize | None = ...,
         findings: _abc.Iterable[Global___Finding] | None = ...,
         caveats: _abc.Iterable[_builtins.str] | None = ...,
+        stalled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_diff", b"_diff", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_risk", b"_risk", "_standing", b"_standing", "blocked_on", b"blocked_on", "branch", b"branch", "diff", b"diff", "pull_request", b"pull_request", "reason", b"reason", "remedy", b"remedy", "risk", b"risk", "standing", b"standing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_diff", b"_diff", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_risk", b"_risk", "_standing", b"_standing", "after", b"after", "attempts", b"attempts", "blocked_on", b"blocked_on", "branch", b"branch", "caveats", b"caveats", "diff", b"diff", "findings", b"findings", "id", b"id", "initiative", b"initiative", "key", b"key", "labels", b"labels", "priority", b"priority", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "risk", b"risk", "standing", b"standing", "state", b"state", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on", "_branch", b"_branch", "_diff", b"_diff", "_pull_request", b"_pull_request", "_reason", b"_reason", "_remedy", b"_remedy", "_risk", b"_risk", "_standing", b"_standing", "after", b"after", "attempts", b"attempts", "blocked_on", b"blocked_on", "branch", b"branch", "caveats", b"caveats", "diff", b"diff", "findings", b"findings", "id", b"id", "initiative", b"initiative", "key", b"key", "labels", b"labels", "priority", b"priority", "pull_request", b"pull_request", "ready", b"ready", "reason", b"reason", "remedy", b"remedy", "risk", b"risk", "stalled", b"stalled", "standing", b"standing", "state", b"state", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_on: _TypeAlias = _typing.Literal["blocked_on"]  # noqa: Y015
     _WhichOneofArgType__blocked_on: _TypeAlias = _typing.Literal["_blocked_on", b"_blocked_on"]  # noqa: Y015

@@ -58,6 +58,8 @@ def test_with_no_host_nothing_is_called_running_and_each_step_to_a_fleet_is_give
     assert "Nothing is waiting" not in said["review"]
     assert "(1 needing you)" in said["review"]
     assert "1 needing a person, 0 running" in said["digest"]
+    assert "State: todo but stalled: no host" in workshop.opsee("task show", task["id"]).stdout
+    assert "todo but stalled" in workshop.opsee("task list").stdout
     [start] = suggested(said.values())
     paste(workshop, start)
     [with_a_label] = suggested([workshop.wait(2, expect=1)])
