@@ -33,6 +33,7 @@ NEEDING_A_PERSON = (Section.HELD, Section.BLOCKED, Section.STALLED)
 
 _LEADS = {
     Section.HELD: "is held",
+    Section.BLOCKED: "is blocked",
     Section.NOT_READY: "is not ready yet",
     Section.DROPPED: "was dropped",
 }
@@ -128,7 +129,7 @@ def _blocked(task: TaskView) -> Situation:
     section = Section.HELD if task.branch and task.failed_a_check else Section.BLOCKED
     if task.questions:
         return Situation(section, " ".join(task.questions), task.remedy, task.questions, "asks")
-    return Situation(section, reason, task.remedy, lead="is blocked")
+    return _led(section, reason, task.remedy)
 
 
 def _in_review(task: TaskView) -> Situation:

@@ -59,7 +59,7 @@ def test_an_account_that_a_budget_cannot_see_does_not_serve_and_says_why(store):
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_submit_refuses_when_no_account_is_left_that_the_limits_can_see(store, dry_run):
     store.account(vendor="codex")
-    with pytest.raises(BadInput, match="--budget none --budget-tokens N"):
+    with pytest.raises(BadInput, match="--budget none --budget-tokens 5000000"):
         store.submit(plan("a"), budget=1, dry_run=dry_run)
     assert store.tasks() == {}
     capped = change(store, sharing=fleet_pb2.Sharing(daily_cost=5))

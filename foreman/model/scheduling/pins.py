@@ -115,7 +115,7 @@ def unseen(accounts: Iterable[AccountStatus], budgeted: Set[Measure]) -> Iterato
         for measure in sorted(budgeted):
             if why := account.blind_to(measure):
                 flag = "--budget" if measure == Measure.COST else "--budget-tokens"
-                instead = "" if account.blind_to(Measure.TOKENS) else " --budget-tokens N"
+                instead = "" if account.blind_to(Measure.TOKENS) else " --budget-tokens 5000000"
                 yield (
                     f'Account "{account.name}" does not serve, as {flag} cannot see what it '
                     f"spends: {why} To use it as it is, submit with `{flag} none{instead}`."
@@ -163,8 +163,8 @@ def why_stuck(
         wanted = route.removeprefix(_CHOSEN).replace("|", " or ")
         return (
             f"no Account suits {wanted}, which was chosen for it; the fleet has {have}. If the Run "
-            "Recipe chose it, push a change and run `opsee foreman check`, or overrule it with "
-            f"`submit --model ROLE=any`. {remedy}"
+            "Recipe chose it, push a change and run `opsee foreman check`, or overrule it for that "
+            f"role, as in `submit --model worker=any`. {remedy}"
         )
     wanted = f"its pin {route}" if route else "the vendor of its Run's --account"
     return f"no Account matches {wanted}; the fleet has {have}. {remedy}"
