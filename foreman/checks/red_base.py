@@ -1,5 +1,5 @@
-"""Red bases: a Gate that also fails without the change. Each Gate runs once on a base commit,
-for the whole fleet, and the Task waits for a green one.
+"""Red bases: a Gate that also fails without the change. Its result on a base commit is kept for
+the whole fleet, and the Task waits for a green one.
 """
 
 from collections.abc import Iterable, Sequence
@@ -47,6 +47,8 @@ class BaseWait:
     base_branch: str | None
     labels: Sequence[str]
     state: TaskState
+    # False once that result has been put in doubt, or another host has found otherwise.
+    known_red: bool
 
 
 # Taken over from a Dispatch that died. A red result is also put in doubt by a person who has
@@ -57,7 +59,7 @@ _CLAIM = text("""
     ON CONFLICT (repository_id, sha, gate) DO UPDATE SET token = :token, passed = NULL
     WHERE CASE WHEN known.passed IS NULL THEN NOT EXISTS (
         SELECT FROM dispatches WHERE token = known.token AND state = 'running'
-    ) ELSE NOT known.passed AND EXISTS (
+    ) WHEN known.passed THEN NOT :trusts_green ELSE EXISTS (
         SELECT FROM attempts WHERE task_id = :task AND outcome = :red AND ended_at > known.at
     ) END
 """)
@@ -70,13 +72,18 @@ _DUE = text("""
         FOR UPDATE SKIP LOCKED
     )
     RETURNING w.task_id, w.red_sha, t.repository_id, t.repository_url, t.base_branch, t.labels,
-              t.state
+              t.state, EXISTS (
+                  SELECT FROM base_gates
+                  WHERE repository_id = t.repository_id AND sha = w.red_sha AND NOT passed
+              ) AS known_red
 """)
 
 
-def ask(connection: Connection, claim: Claim, gate: BaseGate) -> BaseGateStatus:
+def ask(
+    connection: Connection, claim: Claim, gate: BaseGate, *, trusts_green: bool
+) -> BaseGateStatus:
     values = {**asdict(gate), "token": claim.token, "task": claim.task_id, "red": Outcome.RED_BASE}
-    connection.execute(_CLAIM, values)
+    connection.execute(_CLAIM, {**values, "trusts_green": trusts_green})
     known = text(
         f"SELECT passed, failure, token = :token AS ours FROM base_gates WHERE {_THE_GATE}"
     )
@@ -102,7 +109,8 @@ def waits_due(connection: Connection, seconds: float) -> list[BaseWait]:
 def stop_waiting(connection: Connection, task_id: int, red_sha: str) -> None:
     """Sends the Task back to its Gates, unless it has gone on some other way."""
     if tasks.lock(connection, task_id).blocked_on == BlockedOn.BASE:
-        if not lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES):
+        waited = DispatchBrief(red_base=red_sha)  # so it is blocked at once if nothing has changed
+        if not lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES, brief=waited):
             return
     else:
         later = update(dispatches).filter_by(task_id=task_id, state="scheduled", stage=Stage.GATES)
@@ -140,7 +148,8 @@ def wait(
     )
     if not seconds or brief.red_base == tip:
         return endings.blocked(Outcome.RED_BASE, reason)
-    again = Successor(stage=Stage.GATES, delay_seconds=seconds, brief=replace(brief, red_base=tip))
+    waited = replace(brief, red_base=tip, failed_on=())
+    again = Successor(stage=Stage.GATES, delay_seconds=seconds, brief=waited)
     return Ending(Outcome.RED_BASE, reason, again)
 
 

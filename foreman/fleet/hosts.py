@@ -42,7 +42,7 @@ def join(
 ) -> Incarnation:
     """Whoever has started it again may have mended it, so its marks go."""
     host_faults.clear(connection, [host_id])
-    _doubt_red_bases(connection)
+    doubt_red_bases(connection)
     fresh = {
         "name": name,
         "slots": slots,
@@ -209,7 +209,7 @@ def set_draining(connection: Connection, name: str, *, draining: bool) -> list[H
         host_faults.clear(connection, ids)
     runs.wake_those_with_queued_work(connection)
     if not draining:
-        _doubt_red_bases(connection)  # after the Runs' locks, the order in which a host takes them
+        doubt_red_bases(connection)  # after the Runs' locks, the order in which a host takes them
     reservations.cancel_on_hosts(connection, ids)
     return [host for host in present(connection) if host.id in ids]
 
@@ -247,7 +247,7 @@ def named(connection: Connection, name: str, *, may_be_none: bool = False) -> li
     return meant
 
 
-def _doubt_red_bases(connection: Connection) -> None:
+def doubt_red_bases(connection: Connection) -> None:
     """Only the hosts that were there found them red, and those may all have lacked a tool."""
     connection.execute(update(base_gates).filter_by(passed=False).values(passed=None))
 

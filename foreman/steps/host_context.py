@@ -43,6 +43,8 @@ class HostContext:
     on_turn_end: Callable[[], None] = lambda: None
     # Until when a prepared turn may be starting.
     next_start: float = 0.0
+    # The Gates that it has shown it can pass, each by its repository and its command.
+    passed_gates: set[tuple[int, str | None]] = field(default_factory=set)
     _mirrors: dict[int, Mirror] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 

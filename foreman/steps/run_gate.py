@@ -42,7 +42,9 @@ class GateCheckout:
             return failed
         assert self._workspace
         result = run_gate(self._job, self._workspace, gate, self._sha)
-        if not result.passed:
+        if result.passed:
+            self._job.host.passed_gates.add(_key(self._job, gate))
+        else:
             self._workspace = None
         return result
 
@@ -58,7 +60,20 @@ class GateCheckout:
         if (ran := setup.set_up(job, workspace, recipe)) and ran.exit_code:
             return _result(workspace, Gate(SETUP, recipe.setup or ""), self._sha, ran)
         self._workspace = workspace
+        job.host.passed_gates.add(_key(job, None))
         return None
+
+
+def has_passed_here(job: Job, gate: Gate | None) -> bool:
+    """Until it has, this host may lack a tool, and another host's pass proves no change guilty.
+
+    With no `gate`, it is about the install and the setup.
+    """
+    return _key(job, gate) in job.host.passed_gates
+
+
+def _key(job: Job, gate: Gate | None) -> tuple[int, str | None]:
+    return job.work.repository_id, f"{gate.directory}: {gate.command}" if gate else None
 
 
 def for_gates(recipe: Recipe) -> Recipe:

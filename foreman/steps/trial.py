@@ -20,9 +20,10 @@ from foreman.model.dispatch import GateResult
 from foreman.model.ending import Ending
 from foreman.model.outcome import Outcome
 from foreman.model.recipe.recipe import Gate, Recipe
+from foreman.steps import host_faults
 from foreman.steps.change.gates import changes_any
 from foreman.steps.job import Job
-from foreman.steps.run_gate import GateCheckout
+from foreman.steps.run_gate import GateCheckout, has_passed_here
 from foreman.text import clip, storable
 from foreman.trials import answers
 from foreman.trials.answers import Trial
@@ -40,6 +41,10 @@ def try_together(job: Job) -> Ending:
         if job.work.remote_failures < _MAX_REMOTE_FAILURES:
             raise
         return endings.blocked(Outcome.UNREACHABLE, str(error))
+    if trial.red_base:
+        said = f"the base fails its checks: {trial.red_base.summary}."
+        if elsewhere := job.record(lambda c: host_faults.try_another(c, job, said)):
+            return elsewhere
     cap = job.host.settings.repair_cap
 
     def note(connection: Connection, ending: Ending) -> None:
@@ -117,21 +122,31 @@ class _Batches:
             gates = [next((gate for gate in recipe.gates if gate.name == only), None)]
         checkout = GateCheckout(job, self._remote, recipe, sha, "trial")
         for gate in gates:
-            if (result := self._run(checkout, recipe, gate, sha, batch)) and not result.passed:
+            # In the search for whom to blame, a pass elsewhere would hide a fault of this host.
+            afresh = bool(only) and not has_passed_here(job, gate)
+            result = self._run(checkout, recipe, gate, sha, batch, afresh=afresh)
+            if result and not result.passed:
                 output = "\n\n".join(filter(None, (result.stdout_tail, result.stderr_tail)))
                 return BatchFailure(result.gate, result.describe(), output)
         return None
 
     def _run(
-        self, checkout: GateCheckout, recipe: Recipe, gate: Gate | None, sha: str, batch: Batch
+        self,
+        checkout: GateCheckout,
+        recipe: Recipe,
+        gate: Gate | None,
+        sha: str,
+        batch: Batch,
+        *,
+        afresh: bool,
     ) -> GateResult | None:
         """None if these files are known to pass."""
         job = self._job
         digest = replace(recipe, gates=(gate,) if gate else ()).digest()
         question = BaseGate(job.work.repository_id, job.mirror.tree_of(sha), digest)
-        if job.read(lambda c: trial_results.has_passed(c, question)):
+        if not afresh and job.read(lambda c: trial_results.has_passed(c, question)):
             return None
-        known = gate and self._passed_on_a_branch(recipe, gate, question.sha, batch)
+        known = gate and not afresh and self._passed_on_a_branch(recipe, gate, question.sha, batch)
         result = None if known else checkout.run(gate) if gate else checkout.prepare()
 
         def record(connection: Connection) -> None:

@@ -1,4 +1,4 @@
-"""Sends a Task that waits for a green base back to its Gates, once that base has moved."""
+"""Sends a Task that waits for a green base back to its Gates, if that base may now pass."""
 
 from functools import cache
 
@@ -36,9 +36,8 @@ def watch_red_bases(host: HostContext) -> None:
     with host.database.transaction() as connection:
         due = red_base.waits_due(connection, host.settings.watch_seconds)
     for wait in due:
-        if wait.state not in (TaskState.IN_REVIEW, *FINISHED) and not red_base.fixes_base(
-            wait.labels
-        ):
+        gone_on = wait.state in (TaskState.IN_REVIEW, *FINISHED)
+        if wait.known_red and not (gone_on or red_base.fixes_base(wait.labels)):
             tip = tip_of(wait.repository_id, wait.repository_url, wait.base_branch)
             if tip in (None, wait.red_sha):
                 continue

@@ -98,6 +98,7 @@ class WorkerHost:
         self._own_key_variables: frozenset[str] = frozenset()
         self._jobs = PeriodicJobs(JOBS, self._context)
         self._unfit: str | None = None
+        self._reported_at = now()
         self._account_queues: set[str] = set()
         self.removed = False
 
@@ -225,6 +226,8 @@ class WorkerHost:
         )
         if unfit != self._unfit:
             log.warning("host.unfit" if unfit else "host.fit", reason=unfit)
+        if not unfit and (self._unfit or now() - self._reported_at > self._terms.seconds):
+            hosts.doubt_red_bases(connection)  # it was not asked while it was unfit or lost
         if unfit != self._unfit or self._offered is None:
             hosts.set_unfit(connection, self._me, unfit)
         offered = offers_of(known, self._listed, host.environ)
@@ -239,7 +242,7 @@ class WorkerHost:
             for account in known:
                 if problem := offered.get(account.id):
                     log.warning("account.not_offered", account=account.name, reason=problem)
-        self._offered, self._unfit = offered, unfit
+        self._offered, self._unfit, self._reported_at = offered, unfit, now()
         orders = hosts.orders(connection, host.id)
         usable = {key for key, problem in offered.items() if problem is None} - orders.quarantined
         self._account_queues = {account_queue(it) for it in known if it.id in usable}

@@ -49,7 +49,11 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
         failed = gate if result.gate == gate.name else None
         # A Task's own Gate is meant to fail without its change.
         ending = None if failed in own else blame_the_base(job, progress, failed, result)
-        return ending or _after_failure(job, progress, result)
+        if not ending and brief.red_base and gate.name in recorded:
+            # That failure is from when the base failed too, perhaps through the fault of a host.
+            result = _judge(job, attempt, checkout, gate, checks)
+        if not result.passed:
+            return ending or _after_failure(job, progress, result)
     return None
 
 

@@ -17,7 +17,7 @@ from foreman.queue.record import attempts
 from foreman.steps import host_faults
 from foreman.steps.job import EndsHere, Job
 from foreman.steps.progress import Progress
-from foreman.steps.run_gate import GateCheckout
+from foreman.steps.run_gate import GateCheckout, has_passed_here
 from foreman.steps.workspace.setup import recipe_for
 
 _POLL_SECONDS = 0.5
@@ -70,7 +70,9 @@ def _failure(
     digest = replace(recipe, gates=(gate,) if gate else ()).digest()
     question = red_base.BaseGate(job.work.repository_id, sha, digest)
     while True:
-        known = job.record(lambda connection: red_base.ask(connection, job.claim, question))
+        known = job.record(
+            lambda c: red_base.ask(c, job.claim, question, trusts_green=has_passed_here(job, gate))
+        )
         if known.passed is not None:
             return None if known.passed else str(known.failure)
         if known.ours:

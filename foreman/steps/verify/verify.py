@@ -19,6 +19,7 @@ from foreman.model.ending import Ending
 from foreman.model.turn import TurnResult
 from foreman.prompts import compose
 from foreman.queue import leases
+from foreman.steps import host_faults
 from foreman.steps.agent import after_failure, ask, request_for
 from foreman.steps.change import pull_request
 from foreman.steps.change.verification import after_round
@@ -78,6 +79,8 @@ class _Round:
         except AppFailed as error:
             job.check_disk()
             finding = self._no_verdict(str(error))
+            if elsewhere := job.record(lambda c: host_faults.try_another(c, job, finding.summary)):
+                raise EndsHere(elsewhere) from error
             job.record(lambda connection: self._record(connection, finding))
             return
 

@@ -5,8 +5,11 @@ import os
 import pytest
 
 from foreman.model.fleet.host import Drained
+from foreman.worker import host as worker
 from tests.flows.fleet.test_controls import hosts, hosts_used
 from tests.support.fleet import plan
+from tests.support.origin import git
+from tests.support.servers.webapp import JOURNEY, PYTHON, agent_script, commit_app
 from tests.support.tools import write_program
 from tests.support.waiting import until
 
@@ -20,11 +23,12 @@ def with_tool(workshop, name):
 @pytest.fixture
 def two(workshop):
     """The roomier host, which is given work first, lacks `tool`."""
+    workshop.env |= {"OPSEE_WATCH_SECONDS": "0.2", "OPSEE_BROWSER": "true"}
     workshop.agent()
     (new, workshop.missing), (old, tool) = (with_tool(workshop, it) for it in ("new", "old"))
     write_program(tool, "true")
-    workshop.host("old", slots=1, env=old)
     workshop.host("new", env=new, drained=Drained.ALWAYS)
+    workshop.host("old", slots=1, env=old)
     return workshop
 
 
@@ -71,26 +75,96 @@ def test_a_host_that_cannot_run_a_gate_does_not_make_the_base_red(two, origin):
     assert "the base fails its checks" in hosts(two)["new"]["reason"]
 
 
-@pytest.mark.parametrize("arrival", ["undrained", "started"])
-def test_a_base_that_only_one_host_found_red_is_tried_again_once_there_is_another(
-    two, origin, arrival
-):
-    origin.gate("tool")
-    two.opsee("foreman host undrain new")
-    two.opsee("foreman host drain old")
-    go = two.scratch / "go"
+def test_a_base_that_another_host_found_green_does_not_put_the_blame_on_a_change(two, origin):
+    origin.gate("tool && test ! -e bad")
     two.opsee("foreman account remove agent")
-    two.agent(f"until [ $FOREMAN_TASK_KEY = a -o -e {go} ]; do sleep 0.1; done; touch work")
-    initiative = two.submit(origin, plan("a", "b"))
-    until(lambda: two.query("SELECT task_id FROM base_waits"), "a wait for a green base")
-    if arrival == "undrained":
-        two.opsee("foreman host undrain old")
-    else:
-        two.host("third", slots=1, env={"PATH": f"{two.scratch / 'old-bin'}:{two.env['PATH']}"})
+    two.agent("rm bad || touch $FOREMAN_TASK_KEY work")
+    two.work_through(origin, plan("bad"))
+    assert two.query("SELECT passed FROM base_gates") == [(True,)]
+    two.opsee("foreman host undrain new")
+
+    initiative, _ = two.work_through(origin, plan("good"))
+
+    assert [it["step"] for it in two.events(initiative, "spend")] == ["implement"]
+    assert "the base fails its checks" in hosts(two)["new"]["reason"]
+
+
+@pytest.mark.parametrize("base", ["untried", "known to pass"])
+def test_a_trial_leaves_a_host_that_cannot_run_a_gate(two, origin, base):
+    origin.gate("tool")
+    two.work_through(origin, plan("a", "b"))
+    initiative, _ = two.work_through(origin, plan("c", "d"))
+    two.opsee("task drop 1")
+    two.opsee("task drop 2")
+    go = two.scratch / "go"
+    write_program(two.missing, f"touch {go}.asked; until [ -e {go} ]; do sleep 0.1; done; exit 1")
+    two.opsee("foreman host drain old")
+    two.opsee("foreman host undrain new")
+    if base == "known to pass":  # these very files passed in the first trial
+        git(origin.checkout, "fetch")
+        git(origin.checkout, "merge", "--squash", "origin/ops-1", "origin/ops-2")
+    tip = origin.commit({"news": ""} if base == "untried" else {})
+    two.query("UPDATE trials SET repeat_at = now() RETURNING run_id")
+    until(go.with_suffix(".asked").exists, "the trial")
+    two.opsee("foreman host undrain old")
     go.touch()
 
-    until(lambda: two.tasks(initiative)["b"]["state"] == "in_review", "the other host to do it")
+    until(lambda: (tip,) in two.query("SELECT tried_tip FROM trials"), "a trial on the new base")
+
+    assert [it["ready"] for it in two.tasks(initiative).values()] == [True, True]
+    assert two.query("SELECT count(*) FROM turns") == [(4,)]
     assert "the base fails its checks" in hosts(two)["new"]["reason"]
+
+
+def test_a_round_leaves_a_host_that_cannot_start_the_app(two, origin):
+    commit_app(origin, start=f"tool && exec {PYTHON} server.py")
+    two.opsee("foreman account remove agent")
+    two.agent(agent_script())
+    two.opsee("foreman host undrain new")
+
+    initiative, _ = two.work_through(origin, plan("button", verification=JOURNEY))
+
+    assert [it["passed"] for it in two.events(initiative, "verdict")] == [True]
+    assert "tool" in hosts(two)["new"]["reason"]
+
+
+@pytest.mark.parametrize("arrival", ["undrained", "started", "fit again", "found again"])
+def test_a_base_that_only_one_host_found_red_is_tried_again_once_there_is_another(
+    two, origin, arrival, monkeypatch
+):
+    def unfitness(directory, *_, **__):
+        return "its disk is full." if away and "old" in directory.parts else None
+
+    origin.gate("tool")
+    old, away = two.hosts["old"], []
+    if arrival == "fit again":
+        monkeypatch.setattr(worker, "unfitness", unfitness)
+        away.append("old")
+        until(lambda: hosts(two)["old"]["state"] == "unfit", "the host to be unfit")
+    elif arrival == "found again":
+        monkeypatch.setattr(old._heartbeat, "_renew", lambda: True)
+        del two.hosts["old"]
+    else:
+        two.opsee("foreman host drain old")
+    two.opsee("foreman host undrain new")
+    if arrival == "found again":
+        two.query("UPDATE hosts SET alive_until = now() WHERE name = 'old' RETURNING id")
+    initiative = two.submit(origin, plan("a"))
+    until(lambda: two.query("SELECT task_id FROM base_waits"), "a wait for a green base")
+
+    if arrival == "undrained":
+        two.opsee("foreman host drain new")  # so that the next host finds only its failure
+        two.opsee("foreman host undrain old")
+    elif arrival == "started":
+        two.host("third", slots=1, env={"PATH": f"{two.scratch / 'old-bin'}:{two.env['PATH']}"})
+    elif arrival == "found again":
+        two.query("UPDATE hosts SET alive_until = now() + '1h' WHERE name = 'old' RETURNING id")
+        old._reported_at -= 3600
+        two.hosts["old"] = old
+    away.clear()
+
+    until(lambda: two.tasks(initiative)["a"]["state"] == "in_review", "the other host to do it")
+    assert two.query("SELECT count(*) FROM turns") == [(1,)]
 
 
 @pytest.mark.parametrize("recipe", ["setup: 'false'", "gates: {test: 'false'}"])
