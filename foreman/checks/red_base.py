@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, text, update
 from sqlalchemy.dialects.postgresql import insert
 
 from foreman.db.rows import typed
-from foreman.db.tables import NOW, base_gates, base_waits, dispatches
+from foreman.db.tables import NOW, base_gates, base_waits
 from foreman.model import ending as endings
 from foreman.model.dispatch import Claim, DispatchBrief, GateResult, Stage, Step
 from foreman.model.ending import Ending, Successor
@@ -78,6 +78,13 @@ _DUE = text("""
               ) AS known_red
 """)
 
+_BREAK_OFF = text("""
+    UPDATE dispatches SET expires_at = now(), brief = brief || jsonb_build_object(
+        'wait_left_seconds', greatest(0, extract(epoch FROM expires_at - now()))
+    )
+    WHERE task_id = :task AND state = 'scheduled' AND stage = :stage
+""")
+
 
 def ask(
     connection: Connection, claim: Claim, gate: BaseGate, *, trusts_green: bool
@@ -113,8 +120,7 @@ def stop_waiting(connection: Connection, task_id: int, red_sha: str) -> None:
         if not lifecycle.enqueue(connection, task_id, Step.GATE, Stage.GATES, brief=waited):
             return
     else:
-        later = update(dispatches).filter_by(task_id=task_id, state="scheduled", stage=Stage.GATES)
-        connection.execute(later.values(expires_at=NOW))
+        connection.execute(_BREAK_OFF, {"task": task_id, "stage": Stage.GATES})
     connection.execute(delete(base_waits).filter_by(task_id=task_id, red_sha=red_sha))
 
 
@@ -146,10 +152,11 @@ def wait(
         "and then goes on by itself. If it is this Task's job to make that Gate pass, say so with: "
         f"opsee task label {task} {FIXES_BASE}"
     )
-    if not seconds or brief.red_base == tip:
+    left = brief.wait_left_seconds if brief.red_base == tip else seconds
+    if not left:
         return endings.blocked(Outcome.RED_BASE, reason)
-    waited = replace(brief, red_base=tip, failed_on=())
-    again = Successor(stage=Stage.GATES, delay_seconds=seconds, brief=waited)
+    waited = replace(brief, red_base=tip, wait_left_seconds=0, failed_on=())
+    again = Successor(stage=Stage.GATES, delay_seconds=left, brief=waited)
     return Ending(Outcome.RED_BASE, reason, again)
 
 

@@ -101,6 +101,8 @@ class DispatchBrief:
     # The base's tip when it was last found red, and the green tip that has been merged in.
     red_base: str | None = None
     green_base: str | None = None
+    # What was left of the wait for a green base, if it was broken off to try that base again.
+    wait_left_seconds: float = 0
     disk_waits: int = 0
     # The ids of the hosts that it has left, after a failure that may have been theirs.
     failed_on: Sequence[str] = ()

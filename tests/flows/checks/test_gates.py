@@ -104,6 +104,26 @@ def test_tasks_wait_out_a_red_base_with_no_fix_turn(watchful, origin, tmp_path, 
     assert [spend["step"] for spend in fleet.events(initiative, "spend")] == ["implement"] * 2
 
 
+def test_a_new_host_tries_a_red_base_again_and_the_wait_keeps_its_length(watchful, origin):
+    watchful.env["OPSEE_RED_BASE_SECONDS"] = "600"
+    watchful.host("north")
+    origin.gate("false")
+    watchful.agent()
+    initiative = watchful.submit(origin, plan("a"))
+    until(lambda: watchful.query("SELECT task_id FROM base_waits"), "a wait for a green base")
+    half_over = "UPDATE dispatches SET expires_at = now() + '300s' WHERE state = 'scheduled'"
+    watchful.query(f"{half_over} RETURNING id")
+
+    watchful.host("south")
+
+    tries = "SELECT count(*) FROM dispatches WHERE outcome = 'red_base'"
+    until(lambda: watchful.query(tries) == [(2,)], "another try")
+    assert states(watchful, initiative) == {"running"}
+    left = "SELECT extract(epoch FROM expires_at - now()) FROM dispatches WHERE state = 'scheduled'"
+    [(seconds,)] = watchful.query(left)
+    assert 0 < seconds <= 300
+
+
 def test_mending_the_gate_itself_turns_the_base_green(watchful, origin):
     watchful.env["OPSEE_RED_BASE_SECONDS"] = "1"
     watchful.host()

@@ -26,6 +26,10 @@ _PASS_NEW_CHECKS = """
     INSERT INTO trial_results SELECT t.id, b.head_sha, b.base_sha, t.id
     FROM tasks t JOIN branches b ON b.id = t.branch_id WHERE t.state = 'in_review' RETURNING 1
 """
+_AT_RED_BASES = """
+    SELECT count(DISTINCT task_id) FROM dispatches
+    WHERE outcome = 'red_base' AND ended_at > now() - interval '30 minutes'
+"""
 _UNCHECKED = " It was not reviewed: no Review of this change was recorded. CI: none reported."
 _CLOCK_KEYS = {"seconds", "quiet_seconds"}
 _CLOCK_WORDS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)|\b(\d+[hm] )?\d+[ms](?= after it)")
@@ -144,6 +148,8 @@ def test_unfinished_work_goes_on_by_itself_and_the_rest_waits(morning, origin):
     assert "Mind the gap." in morning.prompt(steered)
     for check in ("gate", "verdict"):
         assert [it["passed"] for it in since_upgrade(morning, 6, fix_closed, check)] == [True]
+    # The new host tries each red base again.
+    until(lambda: morning.query(_AT_RED_BASES) == [(2,)], "both Tasks to wait again")
     assert {it["id"]: it["state"] for it in morning.json("task list")} == {
         it["id"]: "in_review" if it["id"] in moving else it["state"] for it in released
     }
