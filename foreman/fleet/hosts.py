@@ -12,11 +12,20 @@ from sqlalchemy.dialects.postgresql import insert
 from foreman.db.tables import NOW, base_gates, dispatches, hosts, offers
 from foreman.errors import BadInput
 from foreman.fleet import host_faults
+from foreman.model.checks.culprits import RED_BASE
 from foreman.model.ending import CRASHES_BEFORE_ISOLATION
 from foreman.model.fleet.host import Drained, Host, HostFault, Incarnation, without_shared_faults
 from foreman.queue import reservations, runs
 
 _LISTENS_FOR = timedelta(seconds=4)
+
+# It waits for no row, since it does not hold the lock of that trial's Run.
+_REPEAT_RED_TRIALS = text("""
+    UPDATE trials SET retry_at = now() WHERE (run_id, repository_id, base_branch) IN (
+        SELECT run_id, repository_id, base_branch FROM trials
+        WHERE :red IN (SELECT value FROM jsonb_each_text(answers)) FOR UPDATE SKIP LOCKED
+    )
+""")
 
 
 @dataclass(frozen=True)
@@ -250,6 +259,7 @@ def named(connection: Connection, name: str, *, may_be_none: bool = False) -> li
 def doubt_red_bases(connection: Connection) -> None:
     """Only the hosts that were there found them red, and those may all have lacked a tool."""
     connection.execute(update(base_gates).filter_by(passed=False).values(passed=None))
+    connection.execute(_REPEAT_RED_TRIALS, {"red": RED_BASE})
 
 
 def _set(connection: Connection, host_ids: list[UUID], **values: object) -> None:

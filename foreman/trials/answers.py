@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from foreman.checks import results, trial_results
 from foreman.checks.red_base import FIXES_BASE
 from foreman.db.tables import NOW
-from foreman.model.checks.culprits import BatchFailure, Clash
+from foreman.model.checks.culprits import RED_BASE, BatchFailure, Clash
 from foreman.model.checks.readiness import TrialResult
 from foreman.model.outcome import Outcome
 from foreman.pull_requests import records as pull_requests
@@ -164,7 +164,7 @@ def _answer(trial: Trial, member: Member, tried: Mapping[int, Member]) -> _Answe
             f"Mend {trial.base}, or add a Task labelled {FIXES_BASE}, and it is tested again by "
             f"itself. If a host was at fault: {clashes.recheck(member)}"
         )
-        return _Answer("red base", problem, remedy)
+        return _Answer(RED_BASE, problem, remedy)
     return _Answer("clash" if any(it.later == member.id for it in trial.clashes) else PASSED)
 
 

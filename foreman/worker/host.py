@@ -226,8 +226,6 @@ class WorkerHost:
         )
         if unfit != self._unfit:
             log.warning("host.unfit" if unfit else "host.fit", reason=unfit)
-        if not unfit and (self._unfit or now() - self._reported_at > self._terms.seconds):
-            hosts.doubt_red_bases(connection)  # it was not asked while it was unfit or lost
         if unfit != self._unfit or self._offered is None:
             hosts.set_unfit(connection, self._me, unfit)
         offered = offers_of(known, self._listed, host.environ)
@@ -242,6 +240,8 @@ class WorkerHost:
             for account in known:
                 if problem := offered.get(account.id):
                     log.warning("account.not_offered", account=account.name, reason=problem)
+        if not unfit and (self._unfit or now() - self._reported_at > self._terms.seconds):
+            hosts.doubt_red_bases(connection)  # it was not asked while it was unfit or lost
         self._offered, self._unfit, self._reported_at = offered, unfit, now()
         orders = hosts.orders(connection, host.id)
         usable = {key for key, problem in offered.items() if problem is None} - orders.quarantined

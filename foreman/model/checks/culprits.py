@@ -14,6 +14,8 @@ from foreman.model.checks.merge_order import with_blockers
 
 # Tasks, in the order in which they are merged onto the base.
 Batch = tuple[int, ...]
+# A trial's answer for each of its Tasks, if it is the base that fails.
+RED_BASE = "red base"
 
 
 @dataclass(frozen=True)

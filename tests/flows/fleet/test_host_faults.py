@@ -116,6 +116,23 @@ def test_a_trial_leaves_a_host_that_cannot_run_a_gate(two, origin, base):
     assert "the base fails its checks" in hosts(two)["new"]["reason"]
 
 
+def test_a_trial_that_only_one_host_found_red_is_repeated_once_there_is_another(two, origin):
+    def ready():
+        return [it["ready"] for it in two.tasks(initiative).values()]
+
+    origin.gate("tool")
+    initiative, _ = two.work_through(origin, plan("a", "b"))
+    two.opsee("foreman host drain old")
+    two.opsee("foreman host undrain new")
+    origin.commit({"news": ""})
+    two.query("UPDATE trials SET repeat_at = now() RETURNING run_id")
+    until(lambda: "is red" in (two.tasks(initiative)["a"]["reason"] or ""), "a red trial")
+
+    two.opsee("foreman host undrain old")
+
+    until(lambda: ready() == [True, True], "a trial on the other host")
+
+
 def test_a_round_leaves_a_host_that_cannot_start_the_app(two, origin):
     commit_app(origin, start=f"tool && exec {PYTHON} server.py")
     two.opsee("foreman account remove agent")
