@@ -19,7 +19,7 @@ from foreman.queue import runs
 from foreman.scheduler import idle_slots, pins
 from foreman.telemetry.notifications import deliver_due
 from foreman.trials import starting
-from foreman.views.digest import send_if_due
+from foreman.views.morning.digest import send_if_due
 
 
 def pulse(plane: ControlPlane) -> None:

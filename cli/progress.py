@@ -67,8 +67,8 @@ class LiveProgress:
 def lines_for(progress: pb.RunProgress, columns: int) -> list[str]:
     """None is as wide as the terminal: one that wrapped would not be erased."""
     # Here, because `status` imports this module and never draws.
-    from foreman.views.cost_text import cost_of
-    from foreman.views.review_text import tally
+    from foreman.views.morning.review_text import tally
+    from foreman.views.usage.cost_text import cost_of
 
     room = columns - 1
     spinner = _SPINNER[int(time.monotonic() * 5) % len(_SPINNER)]

@@ -8,7 +8,7 @@ from cli.session import Session, pass_session
 from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.views_pb2_grpc import ViewsStub
 from foreman.text import clip, plural
-from foreman.views.cost_text import GROUPINGS, cost_of, coverage_note, tokens, tokens_of
+from foreman.views.usage.cost_text import GROUPINGS, cost_of, coverage_note, tokens, tokens_of
 
 _LISTED = 15
 _DESCRIBED_BY = {"run": "TITLE", "task": "TITLE", "account": "VENDOR", "escalation": "TITLE"}

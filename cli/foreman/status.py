@@ -16,7 +16,7 @@ from foreman.errors import Unavailable
 from foreman.model.duration import in_words
 from foreman.model.remedies import ADD_AN_ACCOUNT, START_A_HOST, abridged, joined
 from foreman.text import clip, one_line
-from foreman.views.review_text import alike
+from foreman.views.morning.review_text import alike
 
 _WATCH_SECONDS = 2.0
 _MOST_REASONS = 5

@@ -13,7 +13,7 @@ from foreman.api.generated import views_pb2 as pb
 from foreman.model.checks.evidence import Proof
 from foreman.text import clip, one_line
 from foreman.views import checks_text
-from foreman.views.review_text import checks_passed
+from foreman.views.morning.review_text import checks_passed
 
 # A line, and its style.
 Line = tuple[str, str | None]

@@ -13,7 +13,7 @@ from foreman.api.generated import views_pb2 as pb
 from foreman.api.generated.fleet_pb2 import ListedTask
 from foreman.text import clip, one_line, plural, printable
 from foreman.views.checks_text import BASE_MOVED, passing_together
-from foreman.views.review_text import LISTS, MOST_IN_FULL, NOTHING_WAITS, alike, tally
+from foreman.views.morning.review_text import LISTS, MOST_IN_FULL, NOTHING_WAITS, alike, tally
 
 Item = TypeVar("Item")
 Stopped = pb.ReviewedTask | ListedTask

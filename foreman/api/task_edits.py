@@ -17,7 +17,7 @@ from foreman.queue.record import comments
 from foreman.text import rfc3339
 from foreman.tracker import edits as filing
 from foreman.tracker import initiatives, projects
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 
 
 def detail(connection: Connection, task_id: int) -> pb.TaskDetail:

@@ -16,7 +16,7 @@ from foreman.text import one_line
 from foreman.tracker import learnings
 from foreman.trials import groups, starting
 from foreman.views import features as feature_views
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 
 
 def go_quiet(connection: Connection, run_id: int) -> None:

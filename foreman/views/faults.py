@@ -10,7 +10,7 @@ from foreman.fleet import accounts, control_plane, hosts
 from foreman.model.fleet.account import AccountStatus
 from foreman.model.fleet.host import Host, HostState
 from foreman.model.remedies import RESTART_BEAT, START_A_HOST, split_remedy
-from foreman.views.review_text import Fault
+from foreman.views.morning.review_text import Fault
 
 DEAD_BEAT = "is dead, so no work is rescued, retried or watched"
 

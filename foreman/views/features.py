@@ -6,7 +6,7 @@ from sqlalchemy import Connection, text
 
 from foreman.model.scheduling.wait_reasons import WaitsFor
 from foreman.model.task import FEATURE_BRANCH
-from foreman.views.waits import wait_reasons_of
+from foreman.views.task.waits import wait_reasons_of
 
 _OUTSTANDING = text(f"""
     SELECT f.name, f.id, i.title, f.state->>'status', f.attention, f.remedy,

@@ -13,8 +13,9 @@ from foreman.model.fleet.host import Host
 from foreman.model.situation import Section, Situation, situation_of
 from foreman.model.task_view import TaskView
 from foreman.queue import breakers, runs
-from foreman.views import faults, status, tasks
-from foreman.views.review_text import Fault, ListedTask, halted
+from foreman.views import faults, status
+from foreman.views.morning.review_text import Fault, ListedTask, halted
+from foreman.views.task import tasks
 
 _MOST_BLOCKED = 200
 

@@ -10,7 +10,7 @@ from foreman.model.situation import NEEDING_A_PERSON, Section, situation_of
 from foreman.model.task import FINISHED
 from foreman.queue import breakers
 from foreman.views import features, status
-from foreman.views.review import live_tasks
+from foreman.views.morning.review import live_tasks
 
 _NEWEST = text("""
     SELECT i.id, i.title FROM initiatives i JOIN runs r USING (id)

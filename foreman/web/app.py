@@ -20,8 +20,8 @@ from foreman.queue import tasks
 from foreman.telemetry import metrics
 from foreman.text import printable
 from foreman.vendors.transcript import Entry, Voice
-from foreman.views import transcripts
 from foreman.views.snapshot import snapshot
+from foreman.views.task import transcripts
 from foreman.web import pages
 from foreman.web.access import Access
 from foreman.web.pages import Asked, number

@@ -13,24 +13,18 @@ from foreman.fleet import accounts
 from foreman.model.situation import Section
 from foreman.model.task import TaskState
 from foreman.queue import runs, tasks
-from foreman.views import (
-    cost,
-    faults,
-    history,
-    neighbours,
-    reviewed_tasks,
-    status,
-    transcripts,
-    why,
-)
+from foreman.views import faults, status
 from foreman.views import features as feature_views
 from foreman.views import fleet as fleet_views
 from foreman.views import initiatives as progress
-from foreman.views import review as reviews
-from foreman.views import tasks as task_views
-from foreman.views import timeline as activity
 from foreman.views.event_text import describe
-from foreman.views.review_text import LISTS, MOST_IN_FULL
+from foreman.views.morning import review as reviews
+from foreman.views.morning import reviewed_tasks
+from foreman.views.morning.review_text import LISTS, MOST_IN_FULL
+from foreman.views.task import history, neighbours, transcripts, why
+from foreman.views.task import tasks as task_views
+from foreman.views.usage import cost
+from foreman.views.usage import timeline as activity
 from foreman.web import graph
 from foreman.web import timeline as layout
 from foreman.web.diff import lay_out as lay_out_diff

@@ -15,8 +15,10 @@ from foreman.model.duration import in_words
 from foreman.model.fleet import idle
 from foreman.model.situation import situation_of
 from foreman.text import clip, dollars, plural, printable, rfc3339
-from foreman.views import checks_text, cost_text, review_text
-from foreman.views.review_text import ReviewedTask
+from foreman.views import checks_text
+from foreman.views.morning import review_text
+from foreman.views.morning.review_text import ReviewedTask
+from foreman.views.usage import cost_text
 from foreman.web import diff, markup, timeline
 
 HERE = Path(__file__).parent

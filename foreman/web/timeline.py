@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from foreman.model.fleet.idle import Idle
-from foreman.views.capacity import Use, use_of
-from foreman.views.timeline import HaltSpan, IdleSpan, Rescue, TurnSpan
+from foreman.views.usage.capacity import Use, use_of
+from foreman.views.usage.timeline import HaltSpan, IdleSpan, Rescue, TurnSpan
 
 LOOKS = {
     "implement": "implement",

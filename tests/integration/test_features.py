@@ -25,7 +25,7 @@ from foreman.queue.record import comments
 from foreman.scheduler.quiet_runs import go_quiet
 from foreman.tracker import initiatives
 from foreman.views import features as feature_views
-from foreman.views import review
+from foreman.views.morning import review
 from tests.support.features.cast import STORY, planned
 from tests.support.store import Store
 

@@ -13,7 +13,7 @@ from foreman.model.ending import Ending, Successor
 from foreman.model.outcome import Outcome
 from foreman.model.turn import Failure, FailureKind
 from foreman.queue import breakers as halts
-from foreman.views.digest import send_if_due
+from foreman.views.morning.digest import send_if_due
 from tests.support.fleet import plan
 from tests.support.store import Store
 

@@ -11,8 +11,9 @@ from foreman.model.dispatch import Stage, Step
 from foreman.model.outcome import Outcome
 from foreman.queue import controls, lifecycle
 from foreman.queue.task_state import IllegalMove
-from foreman.views import review, why
-from foreman.views.tasks import list_tasks
+from foreman.views.morning import review
+from foreman.views.task import why
+from foreman.views.task.tasks import list_tasks
 from tests.support.fleet import plan
 from tests.support.store import Store
 

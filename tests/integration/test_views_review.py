@@ -16,8 +16,8 @@ from foreman.model import ending as endings
 from foreman.model.outcome import Outcome
 from foreman.queue import breakers, controls, lifecycle
 from foreman.views import fleet
-from foreman.views.digest import write_digest
-from foreman.views.review_text import LISTS, NOTHING_WAITS
+from foreman.views.morning.digest import write_digest
+from foreman.views.morning.review_text import LISTS, NOTHING_WAITS
 from tests.support.fleet import plan
 from tests.support.store import Store
 

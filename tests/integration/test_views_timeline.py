@@ -11,7 +11,7 @@ from foreman.model.fleet.idle import Idle
 from foreman.model.turn import Failure, FailureKind
 from foreman.queue import breakers
 from foreman.scheduler import idle_slots
-from foreman.views import cost, timeline
+from foreman.views.usage import cost, timeline
 from tests.support.fleet import plan
 from tests.support.store import Store
 

@@ -15,8 +15,8 @@ from foreman.model.task_view import Blocker, TaskView
 from foreman.model.turn import Usage
 from foreman.rendering import render
 from foreman.views.checks_text import caveats
-from foreman.views.review_text import ReviewedFeature
-from foreman.views.together import Tried, by_base
+from foreman.views.morning.review_text import ReviewedFeature
+from foreman.views.morning.together import Tried, by_base
 
 IN_REVIEW = TaskView(1, 1, "k", "A", TaskState.IN_REVIEW, "low", 1, "ops-1", None, (), ())
 

@@ -7,8 +7,8 @@ from itertools import combinations
 from foreman.model.checks.failure_lines import tells_of_failure
 from foreman.model.checks.finding import Finding, FindingKind, Severity
 from foreman.model.fleet.idle import Idle
-from foreman.views.capacity import use_of
-from foreman.views.timeline import IdleSpan, TurnSpan, halts_in
+from foreman.views.usage.capacity import use_of
+from foreman.views.usage.timeline import IdleSpan, TurnSpan, halts_in
 from foreman.web import diff, graph, markup, timeline
 
 DUSK = datetime(2030, 1, 1, 18, tzinfo=UTC)

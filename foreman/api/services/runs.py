@@ -18,7 +18,7 @@ from foreman.plane import ControlPlane
 from foreman.queue import breakers, controls, runs
 from foreman.queue.record import events
 from foreman.scheduler import snapshots
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 
 
 class Runs(RunsServicer):

@@ -19,7 +19,7 @@ from foreman.pull_requests import records as pull_requests
 from foreman.pull_requests import repairs
 from foreman.queue import attach, controls, runs, stop_requests, tasks
 from foreman.text import rfc3339
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 
 _STOP_SECONDS = 5
 

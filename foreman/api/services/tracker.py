@@ -27,7 +27,7 @@ from foreman.queue import tasks
 from foreman.queue.record import comments
 from foreman.text import clip, one_line, rfc3339
 from foreman.tracker import deletion, initiatives, memory, planning, projects
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 
 MAX_NOTE_CHARS = 60_000
 

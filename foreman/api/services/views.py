@@ -14,10 +14,13 @@ from foreman.db.database import allow_slow_client
 from foreman.model.roles import read_role
 from foreman.plane import ControlPlane
 from foreman.queue import runs, tasks
-from foreman.views import cost, history, initiatives, review, status, transcripts, why
-from foreman.views import tasks as task_views
-from foreman.views.digest import write_digest
+from foreman.views import initiatives, status
+from foreman.views.morning import review
+from foreman.views.morning.digest import write_digest
 from foreman.views.snapshot import snapshot
+from foreman.views.task import history, transcripts, why
+from foreman.views.task import tasks as task_views
+from foreman.views.usage import cost
 
 _LONGEST_LOOK_BACK = timedelta(days=36_500)
 

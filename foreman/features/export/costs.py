@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foreman.views.cost_text import Rollup
+from foreman.views.usage.cost_text import Rollup
 
 Entry = Mapping[str, Any]
 

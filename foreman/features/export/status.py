@@ -13,7 +13,7 @@ from foreman.model.dispatch import Step
 from foreman.model.scheduling.wait_reasons import WaitsFor
 from foreman.model.task import FEATURE_BRANCH, Kind
 from foreman.text import rfc3339
-from foreman.views.waits import wait_reasons_of
+from foreman.views.task.waits import wait_reasons_of
 
 # The agent and the step of a turn on the feature branch, unless it is a repair's.
 _ON_THE_BRANCH: dict[str, tuple[str, str]] = {

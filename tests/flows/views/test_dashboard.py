@@ -9,7 +9,7 @@ from foreman.api import auth
 from foreman.api.roles import Role, TokenHolder
 from foreman.errors import ForemanError, Unavailable
 from foreman.model.fleet.endpoint import Endpoint
-from foreman.views import tasks as task_views
+from foreman.views.task import tasks as task_views
 from foreman.web.server import listen
 from tests.flows.features.conftest import Studio
 from tests.flows.views.conftest import json_plan

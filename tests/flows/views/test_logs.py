@@ -1,7 +1,7 @@
 import json
 import threading
 
-from foreman.views import transcripts
+from foreman.views.task import transcripts
 from tests.flows.views.conftest import HOSTILE, assert_inert, held_until
 from tests.support.fleet import DO_THE_WORK, plan
 from tests.support.waiting import until

@@ -20,7 +20,7 @@ from foreman.model.task import STATUS_LABELS, BlockedOn, Priority, TaskState, id
 from foreman.model.task_view import Blocker, OpenDispatch, TaskView
 from foreman.views.checks_text import caveats
 from foreman.views.event_text import doing
-from foreman.views.waits import Waits, wait_reasons_of
+from foreman.views.task.waits import Waits, wait_reasons_of
 
 # Blockers are looked up and not joined: until a new plan's rows are analysed, a join reads every
 # Task for each.

@@ -13,8 +13,8 @@ from foreman.model.turn import Usage
 from foreman.queue import runs
 from foreman.queue.record.turns import Spend
 from foreman.rendering import render
-from foreman.views import review
-from foreman.views import tasks as task_views
+from foreman.views.morning import review
+from foreman.views.task import tasks as task_views
 
 
 def send_if_due(connection: Connection, digest_at: str, now: datetime) -> None:

@@ -9,7 +9,7 @@ from foreman.model.checks.evidence import DiffSize
 from foreman.model.checks.finding import Finding
 from foreman.model.checks.readiness import Standing
 from foreman.model.scheduling.breakers import Halt
-from foreman.views.together import Together
+from foreman.views.morning.together import Together
 
 if TYPE_CHECKING:  # the CLI reads this module, and would be slow to load the database's
     from foreman.checks.results import TurnReport

@@ -10,9 +10,10 @@ from foreman.model.situation import Section
 from foreman.model.task_view import TaskView
 from foreman.queue import breakers, runs
 from foreman.text import rfc3339
-from foreman.views import faults, features, reviewed_tasks, status, tasks
+from foreman.views import faults, features, status
 from foreman.views.event_text import describe
-from foreman.views.review_text import (
+from foreman.views.morning import reviewed_tasks
+from foreman.views.morning.review_text import (
     InitiativeReview,
     Morning,
     ReviewedDefect,
@@ -21,6 +22,7 @@ from foreman.views.review_text import (
     ReviewedLearning,
     halted,
 )
+from foreman.views.task import tasks
 
 Item = TypeVar("Item")
 

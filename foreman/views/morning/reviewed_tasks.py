@@ -13,8 +13,8 @@ from foreman.model.checks.merge_order import stacks_of
 from foreman.model.situation import Section, Situation, situation_of
 from foreman.model.task_view import TaskView
 from foreman.views.checks_text import why_not_reviewed
-from foreman.views.review_text import ListedTask, ReviewedCriterion, ReviewedTask
-from foreman.views.together import Together, Tried, by_base
+from foreman.views.morning.review_text import ListedTask, ReviewedCriterion, ReviewedTask
+from foreman.views.morning.together import Together, Tried, by_base
 
 _IN_FULL = (Section.READY, Section.HELD, Section.BLOCKED, Section.NOT_READY)
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, text
 
-from foreman.views.cost_text import Rollup, SpendReport
+from foreman.views.usage.cost_text import Rollup, SpendReport
 
 # What each grouping is called by, titled by, and listed in the order of.
 _GROUPINGS = {

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, text
 
 from foreman.model.task_view import TaskView
-from foreman.views import tasks
+from foreman.views.task import tasks
 
 _RELATED = text("""
     WITH found AS (SELECT task_id, fix_id FROM defects JOIN verdicts v ON v.id = verdict_id)

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import accumulate
 
 from foreman.model.fleet.idle import Idle
-from foreman.views.timeline import IdleSpan, TurnSpan
+from foreman.views.usage.timeline import IdleSpan, TurnSpan
 
 
 @dataclass(frozen=True)

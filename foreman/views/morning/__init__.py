@@ -1,0 +1,1 @@
+"""The morning review and its digest."""

@@ -1,0 +1,1 @@
+"""Where a Task stands and why, and its past."""

@@ -1,0 +1,1 @@
+"""What the fleet used: money, tokens and its Slots' time."""
