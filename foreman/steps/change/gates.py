@@ -13,12 +13,15 @@ from foreman.model.dispatch import Attempt, GateResult, Stage, Step
 from foreman.model.ending import Ending
 from foreman.model.recipe.recipe import Gate
 from foreman.queue.record import attempts
+from foreman.steps import host_faults
 from foreman.steps.change.red_base import blame_the_base
 from foreman.steps.job import Job
 from foreman.steps.progress import Progress
 from foreman.steps.run_gate import GateCheckout
 from foreman.steps.workspace.prepare import current_attempt
 from foreman.steps.workspace.setup import recipe_for
+
+_COMMAND_NOT_FOUND = 127
 
 
 def run_gates(job: Job, progress: Progress) -> Ending | None:
@@ -47,8 +50,10 @@ def run_gates(job: Job, progress: Progress) -> Ending | None:
             continue
         # If it was the install or the setup that failed, that is all to try on the base.
         failed = gate if result.gate == gate.name else None
-        # A Task's own Gate is meant to fail without its change.
-        ending = None if failed in own else blame_the_base(job, progress, failed, result)
+        if failed in own:
+            ending = _blame_the_host(job, result)
+        else:
+            ending = blame_the_base(job, progress, failed, result)
         if not ending and brief.red_base and gate.name in recorded:
             # That failure is from when the base failed too, perhaps through the fault of a host.
             result = _judge(job, attempt, checkout, gate, checks)
@@ -114,6 +119,13 @@ def _judge(
 
     job.record(record)
     return result
+
+
+def _blame_the_host(job: Job, result: GateResult) -> Ending | None:
+    """A Task's own Gate is meant to fail without its change, so the base cannot tell."""
+    if result.exit_code != _COMMAND_NOT_FOUND:
+        return None
+    return job.record(lambda c: host_faults.try_another(c, job, f"{result.describe()}."))
 
 
 def _after_failure(job: Job, progress: Progress, result: GateResult) -> Ending:

@@ -133,6 +133,26 @@ def test_a_trial_that_only_one_host_found_red_is_repeated_once_there_is_another(
     until(lambda: ready() == [True, True], "a trial on the other host")
 
 
+def test_a_tasks_own_check_leaves_a_host_that_lacks_its_program(two, origin):
+    two.opsee("foreman host undrain new")
+
+    initiative, _ = two.work_through(origin, plan(("a", {"check": "`tool`"})))
+
+    assert [it["step"] for it in two.events(initiative, "spend")] == ["implement"]
+    assert "exited 127" in hosts(two)["new"]["reason"]
+
+
+def test_a_program_that_no_host_has_is_the_changes_to_add(two, origin):
+    two.opsee("foreman account remove agent")
+    two.agent("if [ -e work ]; then echo true > new.sh; chmod +x new.sh; fi; touch work")
+    two.opsee("foreman host undrain new")
+
+    initiative, _ = two.work_through(origin, plan(("a", {"check": "`./new.sh`"})))
+
+    assert [it["step"] for it in two.events(initiative, "spend")] == ["implement", "gate"]
+    assert {it["state"] for it in hosts(two).values()} == {"up"}
+
+
 def test_a_round_leaves_a_host_that_cannot_start_the_app(two, origin):
     commit_app(origin, start=f"tool && exec {PYTHON} server.py")
     two.opsee("foreman account remove agent")
