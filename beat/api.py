@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
+from foreman.api.hosts_port import remember_port
 from foreman.api.server import start_remote_server, start_server
 from foreman.db import migrate
 from foreman.db.database import Database
@@ -28,6 +29,7 @@ def run_api(
     if endpoint:
         with database.transaction() as connection:
             credentials.bring_up_to_date(connection)
+            remember_port(connection, home, endpoint)
     stop = StopSignal()
     plane = ControlPlane(
         home, home.settings(), environ, database, partial(ask_for_tick, app), endpoint

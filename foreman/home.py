@@ -120,6 +120,11 @@ class Home:
         """Not among the secrets, which may be deleted to change them: every host pins it."""
         return self.path / "authority.pem"
 
+    @property
+    def hosts_port_file(self) -> Path:
+        """The address that `up` was last given as --api, while invited hosts need it."""
+        return self.path / "hosts-port"
+
     def membership_file(self, host: str) -> Path:
         return self.hosts / host / "credential.json"
 

@@ -76,12 +76,13 @@ def up(
     Example:
       opsee foreman up --detach
     """
-    spec = FleetSpec(Mode.ASKED, [] if no_worker else [machine_name()], slots, ports, sandbox)
+    opened = _with_the_hosts_port(session.home, ports)
+    spec = FleetSpec(Mode.ASKED, [] if no_worker else [machine_name()], slots, opened, sandbox)
 
     def announce() -> None:
         host = f'Worker host "{spec.hosts[0]}"' if spec.hosts else "no Worker host"
         say(f"The fleet is up, with {host}. Its logs are in {session.home.logs}.")
-        for line in describe_ports(session.home, ports):
+        for line in describe_ports(session.home, opened):
             say(line)
         _warn_of_unfit_hosts(session)
         warn_of_sleep()
@@ -97,7 +98,7 @@ def up(
         say("The fleet is already up.")
         for line in describe_ports(session.home, earlier.spec.ports):
             say(line)
-        if earlier.spec != replace(spec, ports=ports or earlier.spec.ports):
+        if earlier.spec != replace(spec, ports=opened if ports else earlier.spec.ports):
             note(
                 "It has other options. To change them, run `opsee foreman down` first. "
                 "To add a host: opsee foreman worker --all-accounts"
@@ -225,6 +226,12 @@ def worker(
         supervised=False,
         drained=drained,
     )
+
+
+def _with_the_hosts_port(home: Home, ports: dict[str, str]) -> dict[str, str]:
+    if "api" in ports or not home.hosts_port_file.exists():
+        return ports
+    return ports | {"api": str(Endpoint.parse(home.hosts_port_file.read_text().strip()))}
 
 
 def _warn_of_unfit_hosts(session: Session) -> None:

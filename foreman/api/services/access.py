@@ -10,6 +10,7 @@ from foreman.api.auth import bearer, role_of, who
 from foreman.api.fleet_authority import addresses_of, authority_of
 from foreman.api.generated import access_pb2 as pb
 from foreman.api.generated.access_pb2_grpc import AccessServicer
+from foreman.api.hosts_port import remember_port
 from foreman.api.roles import Role, TokenHolder
 from foreman.broker import database_number
 from foreman.db.migrate import REVISION
@@ -105,6 +106,7 @@ class Access(AccessServicer):
             if request.HasField("name") and request.name.lower() != name.lower():
                 raise BadInput(f'That invite is for the host "{name}". Leave out --name.')
             own_secret = credentials.redeem(connection, secret)
+            remember_port(connection, self._plane.home, self._plane.endpoint)
         return pb.HostCredential(name=name, secret=own_secret, broker_database=number)
 
     def RevokeHost(
@@ -112,6 +114,8 @@ class Access(AccessServicer):
     ) -> pb.RevokeHostRequest:
         check_name(request.name, "a host")
         credentials.revoke(self._database, request.name)
+        with self._database.transaction() as connection:
+            remember_port(connection, self._plane.home, self._plane.endpoint)
         self._plane.ask_for_tick()
         return request
 

@@ -64,9 +64,8 @@ def test_the_guide_takes_three_machines_from_empty_homes_to_pushed_branches(tmp_
         north, south, control = (network.machine(it, **env) for it in ("north", "south", "control"))
         network.open_only("control", 7443)
         up, account, invite = guide["control"].splitlines()
-        up = f"{up} --no-worker"
         with control:
-            control.run("sh", "-c", up)
+            control.run("sh", "-c", f"{up} --no-worker")
             control.run(
                 "sh", "-c", re.sub(r"claude \S+ \w+", f"command --command {agent}", account)
             )
@@ -85,7 +84,7 @@ def test_the_guide_takes_three_machines_from_empty_homes_to_pushed_branches(tmp_
             control.opsee("foreman down")
             until(lambda: "heartbeat.failing" in north._logs(), "the host to miss the fleet")
             go.touch()
-            control.run("sh", "-c", up)
+            assert "0.0.0.0:7443" in control.opsee("foreman up --detach --no-worker").stdout
 
             assert "2 ready to review" in control.wait(initiative)
             hosts = [event["host"] for event in control.events(initiative, "dispatch")]

@@ -1,5 +1,6 @@
 """Invites, and what a host can do with the credential that it gets for one."""
 
+import re
 import socket
 import ssl
 import subprocess
@@ -315,3 +316,19 @@ def test_a_host_that_reconnects_does_not_repeat_how_it_started(served, broker_ur
 
 def test_an_invite_needs_a_port(workshop):
     assert "--api 0.0.0.0:7443" in workshop.opsee("foreman host invite north", expect=1).stderr
+
+
+def test_up_opens_the_port_again_for_as_long_as_a_host_has_a_credential(tmp_path, north):
+    def ports_after(options=""):
+        control.opsee("foreman down")
+        said = control.opsee(f"foreman up --detach --no-worker {options}").stdout
+        return re.findall(r"The API is at https://127.0.0.1:(\d+)", said)
+
+    first, second = str(free_port()), str(free_port())
+    with Fleet(tmp_path / "control") as control:
+        assert ports_after(f"--api {first}") == [first]
+        membership.join(north, control.json("foreman host invite north")["invite"], None)
+        assert ports_after(f"--api {second}") == [second]
+        assert ports_after() == [second]
+        control.opsee("foreman host revoke north")
+        assert ports_after() == []
