@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from foreman.vendors.transcript import entries_in
 from tests.support.tools import ROOT
 
-STREAMS = ROOT / "tests" / "unit" / "streams"
+STREAMS = ROOT / "tests" / "unit" / "vendors" / "streams"
 OPENCODE = ROOT / "tests" / "flows" / "views" / "opencode.jsonl"
 RECORDED = [
     (file.parent.name, line)
