@@ -60,7 +60,12 @@ class Machine:
             while "is taking work" not in text:
                 if self.process is None or self.process.poll() is not None:
                     self.process = subprocess.Popen(
-                        [*self._inside, *self._argv], env=self._env, stdout=output, stderr=output
+                        [*self._inside, *self._argv],
+                        env=self._env,
+                        stdout=output,
+                        stderr=output,
+                        # Or the kernel hangs up on a frozen host when the run's shell exits.
+                        start_new_session=True,
                     )
                 time.sleep(0.1)
                 text += said.read()
