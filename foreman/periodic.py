@@ -28,6 +28,7 @@ class PeriodicJobs(Generic[Context]):
     ) -> None:
         self._seconds = dict(jobs)
         self._due = dict.fromkeys(jobs, 0.0)
+        self._failures: dict[object, str] = {}
         self._context = context
         self._exclusively = exclusively
 
@@ -44,8 +45,11 @@ class PeriodicJobs(Generic[Context]):
             with self._exclusively(f"job {job.__name__}") as ours:
                 if ours:
                     job(self._context)
+            self._failures.pop(job, None)
         except ForemanError as error:
-            log.warning("job.failed", job=job.__name__, reason=str(error))
+            if self._failures.get(job) != str(error):  # or a night's outage would fill the disk
+                log.warning("job.failed", job=job.__name__, reason=str(error))
+            self._failures[job] = str(error)
         except Exception:
             log.exception("job.crashed", job=job.__name__)
         finally:

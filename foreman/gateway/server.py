@@ -29,6 +29,7 @@ _WATCH_SECONDS = 0.25
 # Of those from one address that are not a host's, so that a flood cannot crowd the hosts out.
 _MOST_STRANGERS = 256
 _TLS_HANDSHAKE = b"\x16"
+_NO_SERVERS = "the control plane cannot reach its servers. See its gateway.log"
 
 
 @dataclass(eq=False)
@@ -53,6 +54,7 @@ class Gateway:
         self._certificates = Certificates(home, settings, endpoint)
         self._listener = _listen(endpoint)
         self._callers: set[_Caller] = set()
+        self._troubles: set[str] = set()
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -118,7 +120,7 @@ class Gateway:
     def _to_postgres(self, client: ssl.SSLSocket, caller: _Caller) -> None:
         startup = postgres.read_startup(client)
         with ExitStack() as stack:
-            with _telling(client, postgres.refusal):
+            with self._telling(client, postgres.refusal):
                 role = self._admit(caller, startup.password).role
                 with self._database.transaction() as connection:
                     upstream = postgres.Server.of(connection)
@@ -129,10 +131,26 @@ class Gateway:
         commands = broker.Commands()
         greeting = commands.first(client)
         with ExitStack() as stack:
-            with _telling(client, broker.refusal):
+            with self._telling(client, broker.refusal):
                 self._admit(caller, broker.password_in(greeting))
                 server = stack.enter_context(broker.opened(self._broker_url, greeting))
             relay(client, server, commands.vet)
+
+    @contextmanager
+    def _telling(self, client: socket.socket, refusal: Callable[[str], bytes]) -> Iterator[None]:
+        """Says why a connection ends here. A server's address and troubles are only logged."""
+        try:
+            yield
+        except NotAllowed as error:
+            client.sendall(refusal(str(error)))
+            raise Garbled from error
+        except (Unavailable, OSError) as error:
+            if str(error) not in self._troubles:  # every host tries again and again
+                self._troubles.add(str(error))
+                log.warning("gateway.unavailable", reason=str(error))
+            client.sendall(refusal(_NO_SERVERS))
+            raise Garbled from error
+        self._troubles.clear()
 
     def _admit(self, caller: _Caller, secret: str) -> Credential:
         with self._database.transaction() as connection:
@@ -154,20 +172,6 @@ class Gateway:
                 current = credentials.current_among(connection, {it for _, it in known})
                 for line in (line for line, it in known if it not in current):
                     _hang_up(line)
-
-
-@contextmanager
-def _telling(client: socket.socket, refusal: Callable[[str], bytes]) -> Iterator[None]:
-    """Says why a connection goes no further. A server's address and troubles are only logged."""
-    try:
-        yield
-    except NotAllowed as error:
-        client.sendall(refusal(str(error)))
-        raise Garbled from error
-    except (Unavailable, OSError) as error:
-        log.warning("gateway.unavailable", reason=str(error))
-        client.sendall(refusal("the control plane cannot reach its servers. See its gateway.log"))
-        raise Garbled from error
 
 
 def _listen(endpoint: Endpoint) -> socket.socket:

@@ -13,6 +13,7 @@ import psycopg
 import pytest
 import redis
 from cryptography import x509
+from structlog.testing import capture_logs
 
 from foreman.api.client import Client
 from foreman.api.generated import fleet_pb2
@@ -225,6 +226,23 @@ def test_revoking_cuts_what_is_open_though_the_host_holds_locks(served, north):
     fleet.do(credentials.bring_up_to_date)
     with to_postgres(join(served, north), north) as host:
         assert host.execute("SELECT count(*) FROM hosts").fetchone() == (0,)
+
+
+def test_a_server_that_is_down_is_logged_once_and_not_named_to_the_host(served, north, monkeypatch):
+    joined = join(served, north)
+    with capture_logs() as logged:
+        for _ in range(2):
+            with monkeypatch.context() as outage:
+                outage.setattr(served.gateway, "_broker_url", f"redis://127.0.0.1:{free_port()}")
+                for _ in range(3):
+                    with (
+                        to_redis(joined, north, retry=None) as broker,
+                        pytest.raises(redis.RedisError, match=r"^the control plane .*\.log$"),
+                    ):
+                        broker.ping()
+            with to_redis(joined, north) as broker:
+                assert broker.ping()
+    assert [it["event"] for it in logged].count("gateway.unavailable") == 2
 
 
 def test_a_host_joins_and_is_revoked_through_pgbouncer(
