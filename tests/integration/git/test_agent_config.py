@@ -1,7 +1,7 @@
 from foreman.git.config import config_file
 from foreman.git.workspace.workspace import Workspace
 from foreman.model.repository import Repository
-from tests.integration.test_git import LEASE, Host
+from tests.integration.git.test_git import LEASE, Host
 
 
 def test_an_agent_gets_the_users_settings_but_no_credential(tmp_path, origin):

@@ -8,7 +8,7 @@ from foreman.git.workspace.filters import decrypted_secrets
 from foreman.git.workspace.leaks import find_leaks
 from foreman.git.workspace.workspace import Workspace
 from foreman.model.secrets.known import as_a_whole
-from tests.integration.test_git import LEASE, Host
+from tests.integration.git.test_git import LEASE, Host
 from tests.support import lfs
 from tests.support.origin import git
 from tests.support.servers.code_hosts import LocalServer

@@ -13,7 +13,7 @@ from foreman.git.errors import GitFailed
 from foreman.git.workspace import files, filters, leftovers
 from foreman.git.workspace.refs import read_refs
 from foreman.git.workspace.workspace import Workspace
-from tests.integration.test_git import LEASE, Host
+from tests.integration.git.test_git import LEASE, Host
 from tests.support.origin import Origin, git
 from tests.support.sandboxes import WebServer
 
