@@ -35,9 +35,17 @@ def put(connection: Connection, topic: str, stream: str, payload: Mapping[str, o
     connection.execute(insert(outbox).values(topic=topic, stream=stream, payload=payload))
 
 
-def notify(connection: Connection, kind: str, title: str, body: str) -> None:
-    """For the people who run the fleet."""
-    put(connection, NOTIFY, NOTIFY, {"kind": kind, "title": title, "body": body})
+def notify(
+    connection: Connection, kind: str, title: str, body: str, run_id: int | None = None
+) -> None:
+    """For the people who run the fleet. `run_id` is the Run that it tells of."""
+    put(connection, NOTIFY, NOTIFY, {"kind": kind, "title": title, "body": body, "run": run_id})
+
+
+def withdraw_notifications(connection: Connection, run_id: int) -> None:
+    """Those of a Run that have yet to be delivered."""
+    its = outbox.c.payload.contains({"run": run_id})
+    connection.execute(delete(outbox).where(outbox.c.topic == NOTIFY, its))
 
 
 def drain(database: Database, topic: str, deliver: Callable[[Message], None]) -> None:

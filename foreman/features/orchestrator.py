@@ -82,4 +82,4 @@ def _publish_news(connection: Connection, run_id: int, feature: Feature) -> None
         events.record(connection, run_id, "factory", None, **facts)
         if for_a_person:
             title = f"Feature run {feature.name}: {action}"
-            outbox.notify(connection, f"factory.{action}", title, message)
+            outbox.notify(connection, f"factory.{action}", title, message, run_id)

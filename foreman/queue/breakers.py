@@ -74,7 +74,7 @@ def trip(connection: Connection, run_id: int, halt: Halt) -> None:
     runs.wake(connection, run_id)
     title = one_line(runs.get(connection, run_id).title)
     body = f'In "{title}", {halt.cause} To go on: opsee foreman resume {run_id}'
-    outbox.notify(connection, "breaker", f"A Breaker halted Initiative {run_id}", body)
+    outbox.notify(connection, "breaker", f"A Breaker halted Initiative {run_id}", body, run_id)
 
 
 def set_terms(connection: Connection, run_id: int, terms: Mapping[str, object]) -> None:

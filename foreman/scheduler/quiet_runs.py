@@ -52,4 +52,4 @@ def go_quiet(connection: Connection, run_id: int) -> None:
         is_news = feature[0].stuck and text != run.summary
     if is_news and (feature or tasks):
         title = f"Initiative {run.id} has gone quiet: {one_line(run.title)}"
-        outbox.notify(connection, "summary", title, text)
+        outbox.notify(connection, "summary", title, text, run_id)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select, text, update
 
-from foreman.db import cascade, tables
+from foreman.db import cascade, outbox, tables
 from foreman.db.tables import dispatches, tasks, turns
 from foreman.errors import BadInput
 from foreman.model.task import FINISHED, Contract, Kind
@@ -85,6 +85,7 @@ def refusals(it: InUse, *, leave_pull_requests: bool) -> Iterator[str]:
 def delete(connection: Connection, initiative_id: int) -> None:
     """After `check`, in the same transaction."""
     _keep_the_ledger(connection, initiative_id)
+    outbox.withdraw_notifications(connection, initiative_id)
     cascade.delete(connection, tables.initiatives, tables.initiatives.c.id == initiative_id)
 
 

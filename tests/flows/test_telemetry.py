@@ -12,8 +12,6 @@ from tests.support.fleet import plan
 from tests.support.servers.receiver import Receiver
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")  # apprise imports it
-
 SHOW_TRACE = 'echo "${TRACEPARENT:-none}" > trace.txt'
 
 

@@ -6,6 +6,7 @@ from click.testing import _NamedTextIOWrapper
 from foreman.db.tables import metadata
 from foreman.tracker.deletion import InUse, refusals
 from tests.support.fleet import DO_THE_WORK, plan
+from tests.support.servers.receiver import Receiver
 from tests.support.tracker_fixtures import file_task
 from tests.support.waiting import until
 
@@ -72,6 +73,24 @@ def test_started_work_is_refused_until_finished_and_leaves_only_its_spend(live, 
     [collected] = live.json("foreman gc --older-than 0")["collected"]
     assert (collected["kind"], collected["task"]) == ("workspace", "OPS-1")
     assert "is a project's Inbox" in live.opsee("initiative delete 2 --yes", expect=2).stderr
+
+
+def test_a_notification_that_is_still_undelivered_goes_with_its_initiative(workshop, origin):
+    waiting = "SELECT payload->>'title' FROM outbox WHERE stream = '1' ORDER BY id"
+    with Receiver() as target:
+        target.is_down = True
+        workshop.env["OPSEE_NOTIFY_URLS"] = f"json://{target.address}"
+        workshop.host()
+        workshop.agent()
+        workshop.work_through(origin, plan("a", title="private-title"))
+        workshop.work_through(origin, plan("b", title="Other"))
+        until(lambda: len(workshop.query(waiting)) == 2, "both summaries")
+        workshop.opsee("task done 1")
+        workshop.wait(1)
+
+        workshop.opsee(DELETE)
+
+        assert workshop.query(waiting) == [("Initiative 2 has gone quiet: Other",)]
 
 
 def test_a_workspace_with_unpushed_files_outlives_its_initiative(live, origin):
