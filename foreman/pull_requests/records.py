@@ -166,8 +166,8 @@ def publish_soon(connection: Connection, task_id: int) -> None:
 
 
 def poll_soon(connection: Connection, task_id: int) -> None:
-    """Has the watcher look soon, and then often. Twice, since times are only to the second."""
-    change(connection, task_id, changed_at=NOW, due_at=NOW, unread=2)
+    """Has the watcher look soon, and then often."""
+    change(connection, task_id, changed_at=NOW, due_at=NOW, unread=1)
 
 
 def note_opened(connection: Connection, task_id: int, pull: PullRequest) -> None:
@@ -197,6 +197,7 @@ def link(connection: Connection, task_id: int, url: str | None) -> None:
 
 def note_seen(connection: Connection, task_id: int, pull: PullRequest) -> None:
     change(connection, task_id, **{name: getattr(pull, name) for name in SEEN})
+    poll_soon(connection, task_id)
 
 
 def note_changed(connection: Connection, seen: PullRequestRow, pull: PullRequest) -> None:
@@ -205,7 +206,6 @@ def note_changed(connection: Connection, seen: PullRequestRow, pull: PullRequest
     if row.number != pull.number or (row.updated_at and pull.updated_at < row.updated_at):
         return
     note_seen(connection, row.task_id, pull)
-    poll_soon(connection, row.task_id)
     if pull.state != row.state:
         action = "reopened" if pull.state == PullState.OPEN else pull.state
         record(connection, row, action, base=pull.base)

@@ -41,6 +41,8 @@ _PASS_SECONDS = polling.CLAIM_SECONDS / 3
 _WRITE_LOCK_SECONDS = 60
 # A change can be listed a little after the time that it bears.
 _OVERLAP = timedelta(seconds=30)
+# A remark made this soon after a change can bear the same time, and so show no change of its own.
+_SAME_TIME = timedelta(seconds=2)
 # How long a code host may take to show a push on its pull request.
 _LAG = timedelta(seconds=60)
 # A shorter outage is waited out once before CI is called unreadable.
@@ -214,6 +216,8 @@ class _Pass:
             reading = ci.read(self._forge, row)
         repairable = repairs.is_repairable(row, cap)
         need = self._repair_need(row, reading) if repairable else None
+        # A need may have hidden the remarks, or be one whose repair cannot start yet.
+        all_read = repairable and not need and row.idle > _SAME_TIME
         if need and not self._refresh(row):
             need = None
         self._do(_follow_up, row, need, reading, cap)
@@ -228,7 +232,7 @@ class _Pass:
         wait = between(self._settings.watch_seconds, row.idle.total_seconds())
         # News that this poll made is published by now, and so is no reason for another.
         polled = now if now.changed_at == row.changed_at else row
-        self._do(records.note_polled, polled, wait, read=repairable)
+        self._do(records.note_polled, polled, wait, read=all_read)
 
     def _refresh(self, row: OpenedRow) -> bool:
         """The list may be a moment old, and a repair costs a turn."""

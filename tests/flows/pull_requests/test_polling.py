@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import DateTime, text, update
 
+from foreman.db.tables import NOW
 from foreman.db.tables import code_hosts as tables
 from foreman.fleet import code_hosts
 from foreman.forges.client import connect
@@ -13,6 +14,7 @@ from foreman.pull_requests import polling
 from foreman.pull_requests import records as pull_requests
 from foreman.pull_requests.polling import WatchMethod
 from foreman.pull_requests.watcher import watch
+from foreman.queue import dispatches
 from foreman.settings import Settings
 from tests.support.servers.gitea import MAINTAINER
 from tests.support.servers.github import LocalGitHub
@@ -44,7 +46,7 @@ class Watched:
             code_hosts.add(connection, server)
             polling.start(connection, 1, WatchMethod.API, f"{github.url}/{github.path}.git", 0)
             for pull in pulls:
-                pull_requests.keep(connection, pull.number, unread=2)
+                pull_requests.keep(connection, pull.number)
                 pull_requests.note_opened(connection, pull.number, pull)
         github.requests.clear()
 
@@ -98,6 +100,37 @@ def test_an_idle_pull_request_is_asked_about_less_and_less_and_costs_no_quota(da
     watched.run_for(600, step=20)
     assert {request.status for request in api.requests} == {304}
     assert len(api.requests) < at_first / 4
+
+
+def test_a_remark_in_the_same_second_as_the_last_change_is_read(database, api):
+    watched = Watched(database, api, 1)
+    watched.run_for(60)
+    api.touch(1)
+    stamp = api.pulls[1].updated_at
+    for _ in range(3):  # polls that other news brings forward, with the clock held still
+        with database.transaction() as connection:
+            pull_requests.change(connection, 1, changed_at=NOW, due_at=NOW)
+            polling.poll_soon(connection, 1)
+        watch(database, watched.environ, Settings())
+
+    api.say(1, MAINTAINER, "Rename it.")
+    api.pulls[1].updated_at = stamp
+
+    watched.run_for(30)
+    assert watched.state_of(1) == "running"
+
+
+def test_a_remark_whose_repair_could_not_start_is_read_again(database, api, monkeypatch):
+    watched = Watched(database, api, 1)
+    api.say(1, MAINTAINER, "Rename it.")
+    with monkeypatch.context() as busy:
+        busy.setattr(dispatches, "add_follow_up", lambda *_: False)
+        watched.run_for(60)
+    assert watched.state_of(1) == "in_review"
+
+    watched.run_for(60)
+
+    assert watched.state_of(1) == "running"
 
 
 def test_a_server_that_is_removed_and_declared_again_is_watched_again(database, api):

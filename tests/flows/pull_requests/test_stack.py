@@ -71,7 +71,7 @@ def test_a_red_status_a_review_comment_and_a_conflict_each_lead_to_one_repair(on
     theirs = gitea.commit({"note.txt": "A person's.\n"}, "ops-1")
     gitea.commit({"a.txt": "Someone else's.\n"})
     until(lambda: len(replies()) == 3, "the repair of the conflict")
-    until(lambda: on_gitea.query("SELECT 1 FROM pull_requests WHERE unread = 0"), "two more looks")
+    until(lambda: on_gitea.query("SELECT 1 FROM pull_requests WHERE unread = 0"), "the last look")
     on_gitea.wait(1)
 
     assert [event["cause"] for event in on_gitea.events(1, "repair")] == [
