@@ -109,7 +109,8 @@ def test_a_trial_leaves_a_host_that_cannot_run_a_gate(two, origin, base):
     two.opsee("foreman host undrain old")
     go.touch()
 
-    until(lambda: (tip,) in two.query("SELECT tried_tip FROM trials"), "a trial on the new base")
+    tried = f"SELECT tried_tip FROM trials WHERE run_id = {initiative}"
+    until(lambda: two.query(tried) == [(tip,)], "a trial on the new base")
 
     assert [it["ready"] for it in two.tasks(initiative).values()] == [True, True]
     assert two.query("SELECT count(*) FROM turns") == [(4,)]
